@@ -1,0 +1,68 @@
+"""Ragged arrays: every group's values end to end in one flat array.
+
+`starts` has one entry more than there are groups, and group g owns `starts[g]:starts[g + 1]`.
+A group may be empty.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def starts_of(group: Ints, n_groups: int) -> Ints:
+    """Where each group begins in a sorted array of group numbers."""
+    return np.searchsorted(group, np.arange(n_groups + 1)).astype(np.int64)
+
+
+def spread(per_group: Floats, starts: Ints) -> Floats:
+    """Repeat each group's value for each of its elements."""
+    return np.repeat(per_group, np.diff(starts))
+
+
+def group_numbers(starts: Ints) -> Ints:
+    """The group of each element."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def reduce_groups(
+    operation: np.ufunc, values: Floats, starts: Ints, empty: float
+) -> Floats:
+    """Reduce each group's values along the last axis; a group with none gives `empty`."""
+    result = np.full((*values.shape[:-1], len(starts) - 1), empty)
+    # reduceat reads an empty segment as its next element, so it only sees the others.
+    filled = starts[1:] > starts[:-1]
+    if filled.any():
+        result[..., filled] = operation.reduceat(values, starts[:-1][filled], axis=-1)
+    return result
+
+
+def sum_groups(values: Floats, starts: Ints) -> Floats:
+    """Each group's sum."""
+    return reduce_groups(np.add, values, starts, 0.0)
+
+
+def running_sums(values: Floats, starts: Ints) -> Floats:
+    """Cumulative sums that begin again in each group."""
+    total = np.cumsum(values)
+    before = np.zeros(len(starts) - 1)
+    later = starts[:-1] > 0
+    before[later] = total[starts[:-1][later] - 1]
+    total -= spread(before, starts)
+    return total
+
+
+def run_starts(key: Floats | Ints, starts: Ints) -> Ints:
+    """Where each run of equal keys begins. No run crosses into another group."""
+    begins = np.ones(len(key) + 1, dtype=np.bool_)
+    np.not_equal(key[1:], key[:-1], out=begins[1:-1])
+    begins[starts] = True
+    return np.flatnonzero(begins[:-1])
+
+
+def ratio(numerator: Floats, denominator: Floats, empty: float = np.nan) -> Floats:
+    """Divide, giving `empty` where there is nothing to divide by."""
+    result = np.full(np.broadcast_shapes(numerator.shape, denominator.shape), empty)
+    return np.divide(numerator, denominator, out=result, where=denominator > 0)
