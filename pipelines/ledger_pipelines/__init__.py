@@ -1,0 +1,1 @@
+"""Nightly calibration audits of AI agents: ingest, tables, publishing and the command line."""

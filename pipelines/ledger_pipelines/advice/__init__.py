@@ -1,0 +1,1 @@
+"""One module per kind of recommendation: each has `INPUTS` and `advise(inputs)`."""

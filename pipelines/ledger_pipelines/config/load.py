@@ -1,0 +1,109 @@
+"""Finds and reads `ledger.toml`."""
+
+import difflib
+import glob
+import os
+import re
+import tomllib
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger_pipelines.config.settings import Config
+from ledger_pipelines.errors import UsageError
+
+CONFIG_VARIABLE = "CONFIDENCE_LEDGER_CONFIG"
+CONFIG_NAME = "ledger.toml"
+
+
+def load_config(path: str | Path | None = None) -> Config:
+    """Reads `path`, else `$CONFIDENCE_LEDGER_CONFIG`, else `./ledger.toml`, else the defaults."""
+    named = path or os.environ.get(CONFIG_VARIABLE)
+    if not named and not Path(CONFIG_NAME).exists():
+        return Config()
+    file = Path(named or CONFIG_NAME)
+    document = _read_toml(file)
+    _refuse_unknown_keys(file, document, msgspec.inspect.type_info(Config), "")
+    _compose_names(document)
+    try:
+        config = msgspec.convert(document, Config)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{file}: {_in_plain_words(error)}") from None
+    return _anchor_paths(config, file.absolute().parent)
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read the config {file}: {error.strerror}. Check --config and "
+            f"${CONFIG_VARIABLE}, or write one with `confidence-ledger init`."
+        ) from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}. Correct that line.") from None
+
+
+def _refuse_unknown_keys(file: Path, value: object, kind: msgspec.inspect.Type, at: str) -> None:
+    if isinstance(kind, msgspec.inspect.UnionType):
+        for member in kind.types:
+            _refuse_unknown_keys(file, value, member, at)
+    elif isinstance(kind, msgspec.inspect.CollectionType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_unknown_keys(file, item, kind.item_type, f"{at[:-1]}[{index}].")
+    elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
+        known = {field.encode_name: field.type for field in kind.fields}
+        for key, item in value.items():
+            if key not in known:
+                raise UsageError(f"{file}: unknown key `{at}{key}`. {_suggest(key, list(known))}")
+            _refuse_unknown_keys(file, item, known[key], f"{at}{key}.")
+
+
+def _suggest(key: str, known: list[str]) -> str:
+    if nearest := difflib.get_close_matches(key, known, n=1):
+        return f"Did you mean `{nearest[0]}`?"
+    if key in Config.__struct_fields__:
+        return "It belongs at the top of the file, above the first [section]."
+    return f"The keys here are: {', '.join(known)}."
+
+
+def _compose_names(value: object) -> None:
+    """The ledger stores accents composed, so names in the config must match that."""
+    if isinstance(value, list):
+        for item in value:
+            _compose_names(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in ("agent_id", "task_type", "experience_id") and isinstance(item, str):
+                value[key] = unicodedata.normalize("NFC", item)
+            elif key != "sources":
+                _compose_names(item)
+
+
+def _in_plain_words(error: msgspec.ValidationError) -> str:
+    problem, _, place = str(error).partition(" - at `$.")
+    problem = re.sub(r"^Invalid enum value (.*)", r"\1 is not one of the allowed values", problem)
+    where = f"`{place.rstrip('`')}`: " if place else ""
+    return f"{where}{problem}. docs/config.md lists each key and what it takes."
+
+
+def _anchor_paths(config: Config, folder: Path) -> Config:
+    def anchored(path: str) -> str:
+        if "://" in path:
+            return path
+        plain = folder / Path(path).expanduser()
+        if glob.has_magic(path) and not plain.exists():
+            # Only the user's pattern is a glob, not the folder that holds the config.
+            return str(Path(glob.escape(str(folder))) / Path(path).expanduser())
+        return str(plain)
+
+    return replace(
+        config,
+        lake=config.lake if "://" in config.lake else str(folder / Path(config.lake).expanduser()),
+        sources=tuple(replace(source, path=anchored(source.path)) for source in config.sources),
+    )

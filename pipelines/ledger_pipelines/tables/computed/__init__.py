@@ -1,0 +1,1 @@
+"""Tables that Python computes: each module has a `RECORD` and a `compute(inputs)`."""

@@ -1,0 +1,3 @@
+"""The product's version. The build backend reads it from here."""
+
+__version__ = "1.0.0"
