@@ -1,0 +1,70 @@
+"""Checks on what callers pass in, so that a bad value fails at the call and not that night."""
+
+import unicodedata
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from math import inf
+
+
+def number(value: object, what: str) -> float:
+    """A number of any numeric type, NumPy's included. Text is never one."""
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
+        raise TypeError(f"{what} must be a number, not {value!r}")
+    return float(value)
+
+
+def fraction(value: object, what: str) -> float:
+    """A number from 0 to 1. NaN fails both comparisons."""
+    share = number(value, what)
+    if not 0.0 <= share <= 1.0:
+        raise ValueError(f"{what} must be from 0 to 1, not {value!r}")
+    return share
+
+
+def text(value: object, what: str) -> str:
+    """Text that can be stored."""
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be text, not {value!r}")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise ValueError(f"{what} is not valid Unicode: {value!r}") from None
+    return value
+
+
+def name(value: object, what: str) -> str:
+    """A name as the ledger stores it: trimmed, with its accents composed."""
+    spelled = unicodedata.normalize("NFC", text(value, what)).strip()
+    if not spelled:
+        raise ValueError(f"{what} must not be blank")
+    return spelled
+
+
+def identifier(value: object, what: str) -> str:
+    """An id, which is text in the ledger: 7 and "7" are the same one."""
+    if hasattr(value, "__index__") and not isinstance(value, bool):
+        return str(value.__index__())
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be text or an integer, not {value!r}")
+    return name(value, what)
+
+
+def moment(value: object, what: str) -> datetime:
+    """A time in UTC. One without a zone is refused: `datetime.now()` would be hours off."""
+    if not isinstance(value, datetime):
+        raise TypeError(f"{what} must be a datetime, not {value!r}")
+    if value.utcoffset() is None:
+        raise ValueError(f"{what} needs a time zone, as in datetime.now(UTC)")
+    return value.astimezone(UTC)
+
+
+def weights(given: Mapping[str, float]) -> dict[str, float]:
+    """Weights by signal name. They need not sum to 1."""
+    checked = {
+        name(signal, "a signal's name"): number(weight, f"the weight of {signal!r}")
+        for signal, weight in given.items()
+    }
+    if not all(0.0 <= weight < inf for weight in checked.values()) or not any(checked.values()):
+        raise ValueError(f"weights must be 0 or more, and not all 0: {checked!r}")
+    return checked

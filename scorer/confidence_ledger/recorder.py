@@ -1,0 +1,150 @@
+"""Writes decisions and outcomes as JSON Lines that `confidence-ledger run` reads as they are."""
+
+import json
+import os
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from confidence_ledger import checks, logfiles
+from confidence_ledger.score import Score
+
+VERIFIERS = ("human", "downstream", "monitor")
+
+Id = str | int
+
+
+class Recorder:
+    """Appends to `decisions/*.jsonl` and `outcomes/*.jsonl` under a folder.
+
+    Any number of threads and processes may write to one folder. A record is with the operating
+    system when its call returns, and on the disk after `close`.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = os.path.join(os.getcwd(), folder)
+        self._written: set[str] = set()
+        self._closed = False
+        for kind in ("decisions", "outcomes"):
+            os.makedirs(os.path.join(self._folder, kind), exist_ok=True)
+
+    def decision(
+        self,
+        score: Score,
+        *,
+        id: Id | None = None,
+        evidence_sources: Iterable[str] = (),
+        due_at: datetime | None = None,
+        experience_id: Id | None = None,
+    ) -> str:
+        """Record a scored decision, and return the id by which an outcome names it."""
+        if not isinstance(score, Score):
+            raise TypeError(f"score must come from Scorer.score, not {score!r}")
+        if isinstance(evidence_sources, str):
+            raise TypeError(
+                f"evidence_sources must be a list of tags, as in [{evidence_sources!r}]"
+            )
+        if due_at is not None and checks.moment(due_at, "due_at") < score.scored_at:
+            raise ValueError(f"due_at {due_at} is before the decision, at {score.scored_at}")
+        return self._append(
+            "decisions",
+            id,
+            agent_id=score.agent_id,
+            task_type=score.task_type,
+            claimed_confidence=round(score.raw * 100, 12),
+            # Without this, a file of claims under one point would pass for fractions.
+            claimed_confidence_scale=100,
+            decided_at=_time(score.scored_at, "decided_at"),
+            zone=score.zone,
+            evidence_sources=[checks.name(tag, "an evidence tag") for tag in evidence_sources],
+            signals=score.signals or None,
+            calibrated_confidence=score.confidence,
+            trust_basis=score.trust_basis,
+            review_probability=score.review_probability,
+            review_drawn=score.review,
+            hold=score.hold,
+            profile_version=score.profile_version,
+            due_at=None if due_at is None else _time(due_at, "due_at"),
+            experience_id=_optional_id(experience_id, "experience_id"),
+        )
+
+    def abstention(
+        self,
+        agent_id: str,
+        task_type: str = "default",
+        *,
+        id: Id | None = None,
+        decided_at: datetime | None = None,
+    ) -> str:
+        """Record that the agent gave no answer. That is counted apart, and enters no rate."""
+        return self._append(
+            "decisions",
+            id,
+            agent_id=checks.name(agent_id, "agent_id"),
+            task_type=checks.name(task_type, "task_type"),
+            decided_at=_time(decided_at, "decided_at"),
+            abstained=True,
+        )
+
+    def outcome(
+        self,
+        decision_id: Id,
+        correct: bool | Literal["void"],
+        verifier: str = "downstream",
+        *,
+        id: Id | None = None,
+        resolved_at: datetime | None = None,
+        notes: str | None = None,
+        judge_version: Id | None = None,
+        reviewer_id: Id | None = None,
+        run_id: Id | None = None,
+        round_id: Id | None = None,
+    ) -> str:
+        """Record whether a decision was right, or annul it with "void". Returns the id."""
+        if correct not in (True, False, "void"):
+            raise ValueError(f'correct must be True, False or "void", not {correct!r}')
+        if verifier not in VERIFIERS:
+            raise ValueError(f"verifier must be one of {', '.join(VERIFIERS)}, not {verifier!r}")
+        return self._append(
+            "outcomes",
+            id,
+            decision_id=checks.identifier(decision_id, "decision_id"),
+            correct="void" if isinstance(correct, str) else bool(correct),
+            verifier=verifier,
+            resolved_at=_time(resolved_at, "resolved_at"),
+            notes=None if notes is None else checks.text(notes, "notes"),
+            judge_version=_optional_id(judge_version, "judge_version"),
+            reviewer_id=_optional_id(reviewer_id, "reviewer_id"),
+            run_id=_optional_id(run_id, "run_id"),
+            round_id=_optional_id(round_id, "round_id"),
+        )
+
+    def close(self) -> None:
+        """Wait until what was recorded is on the disk, and refuse further records."""
+        self._closed = True
+        for path in self._written.copy():
+            logfiles.sync(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _append(self, kind: str, given_id: Id | None, **fields: object) -> str:
+        if self._closed:
+            raise ValueError("this recorder is closed")
+        record_id = _optional_id(given_id, "id") or os.urandom(16).hex()
+        record = {"id": record_id} | {k: v for k, v in fields.items() if v is not None}
+        line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        self._written.add(logfiles.append_line(os.path.join(self._folder, kind), line))
+        return record_id
+
+
+def _time(given: datetime | None, what: str) -> str:
+    moment = datetime.now(UTC) if given is None else checks.moment(given, what)
+    return moment.isoformat(timespec="microseconds")
+
+
+def _optional_id(given: Id | None, what: str) -> str | None:
+    return None if given is None else checks.identifier(given, what)

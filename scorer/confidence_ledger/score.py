@@ -1,0 +1,98 @@
+"""What the scorer says of one decision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from confidence_ledger import checks
+from confidence_ledger.profile import percent
+
+
+class RedFlag(float):
+    """A signal's value that also sends the decision to review, whatever the score."""
+
+    reason: str
+
+    def __new__(cls, value: float, reason: str) -> "RedFlag":
+        flag = super().__new__(cls, value)
+        flag.reason = reason
+        return flag
+
+    def __reduce__(self) -> tuple[type["RedFlag"], tuple[float, str]]:
+        return RedFlag, (float(self), self.reason)
+
+    def __repr__(self) -> str:
+        return f"RedFlag({float(self)!r}, {self.reason!r})"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Score:
+    """A scored and routed decision. Act on `zone`; when `review` is true, have it graded."""
+
+    agent_id: str
+    task_type: str
+    #: The score before the calibrator. Floors apply to it, and it is logged as the claim.
+    raw: float
+    #: The calibrated score: the estimated chance of being right.
+    confidence: float
+    trust_basis: str
+    graded_count: int
+    #: The zone applied, which for a held decision is the review zone.
+    zone: str
+    review: bool
+    #: The chance that `review` had of being true. The pipeline's estimates rest on it.
+    review_probability: float
+    #: Why the decision was kept from its score's zone, in one word; None if it was not.
+    hold: str | None
+    #: Why it was held, or else why it is UNEARNED, in a sentence.
+    reason: str | None
+    #: Labels missing before that reason goes; None where no count is known to mend it.
+    labels_needed: int | None
+    #: The values that were present, with the history signal if it was filled in.
+    signals: Mapping[str, float]
+    profile_version: str | None
+    scored_at: datetime
+    _weights: Mapping[str, float] = field(repr=False)
+    _held_zone: str = field(repr=False)
+    _caveat: str = field(repr=False)
+
+    def __str__(self) -> str:
+        basis = f"{self.trust_basis}, {self.graded_count} graded{self._caveat}"
+        return f"{percent(self.confidence)} ({basis})"
+
+    def escalate(self, reason: str) -> "Score":
+        """A copy that is sure to be reviewed, and is recorded as such.
+
+        Decide without looking at `review`: escalating only undrawn decisions skews the sample.
+        """
+        return replace(
+            self,
+            zone=self._held_zone,
+            review=True,
+            review_probability=1.0,
+            hold="forced",
+            reason=checks.name(reason, "reason"),
+            labels_needed=None,
+        )
+
+    def explain(self) -> str:
+        """The score signal by signal, then its zone and the reason for any hold."""
+        lines = [f"{self.agent_id} / {self.task_type}: {self}"]
+        total = sum(self._weights.get(name, 0.0) for name in self.signals)
+        names = {**self.signals, **self._weights}
+        width = max(map(len, names), default=0)
+        for name in names:
+            if name in self.signals:
+                value, share = self.signals[name], self._weights.get(name, 0.0) / total
+                detail = f"{value:.3f} x weight {share:.3f} = {value * share:.3f}"
+            else:
+                detail = "missing: its weight goes to the others"
+            lines.append(f"  {name:<{width}}  {detail}")
+        drawn = "drawn" if self.review else "not drawn"
+        lines.append(
+            f"  raw {self.raw:.3f}, zone {self.zone}, "
+            f"{drawn} for review at probability {self.review_probability:g}"
+        )
+        if self.reason:
+            lines.append(f"  {'held' if self.hold else 'note'}: {self.reason}")
+        return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""Turns signals into a calibrated score and a zone, under one profile version at a time."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+
+from confidence_ledger import checks, holds
+from confidence_ledger.holds import Hold
+from confidence_ledger.profile import (
+    EARNED,
+    UNEARNED,
+    Lesson,
+    Policy,
+    ProfileError,
+    Weights,
+    blank_profile,
+    read_profile,
+)
+from confidence_ledger.score import RedFlag, Score
+from confidence_ledger.weighting import HISTORY, default_weights, weighted_mean
+from confidence_ledger.zones import route
+
+
+def _draw_from_system() -> float:
+    # A generator's state is copied by fork, and reset by a host that calls random.seed().
+    return int.from_bytes(os.urandom(6)) / (1 << 48)
+
+
+class Scorer:
+    """Scores decisions. One instance serves any number of threads, and survives fork and pickle.
+
+    `Scorer()` has no record, so it trusts nothing; `weights` are its weights until it has a
+    profile. `draw` returns uniform numbers in [0, 1) for the review sample, for simulations.
+    """
+
+    def __init__(
+        self, *, weights: Weights | None = None, draw: Callable[[], float] | None = None
+    ) -> None:
+        self._profile = blank_profile(Policy())
+        if weights is not None:
+            self._profile = self._profile._replace(weights={(None, None): checks.weights(weights)})
+        self._draw = draw or _draw_from_system
+        self._path: str | None = None
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, draw: Callable[[], float] | None = None
+    ) -> "Scorer":
+        """A scorer for a published profile. Raises ProfileError if that cannot be used."""
+        scorer = cls(draw=draw)
+        scorer._profile = read_profile(path)
+        # Links stay unresolved: `latest` is one, and must be followed anew at each reload.
+        scorer._path = os.path.join(os.getcwd(), path)
+        return scorer
+
+    @property
+    def profile_version(self) -> str | None:
+        """The version in use; None for `Scorer()`."""
+        return self._profile.version
+
+    def reload(self) -> bool:
+        """Read the file again. If that fails, log a warning, keep the profile and return False."""
+        if self._path is None:
+            raise ProfileError("This scorer has no file to reload: make it with Scorer.load(path).")
+        try:
+            self._profile = read_profile(self._path)
+        except ProfileError as error:
+            import logging  # only here, as it would add a third to the import time
+
+            logging.getLogger("confidence_ledger").warning(
+                "Keeping profile %s. %s", self.profile_version, error
+            )
+            return False
+        return True
+
+    def lesson(self, experience_id: str | int) -> Lesson | None:
+        """The evidence for a reusable lesson; None if the profile holds none."""
+        return self._profile.lessons.get(checks.identifier(experience_id, "experience_id"))
+
+    def score(
+        self,
+        agent_id: str,
+        task_type: str = "default",
+        signals: Mapping[str, float | None] | None = None,
+        *,
+        raw: float | None = None,
+        at: datetime | None = None,
+    ) -> Score:
+        """Score one decision from `signals` (0 to 1, None where missing) or from a `raw` score.
+
+        `at` stands in for the clock, in replays and simulations.
+        """
+        profile = self._profile  # read once, so that a reload cannot mix two versions
+        agent_id = checks.name(agent_id, "agent_id")
+        task_type = checks.name(task_type, "task_type")
+        now = datetime.now(UTC) if at is None else checks.moment(at, "at")
+        group = profile.group(agent_id, task_type)
+        doubt = holds.doubt_of_record(group, now)
+
+        if signals is not None and raw is None:
+            present, forced = _present(signals)
+            weights = profile.weights_for(agent_id, task_type)
+            if weights is not None and not any(map(weights.get, present)):
+                doubt, weights = doubt or holds.UNWEIGHTED, None
+            if doubt is None and group.historical_accuracy is not None:
+                present.setdefault(HISTORY, group.historical_accuracy)
+            weights = weights or default_weights(present, profile.policy.history_weight)
+            raw, scale = weighted_mean(present, weights), group.weighted
+            assert raw is not None  # some signal has weight by now
+        elif raw is not None and signals is None:
+            present, weights = {}, {}
+            forced = Hold("forced", raw.reason) if isinstance(raw, RedFlag) else None
+            raw, scale = checks.fraction(raw, "raw"), group.as_logged
+        else:
+            raise ValueError("give exactly one of signals= and raw=")
+
+        doubt = doubt or holds.doubt_of_score(scale, raw, profile.policy)
+        zone, review_zone = route(scale.ladder, raw), profile.review_zone
+        # A hold lowers a zone and never raises one: what is rejected stays rejected.
+        rejected = zone.floor < review_zone.floor and zone.tolerance is None
+        held_zone = zone.name if rejected else review_zone.name
+        if hold := forced or (None if rejected else doubt):
+            zone_name, probability = held_zone, 1.0
+        else:
+            hold = holds.missing_certificate(profile, scale, raw, zone)
+            zone_name, probability = zone.name, zone.review_rate
+        cause = hold or doubt
+        return Score(
+            agent_id,
+            task_type,
+            raw,
+            scale.calibrate(raw),
+            UNEARNED if doubt else EARNED,
+            group.graded_count,
+            zone_name,
+            probability == 1.0 or bool(self._draw() < probability),
+            probability,
+            hold.kind if hold else None,
+            cause.reason if cause else None,
+            cause.labels_needed if cause else 0,
+            present,
+            profile.version,
+            now,
+            weights,
+            held_zone,
+            doubt.caveat if doubt else "",
+        )
+
+
+def _present(signals: Mapping[str, float | None]) -> tuple[dict[str, float], Hold | None]:
+    """The signals that have a value, checked, and the hold that any red flags call for."""
+    present = {}
+    flags = []
+    for name, value in signals.items():
+        if value is None:
+            continue
+        if type(value) is not float or not 0.0 <= value <= 1.0:
+            if isinstance(value, RedFlag):
+                flags.append(f"{name}: {value.reason}")
+            value = checks.fraction(value, f"signal {name!r}")
+        present[checks.name(name, "a signal's name")] = value
+    if not present:
+        raise ValueError("no signal has a value; give at least one, such as a method prior")
+    return present, Hold("forced", "; ".join(flags)) if flags else None

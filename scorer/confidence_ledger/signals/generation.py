@@ -1,0 +1,87 @@
+"""Signals from how an answer was produced."""
+
+import heapq
+import math
+import unicodedata
+from collections.abc import Iterable, Sized
+
+from confidence_ledger import checks
+
+_METHOD_PRIORS = {
+    "validated_regex": 0.90,
+    "structured_output": 0.75,
+    "free_form": 0.65,
+    "fallback": 0.50,
+}
+_FINISHED = {"stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call"}
+_CUT_SHORT = {
+    "length",
+    "max_tokens",
+    "max_output_tokens",
+    "model_context_window_exceeded",
+    "content_filter",
+}
+
+
+def method_prior(method: str) -> float:
+    """A first guess from the way in which the answer was made, and enough to start with."""
+    if method not in _METHOD_PRIORS:
+        raise ValueError(f"method must be one of {', '.join(_METHOD_PRIORS)}, not {method!r}")
+    return _METHOD_PRIORS[method]
+
+
+def token_probability(logprobs: Iterable[float]) -> float | None:
+    """The geometric mean of the tokens' probabilities, from their natural logarithms."""
+    values = [checks.number(logprob, "a log-probability") for logprob in logprobs]
+    # Servers round a certain token to a hair above 0.
+    if not all(value <= 1e-4 for value in values):
+        raise ValueError("log-probabilities must be 0 or less; take the log of probabilities first")
+    return min(1.0, math.exp(math.fsum(values) / len(values))) if values else None
+
+
+def completeness(finish_reason: str | None) -> float | None:
+    """1 if the model finished, 0 if it was cut short, None for a reason that tells neither."""
+    reason = (finish_reason or "").lower()
+    if reason in _CUT_SHORT:
+        return 0.0
+    return 1.0 if reason in _FINISHED else None
+
+
+def top_two_margin(probabilities: Iterable[float]) -> float | None:
+    """How far a classifier's best class leads the next; None with fewer than two classes."""
+    best = heapq.nlargest(2, (checks.fraction(p, "a class probability") for p in probabilities))
+    return best[0] - best[1] if len(best) == 2 else None
+
+
+def input_quality(text: str, min_length: int = 20) -> float:
+    """Falls with garbled characters, to 0 at one in five, and with a text under `min_length`."""
+    visible = "".join(text.split())
+    if not visible:
+        return 0.0
+    garbled = sum(
+        character == "\ufffd" or unicodedata.category(character) in ("Cc", "Co", "Cs")
+        for character in visible
+    )
+    return max(0.0, 1 - 5 * garbled / len(visible)) * min(1.0, len(visible) / max(min_length, 1))
+
+
+def item_coverage(found: int, expected: int | None) -> float | None:
+    """The smaller count over the larger: too many items is as suspect as too few."""
+    if expected is None:
+        return None
+    if found < 0 or expected < 0:
+        raise ValueError(f"counts must be 0 or more, not {found!r} and {expected!r}")
+    return 1.0 if found == expected else min(found, expected) / max(found, expected)
+
+
+def length_ratio(output: Sized, source: Sized, expected: tuple[float, float]) -> float | None:
+    """1 while output length over input length is within `expected`; in proportion outside it."""
+    low, high = expected
+    if not 0 <= low <= high:
+        raise ValueError(f"expected must be (low, high) with 0 <= low <= high, not {expected!r}")
+    if not len(source):
+        return None
+    ratio = len(output) / len(source)
+    if ratio < low:
+        return ratio / low
+    return high / ratio if ratio > high else 1.0
