@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from ledger_calibration.segments import (
     Bools,
@@ -22,6 +23,17 @@ from ledger_calibration.segments import (
 _STEPS = 10**8
 #: Log loss and temperature keep scores this far from 0 and 1.
 CLIP = 0.001
+#: Token probabilities carry information well past CLIP, so coarse curves keep them apart to here.
+FINE_CLIP = 1e-6
+#: A group with more levels than this is coarsened, into cells this wide on the logit.
+_EXACT_LEVELS = 128
+_CELL = 0.125
+
+
+def clipped_logit(score: Floats, clip: float = CLIP) -> Floats:
+    """The log odds of a score kept `clip` away from 0 and 1."""
+    score = np.clip(score, clip, 1 - clip)
+    return np.log(score / (1 - score))
 
 
 @dataclass(frozen=True)
@@ -128,19 +140,30 @@ class Curves:
         bucket = np.minimum((self.score * 10 + 5 / _STEPS).astype(np.int64), 9)
         first = run_starts(bucket, self.starts)
         claimed = np.add.reduceat(self.weight * self.score, first)
-        return self.pool(
-            first, ratio(claimed, np.add.reduceat(self.weight, first))
-        ).graded()
+        return self.pool(first, ratio(claimed, np.add.reduceat(self.weight, first))).graded()
+
+    def coarse(self) -> "Curves":
+        """Graded curves with few levels, on which a smooth fit is nearly the same and far quicker.
+
+        Groups with few levels keep them. In the others, neighbours merge at their mean logit.
+        """
+        curves = self.graded()
+        few = np.diff(curves.starts) <= _EXACT_LEVELS
+        if few.all():
+            return curves
+        logit = clipped_logit(curves.score, FINE_CLIP)
+        cell = np.floor(logit / _CELL)
+        np.copyto(cell, curves.score, where=np.repeat(few, np.diff(curves.starts)))
+        first = run_starts(cell, curves.starts)
+        mean = np.add.reduceat(curves.weight * logit, first) / np.add.reduceat(curves.weight, first)
+        alone = np.diff(first, append=len(cell)) == 1
+        return curves.pool(first, np.where(alone, curves.score[first], expit(mean)))
 
     def __add__(self, other: "Curves") -> "Curves":
         """The curves of both samples together."""
         pairs = list(zip(self._sums, other._sums, strict=True))
-        if np.array_equal(self.starts, other.starts) and np.array_equal(
-            self.score, other.score
-        ):
-            return Curves(
-                self.starts, self.score, *(ours + theirs for ours, theirs in pairs)
-            )
+        if np.array_equal(self.starts, other.starts) and np.array_equal(self.score, other.score):
+            return Curves(self.starts, self.score, *(ours + theirs for ours, theirs in pairs))
         return _gather(
             np.concatenate([self.group, other.group]),
             np.concatenate([self.score, other.score]),
@@ -153,13 +176,9 @@ class Curves:
         return self.count, self.weight, self.correct, self.weight_sq
 
 
-def _gather(
-    group: Ints, score: Floats, sums: tuple[Floats, ...], n_groups: int
-) -> Curves:
+def _gather(group: Ints, score: Floats, sums: tuple[Floats, ...], n_groups: int) -> Curves:
     key = group * (_STEPS + 1) + np.rint(score * _STEPS).astype(np.int64)
     levels, level = np.unique(key, return_inverse=True)
     owner, steps = np.divmod(levels, _STEPS + 1)
-    totals = (
-        np.bincount(level, column, len(levels)).astype(np.float64) for column in sums
-    )
+    totals = (np.bincount(level, column, len(levels)).astype(np.float64) for column in sums)
     return Curves(starts_of(owner, n_groups), steps / _STEPS, *totals)

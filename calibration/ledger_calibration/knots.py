@@ -37,10 +37,7 @@ class Knots:
     @classmethod
     def pick(cls, maps: Sequence["Knots"], choice: Ints) -> "Knots":
         """For each group g, its map in `maps[choice[g]]`."""
-        parts = [
-            knots.select(choice[knots.group] == index)
-            for index, knots in enumerate(maps)
-        ]
+        parts = [knots.select(choice[knots.group] == index) for index, knots in enumerate(maps)]
         group = np.concatenate([part.group for part in parts])
         order = np.argsort(group, kind="stable")
         return cls(
@@ -89,19 +86,12 @@ class Knots:
         difference matters more.
         """
         keep = np.zeros(len(self.x), dtype=np.bool_)
-        keep[self.starts[:-1][self.fitted]] = keep[self.starts[1:][self.fitted] - 1] = (
-            True
-        )
+        keep[self.starts[:-1][self.fitted]] = keep[self.starts[1:][self.fitted] - 1] = True
         allowed = 2 * tolerance * np.sqrt(self.y * (1 - self.y)) + 1e-9
         position = self.x + 2.0 * self.group
         while len(kept := np.flatnonzero(keep)):
-            excess = (
-                np.abs(np.interp(position, position[kept], self.y[kept]) - self.y)
-                / allowed
-            )
-            worst = np.repeat(
-                np.maximum.reduceat(excess, kept), np.diff(kept, append=len(keep))
-            )
+            excess = np.abs(np.interp(position, position[kept], self.y[kept]) - self.y) / allowed
+            worst = np.repeat(np.maximum.reduceat(excess, kept), np.diff(kept, append=len(keep)))
             split = (excess > 1) & (excess == worst) & ~keep
             if not split.any():
                 break
