@@ -1,11 +1,65 @@
 """Policy for drift detection and alerts."""
 
-from ledger_pipelines.config.section import Section
+from typing import Annotated
+
+import msgspec
+
+from ledger_pipelines.config.section import (
+    Fraction,
+    NonNegative,
+    OpenFraction,
+    PositiveCount,
+    Section,
+)
+
+SomeDays = Annotated[int, msgspec.Meta(ge=1, le=3_650)]
 
 
 class Drift(Section, frozen=True):
-    """The drift detector."""
+    #: The rise in the odds of an error that the detector looks for.
+    odds_ratio: Annotated[float, msgspec.Meta(ge=1.05, le=100)] = 2.0
+    #: The statistic above which an alert opens. Higher is slower, with fewer false alerts.
+    threshold: Annotated[float, msgspec.Meta(gt=0, le=1_000)] = 7.0
+    #: The first days with graded decisions, which only serve as the reference.
+    min_reference_days: SomeDays = 14
+    #: The reference grows to the first half of a group's days, up to this many.
+    max_reference_days: SomeDays = 53
+    #: The outcomes that the reference needs before any is tested.
+    min_reference_outcomes: PositiveCount = 50
+    #: A reference with fewer outcomes goes on growing past `max_reference_days`.
+    full_reference_outcomes: PositiveCount = 500
+    #: The least day-to-day variation allowed for, as a standard deviation of the log odds.
+    min_daily_sd: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.15
+    #: A group in which drift would take longer to show is `too_thin`.
+    max_days_to_detect: SomeDays = 30
+
+    def __post_init__(self) -> None:
+        if self.min_reference_days > self.max_reference_days:
+            raise ValueError("min_reference_days must not exceed max_reference_days")
 
 
 class Alerts(Section, frozen=True):
-    """Levels and periods of the other alerts."""
+    #: The false-discovery rate of `miscalibration`, and of `zone_error_rate`, across the fleet.
+    false_discovery_rate: OpenFraction = 0.05
+    #: Also raise `drift` on the plain weekly drop of `drift_windows`. Chance alone often causes it.
+    weekly_drop: bool = False
+    #: The period over which scores are watched: 1440 is a day, and 15 catches a short collapse.
+    period_minutes: Annotated[int, msgspec.Meta(ge=1, le=43_200)] = 1440
+    #: The decisions that a period needs before its scores are judged.
+    min_decisions: Annotated[PositiveCount, msgspec.Meta(ge=2)] = 20
+    #: A group that has had no such period for this many days is no longer judged on its last.
+    idle_days: SomeDays = 7
+    #: `low_confidence`: a period's mean claim is under this. 0 turns it off.
+    low_mean: Fraction = 0.6
+    #: `confidence_collapse`: a period's 95th percentile is under this. 0 turns it off.
+    collapse_p95: Fraction = 0.5
+    #: `constant_confidence`: a period's claims span less than this at 0.5, and less still towards
+    #: 0 and 1. 0 turns it off.
+    constant_range: Fraction = 0.02
+    #: `overdue`: a group has this many decisions past their `due_at`.
+    min_overdue: PositiveCount = 1
+    #: `stale_source`: a configured source's newest record is this much older than the end of the
+    #: day built. The default lets a feed rest over a weekend. 0 turns it off.
+    stale_source_hours: Annotated[NonNegative, msgspec.Meta(le=100_000)] = 84.0
+    #: `data_quality`: more than this share of a source's rows is quarantined.
+    max_quarantined_share: Fraction = 0.01

@@ -1,0 +1,138 @@
+"""A risk-adjusted CUSUM chart for each group, replayed from its first day."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+import numpy as np
+
+from ledger_calibration.drift.arrivals import N_LAG_BANDS, NEVER, Outcomes, order_arrivals, totals
+from ledger_calibration.drift.chart import Chart, Day, DriftPolicy, DriftSeries
+from ledger_calibration.drift.reference import Reference
+from ledger_calibration.segments import Bools, Ints
+
+# A lag band with fewer reference outcomes says more about itself than about daily variation.
+_SETTLED_LAG_COUNT = 30
+
+
+def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
+    """Chart every group (Steiner et al., 2000, Biostatistics 1, 441-452).
+
+    With e errors among the n outcomes of a stratum whose reference error rate is p, each day adds
+
+        sum(e ln R - n ln(1 + (R - 1) p)) / (1 + tau^2 sum(n p (1 - p)))
+
+    to the statistic, where R is the odds ratio sought and tau^2 the reference's excess variance
+    from day to day. An alert opens above the threshold and closes at zero.
+
+    The reference is the first half of a stream's decision days, within the policy's limits, less
+    any days of an alert. Each day is judged against the reference as it stood then, so a later
+    night does not redraw the chart.
+    """
+    arrivals = order_arrivals(outcomes, policy.min_reference_days)
+    warming = arrivals.age < policy.min_reference_days
+    n_groups = int(outcomes.stream_group.max(initial=-1)) + 1
+    reference = Reference(len(outcomes.stream_group), outcomes.band_score)
+    chart = Chart(n_groups, policy)
+    joined = np.zeros(len(arrivals.day), dtype=np.bool_)
+    alerted = _AlertedDays(n_groups)
+
+    def join(cells: Ints) -> None:
+        joined[cells] = True
+        reference.add(
+            outcomes.stream[cells],
+            outcomes.band[cells],
+            arrivals.lag_band[cells],
+            outcomes.count[cells],
+            outcomes.errors[cells],
+        )
+
+    candidates = np.flatnonzero(~warming & _may_join(outcomes, arrivals.age, policy))
+    due = _Queue(candidates, arrivals.day[candidates] + arrivals.age[candidates])
+    days = []
+    for day, cells in _by_day(arrivals.day):
+        ripe = due.pop_until(day)
+        ripe = ripe[~joined[ripe]]
+        join(ripe[alerted.spares(outcomes.stream_group[outcomes.stream[ripe]], arrivals.day[ripe])])
+
+        stream, lag = outcomes.stream[cells], arrivals.lag_band[cells]
+        tested = ~warming[cells] & (reference.size[stream] >= policy.min_reference_outcomes)
+        lag_stratum = stream * N_LAG_BANDS + lag
+        today = Day(
+            day,
+            outcomes.stream_group[stream],
+            outcomes.count[cells],
+            outcomes.errors[cells],
+            day - outcomes.decided_on[cells],
+            reference.error_rate(stream, outcomes.band[cells], lag),
+            reference.lag_rate.take(lag_stratum),
+            tested,
+            reference.lag_count.take(lag_stratum) >= _SETTLED_LAG_COUNT,
+        )
+        days.append(chart.step(today, totals(outcomes.stream_group, reference.size, n_groups)))
+        alerted.note(chart.is_open, chart.rising_since, day)
+        join(cells[~tested])
+    return _concatenate(days)
+
+
+def _may_join(outcomes: Outcomes, age: Ints, policy: DriftPolicy) -> Bools:
+    """The cells of a stream's first days, or of its first outcomes where those days hold few."""
+    before = np.cumsum(outcomes.count) - outcomes.count
+    first_cell = np.searchsorted(outcomes.stream, np.arange(len(outcomes.stream_group)))
+    before -= before.take(first_cell, mode="clip")[outcomes.stream]
+    # Whole days join: cutting one short could part its errors from its successes.
+    last_age = np.full(len(outcomes.stream_group), policy.max_reference_days - 1)
+    needed = before < policy.full_reference_outcomes
+    np.maximum.at(last_age, outcomes.stream[needed], age[needed])
+    return age <= last_age[outcomes.stream]
+
+
+def _order_of(day: Ints) -> Ints:
+    """The positions of the days that have come, earliest first."""
+    come = np.flatnonzero(day < NEVER)
+    offset = day[come] - day.min(initial=NEVER)
+    # Sixteen-bit keys get a radix sort, and hold 179 years.
+    small = offset.max(initial=0) < 2**16
+    return come[np.argsort(offset.astype(np.uint16) if small else offset, kind="stable")]
+
+
+def _by_day(day: Ints) -> Iterator[tuple[int, Ints]]:
+    order = _order_of(day)
+    for cells in np.split(order, np.flatnonzero(np.diff(day[order])) + 1):
+        if len(cells):
+            yield int(day[cells[0]]), cells
+
+
+class _Queue:
+    """Cells, handed out once each as their day comes."""
+
+    def __init__(self, cells: Ints, day: Ints) -> None:
+        order = _order_of(day)
+        self._cells, self._day, self._next = cells[order], day[order], 0
+
+    def pop_until(self, day: int) -> Ints:
+        start, self._next = self._next, int(np.searchsorted(self._day, day, "right"))
+        return self._cells[start : self._next]
+
+
+class _AlertedDays:
+    """Each group's span of days from its first alert's rise to its last day of alert."""
+
+    def __init__(self, n_groups: int) -> None:
+        self._first = np.full(n_groups, NEVER)
+        self._last = np.full(n_groups, NEVER)
+
+    def note(self, is_open: Bools, rising_since: Ints, day: int) -> None:
+        np.minimum(self._first, rising_since, out=self._first, where=is_open)
+        self._last[is_open] = day
+
+    def spares(self, group: Ints, day: Ints) -> Bools:
+        return (day < self._first[group]) | (day > self._last[group])
+
+
+def _concatenate(days: list[DriftSeries]) -> DriftSeries:
+    return DriftSeries(
+        *(
+            np.concatenate([getattr(day, field.name) for day in days] or [np.zeros(0, np.int64)])
+            for field in fields(DriftSeries)
+        )
+    )

@@ -1,0 +1,1 @@
+"""The rules behind the `alerts` table. Each has `INPUTS` and `check(inputs)`."""

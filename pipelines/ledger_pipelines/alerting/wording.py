@@ -1,0 +1,26 @@
+"""How alert messages write their figures."""
+
+from collections.abc import Sequence
+
+from confidence_ledger.profile import percent
+
+_MOST_NAMES = 3
+
+
+def rate(share: float) -> str:
+    """A measured share, with a decimal where whole points would hide a difference."""
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def confidence(score: float, trust_basis: str, graded_count: int) -> str:
+    return f"{percent(score)} ({trust_basis}, {graded_count:,} graded)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

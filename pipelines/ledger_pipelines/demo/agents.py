@@ -1,0 +1,128 @@
+"""How each agent of the demo behaves. Each function plays out one group's three months."""
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.segments import Floats
+from ledger_pipelines.demo.simulation import Simulation, shifted
+
+
+def healthy(run: Simulation) -> None:
+    """Its claims are true, and a downstream check grades nearly all of them within hours."""
+    score = _scores(run, 45, 9, 1.1)
+    run.decide(score, score, abstained=pl.Series(run.share(0.01)))
+    run.grade("downstream", run.lags(0.2), run.share(0.97))
+
+
+def healthy_and_small(run: Simulation) -> None:
+    """Its claims are true, but too few for drift to show."""
+    score = _scores(run, 4, 8, 1.2)
+    run.decide(score, score)
+    run.grade("human", run.lags(0.5))
+
+
+def overconfident(run: Simulation) -> None:
+    score = _scores(run, 35, 10, 1.2)
+    run.decide(score, shifted(score, -0.5, slope=0.7))
+    run.grade("downstream", run.lags(0.5))
+
+
+def underconfident(run: Simulation) -> None:
+    score = _scores(run, 45, 7, 2.5)
+    run.decide(score, shifted(score, 1.5, slope=1.3))
+    run.grade("downstream", run.lags(0.2))
+
+
+def drifting(run: Simulation) -> None:
+    """Its model was swapped sixteen days ago. The scores look the same; the errors do not."""
+    score = _scores(run, 45, 9, 1.2)
+    run.decide(score, shifted(score, np.where(run.age < 16, -1.3, 0)))
+    run.grade("downstream", run.lags(0.3))
+
+
+def badly_weighted(run: Simulation) -> None:
+    """Most of the weight is on a signal that says nothing, and little on the one that does."""
+    count = run.traffic(35)
+    signals = {
+        "source_presence": run.random.choice([0.0, 0.6, 1.0], count, p=[0.1, 0.15, 0.75]),
+        "format_conformance": run.random.choice([0.5, 1.0], count, p=[0.25, 0.75]),
+        "method_prior": run.random.choice([0.65, 0.75, 0.9], count),
+    }
+
+    def weighted(*weights: float) -> Floats:
+        mean: Floats = np.asarray(weights) @ np.array(list(signals.values()))
+        return mean
+
+    chance_right = 1 / (1 + np.exp(2.2 - 6 * weighted(0.75, 0.0, 0.25)))
+    run.decide(weighted(0.15, 0.55, 0.3), chance_right, signals=pl.DataFrame(signals).to_struct())
+    run.grade("downstream", run.lags(0.3))
+
+
+def slow_to_resolve(run: Simulation) -> None:
+    """Errors surface in days and successes in weeks. Some cases miss their four-week deadline."""
+    score = _scores(run, 25, 8, 1.3)
+    run.decide(score, score, due_at=run.moments(run.age - 28))
+    run.grade("downstream", run.lags(np.where(run.correct, 11, 3)))
+
+
+def brand_new(run: Simulation) -> None:
+    score = _scores(run, 12, 8, 1.5, days=3)
+    run.decide(score, score)
+    run.grade("human", run.lags(0.5), run.drawn)
+
+
+def under_a_new_judge(run: Simulation) -> None:
+    """The old judge passed half the errors. People grade the drawn sample throughout."""
+    score = _scores(run, 30, 8, 1.3)
+    run.decide(score, score)
+    lag = run.lags(0.02)
+    old = run.age - lag > 30
+    verdict = run.correct | (old & run.share(0.5))
+    version = pl.Series(np.where(old, "rubric-v1", "rubric-v2"))
+    run.grade("downstream", lag, verdict=verdict, judge_version=version)
+    run.grade("human", run.lags(0.5), run.drawn)
+
+
+def with_a_contested_lesson(run: Simulation) -> None:
+    """It reuses three lessons. One has been wrong, and a retried job replays support for it."""
+    score = _scores(run, 20, 9, 1.2)
+    run.decide(score, score)
+    lessons = pl.Series(["ask-for-order-number", "check-return-window", "waive-fee-under-20"])
+    which = run.random.integers(0, 3, len(score))
+    used = run.share(0.08) & (run.correct | (which == 2))
+    run.decisions = run.decisions.with_columns(
+        experience_id=pl.when(pl.Series(used)).then(lessons[which])
+    )
+    lag, job = run.lags(0.3), run.decisions["id"] + "-check"
+    run.grade("downstream", lag, run_id=job)
+    run.grade("downstream", lag + 0.1, used & run.correct & (which == 2), run_id=job)
+
+
+def misled_by_its_evidence(run: Simulation) -> None:
+    """It is as sure of what a web search told it as of what it read in the knowledge base."""
+    score = _scores(run, 30, 10, 1.4)
+    sources = pl.Series([["knowledge_base"], ["knowledge_base", "user_upload"], ["web_search"]])
+    which = run.random.choice(3, len(score), p=[0.45, 0.2, 0.35])
+    chance_right = shifted(score, np.where(which == 2, -1.6, 0.2))
+    run.decide(score, chance_right, evidence_sources=sources[which])
+    run.grade("downstream", run.lags(0.5))
+
+
+def selectively_reviewed(run: Simulation) -> None:
+    """Its claims are true. But people see mostly doubtful cases, and a monitor only errors."""
+    score = _scores(run, 60, 7, 1.1)
+    run.decide(score, score)
+    run.grade("human", run.lags(0.5), run.drawn)
+    run.grade("monitor", run.lags(0.05), ~run.correct & run.share(0.5))
+
+
+def collapsing(run: Simulation) -> None:
+    """Its input went bad on the last day, and its scores say so."""
+    score = _scores(run, 40, 9, 1.2, days=45)
+    score = np.where(run.age <= 1, run.random.beta(8, 20, len(score)), score)
+    run.decide(score, score)
+    run.grade("downstream", run.lags(0.3))
+
+
+def _scores(run: Simulation, per_day: int, alpha: float, beta: float, days: int = 90) -> Floats:
+    return np.minimum(run.random.beta(alpha, beta, run.traffic(per_day, days)), 0.995)

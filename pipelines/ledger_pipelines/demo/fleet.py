@@ -1,0 +1,63 @@
+"""Writes the logs and the config of a simulated fleet, some of it healthy and some not."""
+
+from collections.abc import Callable
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ledger_pipelines.demo import agents
+from ledger_pipelines.demo.simulation import Simulation
+
+FLEET: dict[tuple[str, str], Callable[[Simulation], None]] = {
+    ("invoice-reader", "totals"): agents.healthy,
+    ("invoice-reader", "due-dates"): agents.healthy,
+    ("ticket-router", "routing"): agents.healthy,
+    ("ticket-router", "escalations"): agents.healthy_and_small,
+    ("contract-analyst", "clauses"): agents.overconfident,
+    ("address-matcher", "duplicates"): agents.underconfident,
+    ("product-tagger", "categories"): agents.drifting,
+    ("receipt-scanner", "amounts"): agents.badly_weighted,
+    ("claims-assessor", "payouts"): agents.slow_to_resolve,
+    ("onboarding-helper", "id-checks"): agents.brand_new,
+    ("meeting-notes", "summaries"): agents.under_a_new_judge,
+    ("refund-agent", "eligibility"): agents.with_a_contested_lesson,
+    ("research-assistant", "citations"): agents.misled_by_its_evidence,
+    ("vendor-screener", "sanctions"): agents.selectively_reviewed,
+    ("mail-sorter", "intent"): agents.collapsing,
+}
+
+_CONFIG = """\
+# A simulated fleet: no agent or outcome in these logs is real.
+lake = "lake"
+first_day = {first_day}
+
+[[sources]]
+kind = "decisions"
+path = "logs/decisions/*.jsonl"
+scale = 100
+
+[[sources]]
+kind = "outcomes"
+path = "logs/outcomes/*.jsonl"
+"""
+
+
+def write_fleet(folder: Path, last_day: date, seed: int = 0) -> Path:
+    """Writes 90 days of logs up to `last_day`, and returns the path of their `ledger.toml`.
+
+    A seed gives the same history whatever the day: only the dates move.
+    """
+    for kind in ("decisions", "outcomes"):
+        (folder / "logs" / kind).mkdir(parents=True, exist_ok=True)
+    for number, ((agent_id, task_type), play) in enumerate(FLEET.items()):
+        run = Simulation(agent_id, task_type, last_day, np.random.default_rng([seed, number]))
+        play(run)
+        name = f"{agent_id}.{task_type}.jsonl"
+        run.decisions.write_ndjson(folder / "logs" / "decisions" / name)
+        outcomes = pl.concat(run.outcomes, how="diagonal").sort("resolved_at", maintain_order=True)
+        outcomes.write_ndjson(folder / "logs" / "outcomes" / name)
+    config = folder / "ledger.toml"
+    config.write_text(_CONFIG.format(first_day=last_day - timedelta(days=89)), encoding="utf-8")
+    return config

@@ -1,0 +1,88 @@
+"""Simulates the decisions of one group, and the verifiers that grade them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.segments import Bools, Floats
+from ledger_pipelines.config.scoring import DEFAULT_ZONES
+
+_DAY_SECONDS = 86_400
+
+
+@dataclass
+class Simulation:
+    """One group's logs in the making. Times are in days before the end of `last_day`."""
+
+    agent_id: str
+    task_type: str
+    last_day: date
+    random: np.random.Generator
+    age: Floats = field(init=False)
+    correct: Bools = field(init=False)
+    drawn: Bools = field(init=False)
+    decisions: pl.DataFrame = field(init=False)
+    outcomes: list[pl.DataFrame] = field(init=False, default_factory=list)
+
+    def traffic(self, per_day: int, days: int = 90) -> int:
+        """Spreads decisions evenly over the days, oldest first, and returns their number."""
+        self.age = np.sort(self.random.uniform(0.001, days, per_day * days))[::-1]
+        return len(self.age)
+
+    def decide(self, score: Floats, chance_right: Floats, **logged: pl.Series) -> None:
+        """Makes the decisions, routes them by the default zones and draws the review sample."""
+        claim = np.round(100 * score, 1)
+        zone = np.searchsorted([each.floor for each in DEFAULT_ZONES], claim / 100, "right") - 1
+        review_probability = np.array([each.review_rate for each in DEFAULT_ZONES])[zone]
+        self.correct = self.share(chance_right)
+        self.drawn = self.share(review_probability)
+        self.decisions = pl.DataFrame({"number": np.arange(len(claim)) + 1}).select(
+            id=pl.lit(f"{self.agent_id}-{self.task_type}-") + pl.col("number").cast(pl.String),
+            agent_id=pl.lit(self.agent_id),
+            task_type=pl.lit(self.task_type),
+            decided_at=self.moments(self.age),
+            claimed_confidence=claim,
+            zone=pl.Series([each.name for each in DEFAULT_ZONES])[zone],
+            review_probability=review_probability,
+            review_drawn=self.drawn,
+            **logged,
+        )
+
+    def grade(
+        self,
+        verifier: str,
+        lag_days: Floats,
+        reached: Bools | bool = True,
+        verdict: Bools | None = None,
+        **logged: pl.Series,
+    ) -> None:
+        """Adds the verdicts that have come by the end. Left out, `verdict` is the truth."""
+        outcomes = self.decisions.select(
+            decision_id="id",
+            correct=self.correct if verdict is None else verdict,
+            verifier=pl.lit(verifier),
+            resolved_at=self.moments(self.age - lag_days),
+            **logged,
+        )
+        self.outcomes.append(outcomes.filter(reached & (self.age - lag_days > 0.001)))
+
+    def share(self, chance: Floats | float) -> Bools:
+        """Picks each decision with this chance."""
+        return self.random.random(len(self.age)) < chance
+
+    def lags(self, mean_days: Floats | float) -> Floats:
+        return self.random.gamma(2, np.divide(mean_days, 2), len(self.age))
+
+    def moments(self, age: Floats) -> pl.Series:
+        end = datetime.combine(self.last_day + timedelta(days=1), time(), UTC)
+        seconds = int(end.timestamp()) - np.round(age * _DAY_SECONDS).astype(np.int64)
+        return pl.from_epoch(pl.Series(seconds), "s").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+
+
+def shifted(score: Floats, shift: Floats | float, slope: float = 1.0) -> Floats:
+    """The chance whose log odds are `slope` times those of `score`, plus `shift`."""
+    inside = np.clip(score, 0.001, 0.999)
+    chance: Floats = 1 / (1 + np.exp(-slope * np.log(inside / (1 - inside)) - shift))
+    return chance

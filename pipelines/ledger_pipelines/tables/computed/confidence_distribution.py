@@ -1,0 +1,64 @@
+"""What each group claimed on each day, whatever came of it."""
+
+import numpy as np
+import polars as pl
+
+from ledger_pipelines.tables.computed.expected_accuracy import (
+    chosen_calibrators,
+    if_graded,
+    knots_of,
+)
+from ledger_pipelines.tables.inputs import GROUP, Inputs, group_index
+
+RECORD = """
+description = "One row per group and day: the spread of its claims, and where they went."
+inputs = ["score_periods", "calibrators", "historical_accuracy"]
+key = ["agent_id", "task_type", "day"]
+keep = "latest"
+
+[columns]
+agent_id = "shared"
+task_type = "shared"
+day = ["date", "The day of the decisions; for undated ones, the day on which they were read."]
+decisions = "shared"
+abstained_count = "shared"
+mean_claim = ["fraction", "The mean claim."]
+p05_claim = ["fraction", "The 5th percentile of the claims."]
+p25_claim = ["fraction", "The 25th."]
+median_claim = ["fraction", "The 50th."]
+p75_claim = ["fraction", "The 75th."]
+p95_claim = ["fraction", "The 95th."]
+below_floor_count = ["count", "Claims under the floor of the config's lowest automated zone."]
+below_floor_share = ["fraction", "Their share of the decisions."]
+logged_zone_count = ["count", "Decisions that logged a zone."]
+escalated_count = ["count", "Of those, the ones in a zone of the config that is not automated."]
+escalated_share = ["fraction", "Their share. Null where no zone was logged."]
+zones = ["texts", "The day's zones, logged or derived."]
+zone_shares = ["numbers", "The share of the decisions in each."]
+expected_accuracy = ["fraction", "The mean calibrated score, from 25 quantiles on a busier day."]
+trust_basis = "shared"
+"""
+
+_DAY_MINUTES = 1440
+
+
+def compute(inputs: Inputs) -> pl.DataFrame:
+    days = inputs.scan("score_periods").filter(pl.col("minutes") == _DAY_MINUTES).collect()
+    groups = chosen_calibrators(inputs)
+    sizes = days["claim_sample"].list.len().cast(pl.Int64).to_numpy()
+    calibrated = knots_of(groups)(
+        np.repeat(group_index(groups, days), sizes),
+        days["claim_sample"].explode().drop_nulls().to_numpy(),
+    )
+    day_of_claim = np.repeat(np.arange(days.height), sizes)
+    return (
+        days.with_columns(score_sum=np.bincount(day_of_claim, calibrated, days.height), size=sizes)
+        .join(groups.select(*GROUP, "graded_count", "trust_basis"), on=GROUP)
+        .with_columns(
+            day=pl.col("starts_at").dt.date(),
+            below_floor_share=pl.col("below_floor_count") / pl.col("decisions"),
+            escalated_share=pl.col("escalated_count") / pl.col("logged_zone_count"),
+            zone_shares=pl.col("zone_counts") / pl.col("decisions"),
+            expected_accuracy=if_graded(pl.col("score_sum") / pl.col("size")),
+        )
+    )

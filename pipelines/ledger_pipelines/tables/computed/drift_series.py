@@ -1,0 +1,102 @@
+"""The drift chart of every group, day by day."""
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.drift import DriftPolicy, Outcomes, watch_drift
+from ledger_pipelines.config.monitoring import Drift
+from ledger_pipelines.tables.inputs import GROUP, Inputs
+
+RECORD = '''
+description = """
+The drift chart: one row per group and day on which sampled outcomes arrived, over all history
+since the group's baseline date. Counts are of the reviewed sample, and are not weighted."""
+inputs = ["drift_counts"]
+key = ["agent_id", "task_type", "day"]
+keep = "latest"
+
+[columns]
+agent_id = "shared"
+task_type = "shared"
+day = ["date", "The day on which the outcomes counted."]
+outcome_count = ["count", "Outcomes that counted on the day."]
+error_count = ["count", "Those that were wrong."]
+reference_count = ["count", "Outcomes in the group's reference on the day."]
+tested_count = ["count", "Outcomes that were compared with the reference; none while it forms."]
+tested_error_count = ["count", "Those that were wrong."]
+expected_errors = ["number", "The errors that the reference predicts for their scores and lags."]
+statistic = ["number", "The evidence that errors have risen. Null until an outcome is tested."]
+sensitivity = ["number", "The day's mean step in the statistic under the drift sought."]
+drift_open = ["boolean", "The statistic has passed the threshold and not yet returned to 0."]
+rising_since = ["date", "While open: the day on which the statistic left 0."]
+change_began_on = ["date", "While open: the estimated first day of the worse decisions."]
+opened_on = ["date", "While open: the day on which the statistic passed the threshold."]
+'''
+
+# How drift_counts packs a cell, and the middle of each of its score bands.
+_LAG_UNIT = 64
+_BAND_SCORE = 1 / (1 + np.exp(-0.4 * (np.arange(24) - 5.5)))
+
+
+def compute(inputs: Inputs) -> pl.DataFrame:
+    days = inputs.frame("drift_counts").with_columns(
+        group=pl.struct(GROUP).rle_id(), stream=pl.struct(*GROUP, "verifier", "versioned").rle_id()
+    )
+    series = watch_drift(unpack_counts(days), _policy(inputs.config.drift))
+    names = days.filter(pl.col("group").is_first_distinct()).select(GROUP)
+    dates = ("rising_since", "change_began_on", "opened_on")
+    return (
+        names[series.group]
+        .with_columns(
+            group=series.group,
+            day=series.day,
+            outcome_count=series.count,
+            error_count=series.errors,
+            reference_count=series.reference_count,
+            tested_count=series.tested_count,
+            tested_error_count=series.tested_errors,
+            expected_errors=series.expected_errors,
+            statistic=series.statistic,
+            sensitivity=series.sensitivity,
+            drift_open=series.is_open,
+            rising_since=series.rising_since,
+            change_began_on=series.began_on,
+            opened_on=series.opened_on,
+        )
+        .with_columns(
+            pl.col("drift_open").cast(pl.Boolean),
+            *(pl.when(pl.col("drift_open").cast(pl.Boolean)).then(name) for name in dates),
+            pl.when(pl.col("tested_count") > 0).then("expected_errors"),
+            pl.when(pl.col("tested_count").cum_sum().over("group") > 0).then("statistic"),
+        )
+    )
+
+
+def unpack_counts(days: pl.DataFrame) -> Outcomes:
+    """The cells of rows of `drift_counts`, which have been given a `group` and a `stream`."""
+    sizes = days["cells"].list.len().to_numpy()
+    cells = days["cells"].explode().cast(pl.Int64).to_numpy()
+    count = days["counts"].explode().to_numpy()
+    streams = days.filter(pl.col("stream").is_first_distinct())
+    return Outcomes(
+        stream_group=streams["group"].cast(pl.Int64).to_numpy(),
+        band_score=_BAND_SCORE,
+        stream=np.repeat(days["stream"].cast(pl.Int64).to_numpy(), sizes),
+        decided_on=np.repeat(days["decided_on"].cast(pl.Int64).to_numpy(), sizes),
+        lag_days=cells // _LAG_UNIT,
+        band=(cells & (_LAG_UNIT - 1)) >> 1,
+        count=count,
+        errors=count * (cells & 1),
+    )
+
+
+def _policy(drift: Drift) -> DriftPolicy:
+    return DriftPolicy(
+        odds_ratio=drift.odds_ratio,
+        threshold=drift.threshold,
+        min_reference_days=drift.min_reference_days,
+        max_reference_days=drift.max_reference_days,
+        min_reference_outcomes=drift.min_reference_outcomes,
+        full_reference_outcomes=drift.full_reference_outcomes,
+        min_daily_sd=drift.min_daily_sd,
+    )
