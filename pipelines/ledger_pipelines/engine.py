@@ -39,7 +39,7 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def parquet_scan(paths: Iterable[Path]) -> str:
+def parquet_scan(paths: Iterable[Path], *, union_by_name: bool = False) -> str:
     """Reads exactly these files: no name is a glob, and no `x=9/` folder a column."""
     files = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{files}], hive_partitioning = false)"
+    return f"read_parquet([{files}], hive_partitioning = false, union_by_name = {union_by_name})"

@@ -25,7 +25,7 @@ class ContractError(LedgerError):
 def builder(lake: Lake, config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
     """The connection that `build_table` needs, under the lake's lock."""
     with lake.scratch() as spill, engine.connect(config.engine, spill) as connection:
-        query.define_macros(connection)
+        query.define_macros(connection, config)
         yield connection
 
 

@@ -27,6 +27,7 @@ def parameters(plan: "Plan") -> dict[str, object]:
         "cutoff": plan.cutoff,
         "window_start": plan.window_start,
         "window_end": plan.window_end,
+        "first_decision_on": plan.first_decision_on,
         "window_days": plan.config.window_days,
     }
     for name, section in msgspec.structs.asdict(plan.config).items():

@@ -25,6 +25,8 @@ class Plan:
     snapshot: ledger.Snapshot
     #: The day of the newest dated decision up to `as_of`; `as_of` when there is none.
     window_end: date
+    #: The day of the oldest dated decision, if any.
+    first_decision_on: date | None
 
     @property
     def cutoff(self) -> datetime:
@@ -69,11 +71,12 @@ def plan_day(
     snapshot: ledger.Snapshot,
 ) -> Plan:
     decisions = ledger.relations(lake, snapshot)["decisions"]
-    [(newest,)] = connection.execute(
-        f"select max(decided_at)::date from ({decisions}) where not undated and decided_at < $end",
+    [(oldest, newest)] = connection.execute(
+        f"select min(decided_at)::date, max(decided_at)::date from ({decisions}) "
+        "where not undated and decided_at < $end",
         {"end": _midnight(as_of + timedelta(days=1))},
     ).fetchall()
-    return Plan(lake, config, as_of, snapshot, window_end=newest or as_of)
+    return Plan(lake, config, as_of, snapshot, newest or as_of, oldest)
 
 
 def _midnight(day: date) -> datetime:

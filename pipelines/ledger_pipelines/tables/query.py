@@ -6,14 +6,21 @@ from importlib.resources import files
 import duckdb
 
 from ledger_pipelines import engine
+from ledger_pipelines.config import Config
 from ledger_pipelines.tables import catalog
 from ledger_pipelines.tables.parameters import CONFIG_RELATIONS, config_relation, parameters
 from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.tables.record import Table
 
 
-def define_macros(connection: duckdb.DuckDBPyConnection) -> None:
+def define_macros(connection: duckdb.DuckDBPyConnection, config: Config) -> None:
     connection.execute((files("ledger_sql") / "shared" / "macros.sql").read_text("utf-8"))
+    # As a CASE, the look-up costs a fraction of a range join with the zones.
+    ladder = " ".join(
+        f"when score >= '{zone.floor!r}'::double then {engine.literal(zone.name)}"
+        for zone in reversed(config.zones)
+    )
+    connection.execute(f"create macro configured_zone(score) as case {ladder} end")
 
 
 def with_inputs(plan: Plan, table: Table) -> str:
@@ -27,7 +34,7 @@ def with_inputs(plan: Plan, table: Table) -> str:
 def bind(plan: Plan, sql: str) -> dict[str, object]:
     """The parameters that `sql` names; DuckDB refuses any other."""
     # A `$name` in a file path is text, not a parameter.
-    code = re.sub(r"'(?:[^']|'')*'|--.*", "", sql)
+    code = re.sub(r"--.*|'[^']*'", "", sql)
     named = set(re.findall(r"\$([a-z_][a-z_0-9]*)", code))
     return {name: value for name, value in parameters(plan).items() if name in named}
 

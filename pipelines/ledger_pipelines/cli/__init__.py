@@ -1,0 +1,96 @@
+"""The `confidence-ledger` command.
+
+Each command is a module with a `command`. It imports the library inside its body, so that help
+appears at once.
+"""
+
+import errno
+import importlib
+import os
+import sys
+
+import click
+
+from ledger_pipelines.errors import LedgerError
+from ledger_pipelines.version import __version__
+
+_COMMANDS = ("demo", "init", "run", "backfill", "audit", "changes", "query", "verify", "withdraw")
+
+_EXAMPLES = """\b
+Examples:
+  confidence-ledger demo
+  confidence-ledger run --decisions logs/decisions --outcomes logs/outcomes
+  confidence-ledger audit invoice-reader --bucket 80
+
+\b
+Exit status:
+  0  done, also with quarantined rows
+  1  failed
+  2  a wrong call or config, or nothing usable to read
+  3  alerts are open and --fail-on-alert is set
+  4  the day was built, but a file was refused
+"""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if not (failure := _as_failure(error)):
+                raise
+            from ledger_pipelines.cli.terminal import printable
+
+            click.echo(f"Error: {printable(str(failure), keep_lines=True)}", err=True)
+            ctx.exit(failure.exit_status)
+
+
+def _as_failure(error: Exception) -> LedgerError | None:
+    """The message for a failure that is the user's or the machine's, not a fault of ours."""
+    import duckdb
+
+    untouched = "What was published stays whole, and the next run finishes the work."
+    if isinstance(error, LedgerError):
+        return error
+    if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
+        return LedgerError(f"Out of memory. Raise or set `engine.memory_limit`. {untouched}")
+    if isinstance(error, OSError) and error.errno == errno.EPIPE:
+        return None
+    if isinstance(error, OSError | duckdb.IOException) or "os error" in str(error):
+        return LedgerError(
+            f"{error}\nCheck disk space and permissions, and `confidence-ledger verify`. {untouched}"
+        )
+    if isinstance(error, duckdb.Error) and "parquet" in str(error).lower():
+        return LedgerError(
+            f"{str(error).splitlines()[0]}\n`confidence-ledger verify` names any damaged file."
+        )
+    return None
+
+
+@click.group(
+    "confidence-ledger",
+    cls=_Commands,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__)
+def cli() -> None:
+    """Is an agent's 80% really 80%? Audits confidence against outcomes, and says what to change."""
+
+
+def main() -> None:
+    # The fits are small, and BLAS threads slow them several times over.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    cli()

@@ -1,0 +1,148 @@
+"""An audit in words and figures."""
+
+from datetime import date
+
+from ledger_pipelines.alerting.wording import counted
+from ledger_pipelines.cli import phrases
+from ledger_pipelines.cli.terminal import bullet, heading, say, table
+from ledger_pipelines.findings import Row
+
+_VERDICTS = {
+    "calibrated": "matches its record",
+    "overconfident": "is overconfident",
+    "underconfident": "is underconfident",
+    "mixed": "is wrong both ways, too high for some claims and too low for others",
+    "undecided": "cannot be judged yet",
+}
+
+_LEFT_OUT = {
+    "errors_only_count": "from a verifier that reports only errors",
+    "hand_picked_count": "from hand-picked reviews",
+    "other_judge_count": "from a judge version that is not current",
+    "too_recent_count": "too recent to have settled",
+}
+
+
+def show(audits: list[Row], as_of: date, bucket: int | None) -> None:
+    for group in audits:
+        name = f"{group['agent_id']} / {group['task_type']}"
+        if bucket is None:
+            say(_verdict(name, group, group["decision_count"], group), "bold")
+        elif group["buckets"]:
+            [row] = group["buckets"]
+            subject = f"The {bucket} bucket of {name}"
+            say(_verdict(subject, row, row["decisions"], group), "bold")
+        else:
+            say(f"{name} made no claim in the {bucket} bucket.", "bold")
+        _show_caveats(group)
+        _show_buckets(group)
+        if bucket is None:
+            _show_zones(group)
+        _show_evidence(group)
+        _show_actions(group)
+        say()
+    say(f"As of {as_of}. “Is right” is corrected for selective review, with its 95% interval.")
+
+
+def _verdict(subject: str, row: Row, decisions: int, group: Row) -> str:
+    basis = f"{group['trust_basis']}, {phrases.graded(row['graded_count'], decisions)}"
+    if row["accuracy"] is None:
+        why = f", as {group['reason']}" if group["accuracy"] is None else ""
+        return f"{subject} cannot be judged: its accuracy is null{why} ({basis})."
+    return (
+        f"{subject} {_VERDICTS[row['assessment']]}: it claims "
+        f"{phrases.share(row['weighted_confidence'])} on average and is right "
+        f"{phrases.share(row['accuracy'])} of the time ({basis})."
+    )
+
+
+def _show_caveats(group: Row) -> None:
+    if group["labels_needed"]:
+        bullet(f"It needs {counted(group['labels_needed'], 'more settled outcome')} to earn trust.")
+    if group["record_since"]:
+        bullet(f"Its trust, calibrator and floors rest on decisions since {group['record_since']}.")
+    if group["accuracy"] is not None and abs(group["accuracy"] - group["empirical_rate"]) >= 0.01:
+        bullet(
+            f"The plain rate is {phrases.share(group['empirical_rate'])}: it counts every verdict "
+            "alike, although some decisions are graded more often, or sooner, than others."
+        )
+    if left_out := [f"{group[key]:,} {why}" for key, why in _LEFT_OUT.items() if group[key]]:
+        bullet(f"Verdicts left out of its record: {'; '.join(left_out)}.")
+    if group["accuracy"] is not None and (group["unknown_share"] or 0) >= 0.01:
+        bullet(f"No sample stands for {phrases.share(group['unknown_share'])} of its decisions.")
+    if group["abstained_count"]:
+        bullet(f"It abstained {counted(group['abstained_count'], 'time')}, which is in no rate.")
+
+
+def _show_buckets(group: Row) -> None:
+    if not group["buckets"]:
+        return
+    say()
+    table(
+        ["Bucket", "Claims", "Is right", "Graded", "Plain rate", "Right of", "Gap", "Verdict"],
+        (
+            [
+                f"{row['conf_bucket']}–{row['conf_bucket'] + 10}",
+                phrases.share(row["weighted_confidence"]),
+                phrases.accuracy(row),
+                phrases.graded(row["graded_count"], row["decisions"]),
+                phrases.share(row["empirical_rate"]),
+                f"{row['correct_count']:,} of {row['attempts']:,}",
+                row["severity"],
+                row["assessment"],
+            ]
+            for row in group["buckets"]
+        ),
+        right=range(1, 6),
+    )
+
+
+def _show_zones(group: Row) -> None:
+    if not group["zones"]:
+        return
+    say()
+    table(
+        ["Zone", "Is right", "Graded", "Wrong answers", "Tolerated error"],
+        (
+            [
+                row["zone"] + (" (derived)" if row["zone_derived"] else ""),
+                phrases.accuracy(row),
+                phrases.graded(row["graded_count"], row["decisions"]),
+                "null"
+                if row["expected_errors"] is None
+                else f"about {row['expected_errors']:,.0f}",
+                "" if row["tolerance"] is None else phrases.share(row["tolerance"]),
+            ]
+            for row in group["zones"]
+        ),
+        right=range(1, 5),
+    )
+
+
+def _show_evidence(group: Row) -> None:
+    telling = [
+        row
+        for row in group["evidence"]
+        if row["difference"] is not None and row["difference_low"] * row["difference_high"] > 0
+    ]
+    if telling:
+        heading("Evidence")
+    for row in sorted(
+        telling, key=lambda row: -abs(row["difference_low"] + row["difference_high"])
+    )[:6]:
+        bullet(
+            f"In the {row['conf_bucket']} bucket, {phrases.share(row['accuracy_with'])} of "
+            f"{row['graded_with']:,} are right with “{row['tag']}”, and "
+            f"{phrases.share(row['accuracy_without'])} of {row['graded_without']:,} without."
+        )
+
+
+def _show_actions(group: Row) -> None:
+    if group["alerts"]:
+        heading("Open alerts")
+    for alert in group["alerts"]:
+        bullet(f"{alert['kind']}: {alert['message']}")
+    if group["recommendations"]:
+        heading("What to do")
+    for advice in group["recommendations"]:
+        bullet(advice["reason"])

@@ -1,0 +1,142 @@
+"""The flags that `run` and `backfill` share, and the work that follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from ledger_pipelines.cli.options import Body, json_option, lake_options, open_project
+from ledger_pipelines.errors import UsageError
+
+if TYPE_CHECKING:
+    from ledger_pipelines.config import Config
+    from ledger_pipelines.config.sources import Source
+
+_ALERTS_OPEN, _FILE_REFUSED = 3, 4
+
+
+@dataclass(frozen=True)
+class JobFlags:
+    config_file: str | None = None
+    lake_dir: str | None = None
+    decisions: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    sqlite: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    constants: tuple[str, ...] = ()
+    scale: Literal["1", "100"] | None = None
+    window_days: int | None = None
+    as_json: bool = False
+    fail_on_alert: bool = False
+
+
+def job_options(body: Body) -> Body:
+    def repeatable(flag: str, name: str, metavar: str, text: str) -> object:
+        return click.option(flag, name, metavar=metavar, multiple=True, help=f"{text} Repeatable.")
+
+    options = [
+        lake_options,
+        repeatable("--decisions", "decisions", "PATH", "A file, folder or glob of decisions."),
+        repeatable("--outcomes", "outcomes", "PATH", "A file, folder or glob of outcomes."),
+        repeatable("--sqlite", "sqlite", "FILE", "A ledger kept in SQLite."),
+        repeatable(
+            "--column",
+            "columns",
+            "FIELD=SOURCE",
+            "Read a field from another column; signals.NAME=SOURCE makes a signal.",
+        ),
+        repeatable("--set", "constants", "FIELD=VALUE", "Give a field that the files lack."),
+        click.option(
+            "--scale",
+            type=click.Choice(["1", "100"]),
+            help="The scale of claimed_confidence. Else inferred, and remembered.",
+        ),
+        click.option(
+            "--window-days",
+            type=click.IntRange(0, 36_500),
+            metavar="N",
+            help="Days that the tables cover; 0 means all. Else the config's, else 90.",
+        ),
+        json_option,
+        click.option("--fail-on-alert", is_flag=True, help="Exit with 3 when alerts are open."),
+    ]
+    for option in reversed(options):
+        body = option(body)  # type: ignore[operator]
+    return body
+
+
+def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: bool) -> None:
+    """Ingests, builds `days`, prints the findings and exits with the job's status."""
+    from msgspec.structs import replace
+
+    from ledger_pipelines import ledger
+    from ledger_pipelines.cli import summary, terminal
+    from ledger_pipelines.findings import read_findings
+    from ledger_pipelines.ingest import ingest
+    from ledger_pipelines.job import build_days
+
+    config, lake = open_project(flags.config_file, flags.lake_dir)
+    if flags.window_days is not None:
+        config = replace(config, window_days=flags.window_days)
+    sources = _sources(flags, config)
+    if not sources and not lake.marker.exists():
+        raise UsageError(
+            f"There is nothing to read, and no lake at {lake.root} to rebuild. Pass --decisions "
+            "PATH, or name [[sources]] in ledger.toml (`confidence-ledger init` writes one)."
+        )
+
+    with (
+        terminal.progress() as progress,
+        lake.lock(on_wait=lambda: progress("Waiting for another run on this lake")),
+    ):
+        read = ingest(lake, config, sources, ingest_day, progress)
+        refusals = [file.refusal for file in read.files if file.refusal]
+        if read.nothing_usable or not (ledger.snapshot(lake).batches or lake.latest.exists()):
+            raise UsageError("\n".join([*refusals, *read.notes]) or "The logs hold no record yet.")
+        built = build_days(lake, config, days, progress)
+        findings = read_findings(built.build)
+
+    if flags.as_json:
+        terminal.print_json(summary.as_json(lake, read, built, findings))
+    else:
+        summary.show(lake, read, built, findings, days)
+    if flags.fail_on_alert and findings.alerts:
+        raise click.exceptions.Exit(_ALERTS_OPEN)
+    if refusals:
+        raise click.exceptions.Exit(_FILE_REFUSED)
+
+
+def _sources(flags: JobFlags, config: "Config") -> list["Source"]:
+    """The sources that the flags name, else the config's, with the flags' reading settings."""
+    from msgspec.structs import replace
+
+    from ledger_pipelines.config.sources import Source
+
+    named = [
+        *(Source(kind="decisions", path=path) for path in flags.decisions),
+        *(Source(kind="outcomes", path=path) for path in flags.outcomes),
+        *(Source(kind="sqlite", path=path) for path in flags.sqlite),
+    ]
+    columns, constants = _pairs("--column", flags.columns), _pairs("--set", flags.constants)
+    return [
+        replace(
+            source,
+            columns=source.columns | columns,
+            set={**source.set, **constants},
+            scale=int(flags.scale) if flags.scale else source.scale,
+        )
+        for source in named or config.sources
+    ]
+
+
+def _pairs(flag: str, given: Sequence[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for pair in given:
+        field, _, value = pair.partition("=")
+        if not field or not value:
+            raise UsageError(f"{flag} {pair} needs a field, `=` and a value: {flag} agent_id=model")
+        if pairs.setdefault(field, value) != value:
+            raise UsageError(f"{flag} gives {field} twice. Keep one.")
+    return pairs

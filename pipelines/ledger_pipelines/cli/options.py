@@ -1,0 +1,45 @@
+"""Flags that several commands share, and what they make of the config."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ledger_pipelines.config import Config
+    from ledger_pipelines.lake import Lake
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+
+class Day(click.ParamType):
+    name = "day"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
+        try:
+            day = date.fromisoformat(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a day. Write it as 2026-01-31.", param, ctx)
+        if not 1900 <= day.year <= 2999:
+            self.fail(f"{value!r} is not between the years 1900 and 2999.", param, ctx)
+        return day
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+
+
+def lake_options(body: Body) -> Body:
+    """Adds `--config` and `--lake`, as the arguments `config_file` and `lake_dir`."""
+    config_help = "The config. Else $CONFIDENCE_LEDGER_CONFIG, else ./ledger.toml, else defaults."
+    lake_help = "The lake's folder. Else the config's, else ./lake."
+    body = click.option("--lake", "lake_dir", metavar="DIR", help=lake_help)(body)
+    return click.option("--config", "config_file", metavar="FILE", help=config_help)(body)
+
+
+def open_project(config_file: str | None, lake_dir: str | None) -> tuple["Config", "Lake"]:
+    from ledger_pipelines.config import load_config
+    from ledger_pipelines.lake import Lake
+
+    config = load_config(config_file)
+    return config, Lake(lake_dir or config.lake)

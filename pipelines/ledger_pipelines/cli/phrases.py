@@ -1,0 +1,31 @@
+"""How the terminal writes figures. Unknown is `null`, never zero."""
+
+from confidence_ledger.profile import percent
+from ledger_pipelines.findings import Row
+
+
+def share(value: float | None) -> str:
+    if value is None:
+        return "null"
+    return percent(value) if 0 < value < 0.0005 or 0.9995 < value < 1 else f"{value:.1%}"
+
+
+def accuracy(row: Row) -> str:
+    if row["accuracy"] is None:
+        return "null"
+    return f"{share(row['accuracy'])} ({row['accuracy_low']:.0%}–{row['accuracy_high']:.0%})"
+
+
+def graded(count: int, decisions: int) -> str:
+    return f"graded {count:,}/{decisions:,}"
+
+
+def place(row: Row) -> str:
+    """The group of an alert or a recommendation, with its trust basis."""
+    name = " / ".join(filter(None, [row["agent_id"], row["task_type"]]))
+    return f"{name} ({row['trust_basis']})" if row["trust_basis"] else name
+
+
+def alert_line(alert: Row) -> str:
+    where = f" in {place(alert)}" if place(alert) else ""
+    return f"{alert['kind']}{where}: {alert['message']}"

@@ -1,0 +1,104 @@
+"""`confidence-ledger query`."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from ledger_pipelines.cli.options import json_option, lake_options, open_project
+
+_EXAMPLES = """\b
+Examples:
+  confidence-ledger query "show tables"
+  confidence-ledger query "from calibration_buckets where conf_bucket = 80"
+  confidence-ledger query "select as_of, agent_id, ece from history.calibration_summary" --format csv
+"""
+
+_MOST_TABLE_ROWS = 1000
+
+
+@click.command("query", epilog=_EXAMPLES)
+@click.argument("sql")
+@click.option("--format", "layout", type=click.Choice(["table", "csv", "json"]), default="table")
+@json_option
+@lake_options
+def command(
+    sql: str, layout: str, as_json: bool, config_file: str | None, lake_dir: str | None
+) -> None:
+    """Run read-only SQL on the lake.
+
+    Every table of the latest day is there by name, as are `decisions`, `outcomes` and `rejected`;
+    `history.TABLE` has every day built.
+    """
+    from ledger_pipelines.views import read_only_query
+
+    config, lake = open_project(config_file, lake_dir)
+    with read_only_query(lake, config, sql) as (columns, rows):
+        printers = {"table": _print_table, "csv": _print_csv, "json": _print_json}
+        printers["json" if as_json else layout](columns, rows)
+
+
+def _print_table(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
+    from itertools import islice
+
+    from ledger_pipelines.cli import terminal
+
+    shown = list(islice(rows, _MOST_TABLE_ROWS + 1))
+    numeric = {i for row in shown for i, cell in enumerate(row) if type(cell) in (int, float)}
+    cells = [[_shown(cell) for cell in row] for row in shown[:_MOST_TABLE_ROWS]]
+    terminal.table(columns, cells, numeric)
+    if len(shown) > _MOST_TABLE_ROWS:
+        terminal.say(f"The first {_MOST_TABLE_ROWS:,} rows. --format csv or json prints them all.")
+
+
+def _shown(cell: object) -> str:
+    if cell is None or isinstance(cell, bool):
+        return json.dumps(cell)
+    if isinstance(cell, list):
+        return f"[{', '.join(map(_shown, cell))}]"
+    if isinstance(cell, float):
+        return str(round(cell, 6)) if abs(cell) >= 1e-3 else f"{cell:.4g}"
+    return str(cell)
+
+
+def _print_csv(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
+    from ledger_pipelines.cli.terminal import printable
+
+    on_terminal = sys.stdout.isatty()
+
+    def cell(value: object) -> object:
+        if isinstance(value, bool | list | dict):
+            return json.dumps(value, default=str, ensure_ascii=False)
+        if not isinstance(value, str):
+            return value
+        # A spreadsheet would run text that starts like a formula.
+        if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")):
+            value = "'" + value
+        return printable(value) if on_terminal else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _print_json(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
+    from ledger_pipelines.cli.terminal import jsonable
+
+    opening = "["
+    for row in rows:
+        record = _finite(dict(zip(columns, row, strict=True)))
+        print(opening, json.dumps(record, default=jsonable), end="")
+        opening = ",\n "
+    print("[]" if opening == "[" else " ]")
+
+
+def _finite(value: object) -> object:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {str(key): _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,164 @@
+"""What `run`, `backfill` and `demo` print at the end."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import msgspec
+
+from ledger_pipelines.alerting.wording import counted
+from ledger_pipelines.cli import phrases
+from ledger_pipelines.cli.terminal import bullet, heading, say, table
+from ledger_pipelines.findings import Findings
+from ledger_pipelines.ingest import IngestReport
+from ledger_pipelines.job import BuiltDay
+from ledger_pipelines.lake import Lake
+
+_MOST_FILES, _MOST_GROUPS, _MOST_ALERTS, _MOST_ADVICE = 6, 8, 8, 5
+
+
+def as_json(lake: Lake, read: IngestReport, built: BuiltDay, found: Findings) -> dict[str, object]:
+    manifest = found.manifest
+    return {
+        "as_of": manifest.as_of,
+        "lake": str(lake.root),
+        "is_latest": built.is_latest,
+        "profile_version": manifest.profile_version,
+        "window_start": manifest.window_start,
+        "window_end": manifest.window_end,
+        "decisions_before_window": manifest.decisions_before_window,
+        "decisions_after_day": manifest.decisions_after_day,
+        "files": msgspec.to_builtins(read.files, enc_hook=str),
+        "notes": list(read.notes),
+        "groups": found.groups,
+        "alerts": found.alerts,
+        "recommendations": found.recommendations,
+        "seconds": {stage: round(seconds, 3) for stage, seconds in built.seconds.items()},
+    }
+
+
+def show(
+    lake: Lake, read: IngestReport, built: BuiltDay, found: Findings, days: Sequence[date]
+) -> None:
+    _show_reading(read)
+    _show_window(found, days)
+    if found.groups:
+        _show_groups(found)
+    _show_alerts(found)
+    if found.recommendations:
+        _show_advice(found)
+
+    heading("Results")
+    if built.is_latest:
+        say(f"  Report   {_short(lake.latest / 'report.html')}")
+        say(f"  Profile  {_short(lake.latest / 'profile.json')} ({found.manifest.profile_version})")
+        say(f"  Tables   {_short(lake.latest)}/<table>/, or `confidence-ledger query`")
+    else:
+        say(f"  Tables   {_short(lake.history)}/<table>/{days[-1]}/; `latest` stays on a later day")
+
+
+def _show_reading(read: IngestReport) -> None:
+    changed = [file for file in read.files if not file.unchanged and not file.refusal]
+    unchanged = sum(file.unchanged and not file.refusal for file in read.files)
+    skipped = f"; skipped {unchanged:,} unchanged" if unchanged else ""
+    quarantined = sum(file.quarantined for file in changed)
+    say(
+        f"Read {counted(len(changed), 'file')}{skipped}: "
+        f"{counted(sum(file.stored for file in changed), 'row')} stored, "
+        f"{sum(file.duplicates for file in changed):,} seen before, {quarantined:,} quarantined",
+        "bold",
+    )
+    worst_first = sorted(changed, key=lambda file: -file.quarantined)
+    for file in worst_first[:_MOST_FILES]:
+        batch = f" in batch {file.batch}" if file.batch else ""
+        bad = f", {file.quarantined:,} quarantined" if file.quarantined else ""
+        bullet(f"{_short(file.path)}: {file.stored:,} of {file.rows:,} stored{batch}{bad}")
+    if len(changed) > _MOST_FILES:
+        bullet(f"and {len(changed) - _MOST_FILES:,} more")
+    for note in read.notes:
+        bullet(note)
+    if quarantined:
+        bullet("For each quarantined row and its reason: confidence-ledger query 'from rejected'")
+    for file in read.files:
+        if file.refusal:
+            bullet(f"Refused: {file.refusal}", "red")
+
+
+def _show_window(found: Findings, days: Sequence[date]) -> None:
+    manifest = found.manifest
+    decisions = sum(group["decision_count"] for group in found.groups)
+    attempts = sum(group["attempts"] for group in found.groups)
+    abstained = sum(group["abstained_count"] for group in found.groups)
+    built = f"{len(days)} days, the last {days[-1]}" if len(days) > 1 else str(days[0])
+    start = manifest.window_start
+    heading(
+        f"Built {built}: {counted(len(found.groups), 'group')}, "
+        f"{phrases.graded(attempts, decisions)} decisions"
+        + (f", {counted(abstained, 'abstention')}" if abstained else "")
+    )
+    bullet(f"The window is {f'{start} to' if start else 'all time up to'} {manifest.window_end}.")
+    if before := manifest.decisions_before_window:
+        bullet(f"{counted(before, 'older decision')} left outside it; --window-days 0 takes all.")
+    if after := manifest.decisions_after_day:
+        bullet(f"{counted(after, 'decision')} timed after {manifest.as_of} left for a later day.")
+
+
+def _show_groups(found: Findings) -> None:
+    verdicts = Counter(group["assessment"] for group in found.groups).most_common()
+    heading("Groups: " + ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts))
+    table(
+        ["Agent", "Task", "Verdict", "Claims", "Is right", "Graded", "Trust"],
+        (
+            [
+                group["agent_id"],
+                group["task_type"],
+                group["assessment"],
+                phrases.share(group["weighted_confidence"]),
+                phrases.share(group["accuracy"]),
+                f"graded {group['graded_count']:,}/{group['decision_count']:,}",
+                group["trust_basis"],
+            ]
+            for group in found.groups[:_MOST_GROUPS]
+        ),
+        right=(3, 4, 5),
+    )
+    if len(found.groups) > _MOST_GROUPS:
+        say(f"  The worst {_MOST_GROUPS}. `confidence-ledger audit AGENT` explains any group.")
+
+
+def _show_alerts(found: Findings) -> None:
+    kinds = Counter(alert["kind"] for alert in found.alerts)
+    listing = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    heading(f"Open alerts: {listing or 'none'}")
+    # One of each kind before a second of any, so that a flood of one kind hides no other.
+    seen: Counter[str] = Counter()
+    turns = []
+    for position, alert in enumerate(found.alerts):
+        seen[alert["kind"]] += 1
+        turns.append((seen[alert["kind"]], position))
+    for position in sorted(position for _, position in sorted(turns)[:_MOST_ALERTS]):
+        bullet(phrases.alert_line(found.alerts[position]))
+    if len(found.alerts) > _MOST_ALERTS:
+        bullet(
+            f"and {len(found.alerts) - _MOST_ALERTS:,} more: confidence-ledger query 'from alerts'"
+        )
+
+
+def _show_advice(found: Findings) -> None:
+    changes = [advice for advice in found.recommendations if advice["action"] == "change"]
+    heading(
+        f"Advice: {counted(len(changes), 'change')}" if changes else "Advice: change nothing yet"
+    )
+    shown = (changes or found.recommendations)[:_MOST_ADVICE]
+    # The best of each kind is worth seeing even when another kind fills the top.
+    best_of_kind = {advice["kind"]: advice for advice in reversed(changes)}
+    shown += [advice for advice in best_of_kind.values() if advice not in shown]
+    for advice in shown:
+        bullet(f"{phrases.place(advice)}: {advice['reason']}")
+
+
+def _short(path: str | Path) -> str:
+    """Relative to the working folder, where it lies below it."""
+    return str(path).removeprefix(f"{Path.cwd()}{os.sep}")

@@ -1,0 +1,80 @@
+"""Writing to the terminal, where users' text stays text."""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control characters and the marks that reorder text could rewrite what the terminal shows.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str, *, keep_lines: bool = False) -> str:
+    return _UNPRINTABLE.sub(
+        lambda found: "\n" if keep_lines and found[0] == "\n" else ascii(found[0])[1:-1], text
+    )
+
+
+def _console() -> Console:
+    # In a pipe nothing is wrapped, so that a line can be found with grep.
+    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else 100_000
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style))
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, "bold")
+
+
+def bullet(text: str, style: str = "") -> None:
+    console = _console()
+    lines = Text(printable(text), style).wrap(console, console.width - 4)
+    for index, line in enumerate(lines):
+        line.rstrip()
+        console.print(Text("    " if index else "  - ") + line)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
+    """Prints text cells. `right` lists the columns that hold numbers."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    numeric = set(right)
+    for index, name in enumerate(columns):
+        grid.add_column(
+            Text(printable(name)), justify="right" if index in numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    _console().print(grid)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, default=jsonable, allow_nan=False))
+
+
+def jsonable(value: object) -> object:
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A status line on a terminal; nothing in a pipe."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    with Console(stderr=True).status("Starting") as status:
+        yield lambda text: status.update(Text(printable(text), no_wrap=True))

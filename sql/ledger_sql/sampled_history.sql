@@ -1,0 +1,32 @@
+/*
+description = """One row per decision of all history whose verdict is a fair sample: comparable, not
+hand-picked, and not from a verifier that reports only errors. Only groups in the window."""
+inputs = ["verdicts", "judged_decisions", "groups"]
+keep = "view"
+*/
+with all_time as (
+    select * from verdicts
+    union all by name
+    select * from judged_decisions
+    where $first_decision_on::timestamptz < $window_start and decided_at < $window_start and not undated
+)
+
+select
+    agent_id,
+    task_type,
+    decided_at,
+    undated,
+    score,
+    zone,
+    zone_derived,
+    review_probability,
+    sampler_correct as correct,
+    sampled_by as verifier,
+    sample_versioned as versioned,
+    sample_known_at as known_at,
+    case when sample_timed and not undated and sample_known_at >= decided_at
+        then (epoch_us(sample_known_at) - epoch_us(decided_at)) / 1e6
+    end as lag_sec
+from all_time
+join groups using (agent_id, task_type)
+where sampled_by is not null and (sampled_by <> 'monitor' or monitor_samples)

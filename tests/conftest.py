@@ -1,0 +1,90 @@
+import json
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from validation.harness import Pipeline
+
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return REAL_DATA
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_config(monkeypatch):
+    monkeypatch.delenv("CONFIDENCE_LEDGER_CONFIG", raising=False)
+
+
+class Ledger(Pipeline):
+    """A lake that is filled a few rows at a time.
+
+    ledger.decide(80, n=10, right=7)
+    assert ledger.row("calibration_buckets")["empirical_rate"] == 0.7
+    """
+
+    DAY = date(2026, 3, 31)
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self._decisions, self._outcomes, self._count = [], [], 0
+
+    def at(self, days_ago, hour=12):
+        midnight = datetime.combine(self.DAY, datetime.min.time(), UTC)
+        return midnight + timedelta(days=-days_ago, hours=hour)
+
+    def decide(
+        self, claim, n=1, *, right=None, days_ago=10, lag_hours=1, verifier="downstream", **fields
+    ):
+        """Logs `n` decisions, and returns their ids. With `right`, all of them are graded."""
+        decided_at = fields.setdefault("decided_at", self.at(days_ago))
+        fields = {k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in fields.items()}
+        ids = [f"d{self._count + index}" for index in range(n)]
+        self._count += n
+        common = {"agent_id": "a", "task_type": "t", "claimed_confidence": claim, **fields}
+        self._decisions += [{"id": each, **common} for each in ids]
+        if right is not None:
+            at = decided_at + timedelta(hours=lag_hours)
+            self.grade(ids[:right], True, at=at, verifier=verifier)
+            self.grade(ids[right:], False, at=at, verifier=verifier)
+        return ids
+
+    def grade(self, ids, correct, *, at=None, verifier="downstream", **fields):
+        """Logs one outcome for each id; `correct` is True, False or "void"."""
+        outcome = {"correct": str(correct).lower(), "verifier": verifier, **fields}
+        outcome["resolved_at"] = at or self.at(9)
+        self._outcomes += [{"decision_id": each, **outcome} for each in ids]
+
+    def flush(self):
+        logs, self._decisions, self._outcomes = (self._decisions, self._outcomes), [], []
+        self.add(*(pl.DataFrame(rows, infer_schema_length=None) for rows in logs))
+
+    def stage(self, as_of, *names):
+        self.flush()
+        return super().stage(as_of, *names)
+
+    def table(self, name, as_of=DAY):
+        return super().table(name, as_of)
+
+    def publish(self, as_of=DAY):
+        self.flush()
+        return super().publish(as_of)
+
+    def rows(self, name, as_of=DAY, **where):
+        table = self.table(name, as_of)
+        return (table.filter(**where) if where else table).to_dicts()
+
+    def row(self, name, as_of=DAY, **where):
+        (only,) = self.rows(name, as_of, **where)
+        return only
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path)

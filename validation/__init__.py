@@ -1,0 +1,1 @@
+"""Seeded simulations with known truth, run through the real pipeline."""
