@@ -24,6 +24,9 @@ class Assessment:
     p_value: Floats
     #: The size of error that the labels rule out: no stretch of scores adds up to more.
     error_bound: Floats
+    #: About how many more labels would decide an undecided group. NaN for the others, and where
+    #: no number would.
+    labels_to_decide: Floats
     #: The bucket with the strongest evidence against its claims, as the group's only level.
     worst_bucket: Curves
 
@@ -80,12 +83,16 @@ def assess_groups(
         "undecided",
     )
     p_value = np.minimum.reduce([fall_p, rise_p, least(True)])
+    # Room is needed for the margin and for the walk, which is 2 errors long or less 4 times in 5.
+    room = np.where(verdict == "undecided", tolerance - unknown_share, 0.0)
+    growth = ratio((2 - ndtri(level)) * _standard_error(buckets, tolerance), room) ** 2
+    more = np.ceil(buckets.sum(buckets.count) * np.maximum(growth - 1, 0.25))
     # Tiny p-values all round to 0, and then the most misplaced weight decides.
     misplaced = np.abs(buckets.correct - buckets.weight * buckets.score)
     order = np.lexsort((-misplaced, bucket_p, ~matters, buckets.group))
     worst = np.zeros(len(order), dtype=np.bool_)
     worst[order[buckets.starts[:-1][np.diff(buckets.starts) > 0]]] = True
-    return Assessment(verdict, p_value, error_bound, buckets.select(worst))
+    return Assessment(verdict, p_value, error_bound, more, buckets.select(worst))
 
 
 def assess_buckets(

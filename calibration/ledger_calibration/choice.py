@@ -57,6 +57,8 @@ class Calibrators:
     gain: Floats
     #: Whose holdout that was: `group`, `task` or `agent`; empty for identity.
     gain_scope: NDArray[np.str_]
+    #: Accuracy less the mean claim, over all labels.
+    gap: Floats
 
 
 def fit_calibrators(
@@ -68,8 +70,7 @@ def fit_calibrators(
     falls, and never gives 0 or 1.
     """
     everything = (train + holdout).graded()
-    coarse = everything.coarse()
-    temperature, maps = _fit_all(everything, coarse, agent, task, policy)
+    temperature, maps = _fit_all(everything, agent, task, policy)
     maps |= {
         "identity": Knots.identity(train.n_groups),
         "temperature": temperature_knots(temperature),
@@ -83,7 +84,12 @@ def fit_calibrators(
         negligible_gap=policy.negligible_gap,
     )
     gain, scope = _case_for_pooled(
-        coarse, assessment, maps["pooled"], tried, {"task": task, "agent": agent}, policy.level
+        everything.coarse,
+        assessment,
+        maps["pooled"],
+        tried,
+        {"task": task, "agent": agent},
+        policy.level,
     )
     choice = np.where(gain > 0, METHODS.index("pooled"), 0)
 
@@ -109,14 +115,15 @@ def fit_calibrators(
         chosen=Knots.pick([maps[name] for name in METHODS], choice),
         gain=np.where(choice > 0, gain, np.nan),
         gain_scope=scope,
+        gap=everything.mean(everything.correct - everything.weight * everything.score),
     )
 
 
 def _fit_all(
-    curves: Curves, coarse: Curves, agent: Ints, task: Ints, policy: ChoicePolicy
+    curves: Curves, agent: Ints, task: Ints, policy: ChoicePolicy
 ) -> tuple[Floats, dict[str, Knots]]:
     """The temperatures, and the maps of the methods that have no formula."""
-    return fit_temperature(coarse), {
+    return fit_temperature(curves), {
         "isotonic": fit_isotonic(curves),
         "history_blend": fit_history_blend(
             curves,
@@ -124,14 +131,14 @@ def _fit_all(
             radius=policy.nearby_radius,
             min_nearby=policy.min_nearby,
         ),
-        "pooled": fit_pooled(coarse, agent, task, policy.pooling),
+        "pooled": fit_pooled(curves, agent, task, policy.pooling),
     }
 
 
 def _try_all(
     train: Curves, holdout: Curves, agent: Ints, task: Ints, policy: ChoicePolicy
 ) -> dict[str, Predictions]:
-    temperature, maps = _fit_all(train, train.coarse(), agent, task, policy)
+    temperature, maps = _fit_all(train, agent, task, policy)
     predicted = {name: knots(holdout.group, holdout.score) for name, knots in maps.items()}
     predicted["identity"] = holdout.score
     predicted["temperature"] = expit(clipped_logit(holdout.score) / holdout.spread(temperature))

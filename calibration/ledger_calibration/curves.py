@@ -96,6 +96,11 @@ class Curves:
         """The group of each level."""
         return group_numbers(self.starts)
 
+    @property
+    def bucket(self) -> Ints:
+        """The ten-point bucket of each level, from 0 to 9."""
+        return np.minimum((self.score * 10 + 5 / _STEPS).astype(np.int64), 9)
+
     @cached_property
     def total_weight(self) -> Floats:
         """Each group's Σw."""
@@ -137,20 +142,25 @@ class Curves:
 
     def by_bucket(self) -> "Curves":
         """One level for each ten-point bucket with labels, at the bucket's mean claim."""
-        bucket = np.minimum((self.score * 10 + 5 / _STEPS).astype(np.int64), 9)
-        first = run_starts(bucket, self.starts)
+        first = run_starts(self.bucket, self.starts)
         claimed = np.add.reduceat(self.weight * self.score, first)
         return self.pool(first, ratio(claimed, np.add.reduceat(self.weight, first))).graded()
 
+    @property
     def coarse(self) -> "Curves":
         """Graded curves with few levels, on which a smooth fit is nearly the same and far quicker.
 
         Groups with few levels keep them. In the others, neighbours merge at their mean logit.
         """
+        return self._coarsened or self
+
+    @cached_property
+    def _coarsened(self) -> "Curves | None":
+        # None stands for these curves themselves: a cycle would keep large arrays alive.
         curves = self.graded()
         few = np.diff(curves.starts) <= _EXACT_LEVELS
         if few.all():
-            return curves
+            return None if curves is self else curves
         logit = clipped_logit(curves.score, FINE_CLIP)
         cell = np.floor(logit / _CELL)
         np.copyto(cell, curves.score, where=np.repeat(few, np.diff(curves.starts)))

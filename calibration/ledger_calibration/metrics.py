@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, ndtri, xlogy
 
 from ledger_calibration.curves import CLIP, Curves
 from ledger_calibration.isotonic import pool_violators
@@ -66,6 +66,18 @@ def auroc(curves: Curves) -> Floats:
     outranked = running_sums(wrong, curves.starts) - wrong / 2
     pairs = curves.sum(curves.correct) * curves.sum(wrong)
     return np.clip(ratio(curves.sum(curves.correct * outranked), pairs), 0, 1)
+
+
+def auroc_upper_bound(curves: Curves, area: Floats, level: float) -> Floats:
+    """A one-sided bound on `area`, the groups' AUROC, which is accurate near a half.
+
+    It uses the Mann-Whitney variance with ties, so a constant score is bounded by 0.5 itself.
+    """
+    tied = ratio(curves.sum(curves.weight * curves.weight * curves.weight), curves.total_weight**3)
+    rate = curves.mean(curves.correct)
+    variance = ratio(np.maximum(1 - tied, 0) / 12, curves.effective_count * rate * (1 - rate))
+    bound: Floats = area - ndtri(level) * np.sqrt(variance)
+    return bound
 
 
 def decompose(curves: Curves) -> Decomposition:

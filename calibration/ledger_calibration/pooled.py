@@ -40,9 +40,9 @@ class Pooling:
 def fit_pooled(curves: Curves, agent: Ints, task: Ints, pooling: Pooling) -> Knots:
     """A rising map for each group with labels, which never gives 0 or 1.
 
-    `agent` and `task` hold a number from 0 for each group. Pass coarse curves for speed.
+    `agent` and `task` hold a number from 0 for each group.
     """
-    curves = curves.graded()
+    curves = curves.coarse
     if len(curves.score) == 0:
         return Knots(curves.starts, curves.score, curves.score)
     low, high = _finest_scores(curves)

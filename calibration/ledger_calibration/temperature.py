@@ -19,26 +19,33 @@ def fit_temperature(curves: Curves) -> Floats:
     >>> fit_temperature(curves).round(4).tolist()
     [2.5932]
     """
-    logit = clipped_logit(curves.score)
-    pull, observed = curves.weight * logit, curves.correct * logit
-    low, high = 1 / HIGHEST_TEMPERATURE, 1 / LOWEST_TEMPERATURE
+    coarse = curves.coarse
+    logit = clipped_logit(coarse.score)
     # Where the loss still falls at the bound, Newton's method would only crawl there.
-    separable = curves.sum(pull * expit(high * logit) - observed) <= 0
-    inverse = np.where(separable, high, low)
+    at_bound = coarse.weight * expit(logit / LOWEST_TEMPERATURE) - coarse.correct
+    inverse = 1 / np.where(
+        coarse.sum(at_bound * logit) <= 0, LOWEST_TEMPERATURE, HIGHEST_TEMPERATURE
+    )
     # The gradient is concave in 1/T, so steps from below never overshoot. From T = 1 they do.
     for _ in range(_MAX_STEPS):
-        predicted = expit(curves.spread(inverse) * logit)
-        gradient = curves.sum(pull * predicted - observed)
-        curvature = curves.sum(pull * logit * predicted * (1 - predicted))
-        previous, inverse = (
-            inverse,
-            np.clip(inverse - ratio(gradient, curvature, 0.0), inverse, high),
-        )
+        previous, inverse = inverse, _newton_step(coarse, logit, inverse)
         if np.all(inverse - previous < 1e-7):
             break
+    if coarse is not curves:
+        inverse = _newton_step(curves, clipped_logit(curves.score), inverse)
     # No temperature moves a claim of exactly a half.
-    inverse[curves.sum(pull * logit) == 0] = 1
-    return np.where(curves.total_weight > 0, 1 / inverse, np.nan)
+    inverse[coarse.sum(np.abs(logit)) == 0] = 1
+    return np.where(coarse.total_weight > 0, 1 / inverse, np.nan)
+
+
+def _newton_step(curves: Curves, logit: Floats, inverse: Floats) -> Floats:
+    # Several times quicker than expit, and the bounds keep the exponent finite.
+    predicted = 1 / (1 + np.exp(curves.spread(-inverse) * logit))
+    expected = curves.weight * predicted
+    gradient = curves.sum((expected - curves.correct) * logit)
+    curvature = curves.sum(expected * (1 - predicted) * logit * logit)
+    stepped = inverse - ratio(gradient, curvature, 0.0)
+    return np.clip(stepped, 1 / HIGHEST_TEMPERATURE, 1 / LOWEST_TEMPERATURE)
 
 
 def temperature_knots(temperature: Floats, tolerance: float = 0.001) -> Knots:

@@ -1,0 +1,177 @@
+"""One sentence per group: change its calibrator, keep it, or collect more labels."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from ledger_pipelines.advice.item import Advice
+from ledger_pipelines.config import Config
+from ledger_pipelines.tables.inputs import GROUP, Inputs
+
+INPUTS = ("calibrators", "calibration_summary", "historical_accuracy")
+
+
+@dataclass(frozen=True)
+class _Group:
+    agent_id: str
+    task_type: str
+    #: From the chosen row of `calibrators`, which describes the current record.
+    method: str
+    graded_count: int
+    gap: float | None
+    holdout_count: int
+    holdout_log_loss: float | None
+    holdout_gain: float | None
+    gain_scope: str | None
+    #: From `calibration_summary`, which describes the whole window.
+    assessment: str
+    window_count: int
+    window_gap: float | None
+    unknown_share: float | None
+    labels_to_decide: int | None
+    auroc: float | None
+    uninformative: bool | None
+    #: From `historical_accuracy`.
+    labels_needed: int
+    decision_count: int
+    reason: str | None
+
+
+def advise(inputs: Inputs) -> Iterable[Advice]:
+    chosen = inputs.scan("calibrators").filter("chosen").drop("reason")
+    summary = inputs.scan("calibration_summary").select(
+        *GROUP,
+        "assessment",
+        "unknown_share",
+        "labels_to_decide",
+        "auroc",
+        "uninformative",
+        window_count=pl.col("graded_count"),
+        window_gap=pl.col("gap"),
+    )
+    record = inputs.scan("historical_accuracy").select(
+        *GROUP, "labels_needed", "decision_count", "reason"
+    )
+    groups = chosen.join(summary, on=GROUP).join(record, on=GROUP)
+    for row in groups.select(*_Group.__annotations__).collect().iter_rows():
+        group = _Group(*row)
+        if group.method != "identity":
+            yield _change(group, inputs.config)
+        elif group.labels_needed == 0 and (group.assessment != "undecided" or group.uninformative):
+            yield _keep(group, inputs.config)
+        if group.labels_needed or (group.method == "identity" and group.assessment == "undecided"):
+            yield _collect(group, inputs.config)
+
+
+def _change(group: _Group, config: Config) -> Advice:
+    gain, loss = group.holdout_gain or 0.0, group.holdout_log_loss or 0.0
+    if group.gain_scope == "group":
+        proof = (
+            f"cut log loss from {loss + gain:.3f} to {loss:.3f} on "
+            f"{_count(group.holdout_count, 'held-out decision')}"
+        )
+    else:
+        peers = "this task's agents" if group.gain_scope == "task" else "this agent's tasks"
+        proof = f"cut log loss by {gain:.2g} on the held-out decisions of {peers} together"
+    sentence = (
+        f"{_fault(group.gap, group.graded_count, group.assessment, config)}: "
+        f"apply the {group.method} calibrator, which {proof}"
+    )
+    if group.uninformative:
+        sentence += f"; that mends only the level, as {_no_resolution(group)}"
+    return _advice(group, "change", sentence)
+
+
+def _keep(group: _Group, config: Config) -> Advice:
+    tolerance = _points(config.calibration.tolerance)
+    graded = _count(group.window_count, "graded decision")
+    if group.assessment not in ("calibrated", "undecided"):
+        fault = _fault(group.window_gap, group.window_count, group.assessment, config)
+        sentence = (
+            f"{fault}, but no calibrator proved better on the latest ones: keep the raw score"
+        )
+    elif group.uninformative:
+        sentence = f"Keep the raw score: recalibrating cannot help, as {_no_resolution(group)}"
+    else:
+        sentence = f"Keep the raw score: claims hold to within {tolerance} on {graded}"
+    return _advice(group, "keep", sentence)
+
+
+def _collect(group: _Group, config: Config) -> Advice:
+    tolerance = _points(config.calibration.tolerance)
+    needed: int | None = group.labels_needed
+    if group.labels_needed:
+        least = config.trust.min_outcomes
+        state = group.reason or f"it has {least - group.labels_needed:,} of {least:,} settled"
+        sentence = f"Collect {_count(group.labels_needed, 'more label')} to earn trust: {state}"
+    elif group.labels_to_decide is None:
+        needed = None
+        sentence = (
+            "Draw a review sample in every zone: no label stands for "
+            f"{group.unknown_share:.0%} of decisions, so their claims cannot be checked"
+        )
+    else:
+        needed = _two_figures(group.labels_to_decide)
+        sentence = (
+            f"Collect about {_count(needed, 'more label')} to show whether claims hold to within "
+            f"{tolerance}: the {group.window_count:,} so far leave it open"
+        )
+    return Advice(
+        agent_id=group.agent_id,
+        task_type=group.task_type,
+        kind="collect_labels",
+        subject="calibration",
+        action="collect",
+        current=_count(group.graded_count, "label"),
+        proposed=None if needed is None else _count(needed, "more label"),
+        reason=f"{sentence}.",
+    )
+
+
+def _advice(group: _Group, action: Literal["change", "keep"], sentence: str) -> Advice:
+    return Advice(
+        agent_id=group.agent_id,
+        task_type=group.task_type,
+        kind="calibrator",
+        subject="calibrator",
+        action=action,
+        current="identity",
+        proposed=group.method,
+        expected_gain=group.holdout_gain,
+        gain_unit=None if group.holdout_gain is None else "log loss per decision",
+        impact=(group.holdout_gain or 0.0) * group.decision_count,
+        reason=f"{sentence}.",
+    )
+
+
+def _fault(gap: float | None, count: int, assessment: str, config: Config) -> str:
+    """Which way the claims err."""
+    graded = _count(count, "graded decision")
+    if assessment == "mixed":
+        return f"Claims run too high at some scores and too low at others, on {graded}"
+    if gap is None or abs(gap) < max(config.calibration.negligible_gap, 0.005):
+        return f"Claims are about right on average but off at some scores, on {graded}"
+    way = "high (overconfident)" if gap < 0 else "low (underconfident)"
+    return f"Claims run {_points(round(abs(gap), 2))} too {way} on {graded}"
+
+
+def _no_resolution(group: _Group) -> str:
+    area = f"AUROC {group.auroc:.2f}"
+    return f"the score hardly tells right from wrong ({area}) and needs better signals"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _points(fraction: float) -> str:
+    points = f"{100 * fraction:g}"
+    return f"{points} point{'' if points == '1' else 's'}"
+
+
+def _two_figures(number: int) -> int:
+    step: int = 10 ** max(len(str(number)) - 2, 0)
+    return math.ceil(number / step) * step

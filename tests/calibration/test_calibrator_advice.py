@@ -1,0 +1,66 @@
+import pytest
+
+from ledger_pipelines.advice import calibrator
+from ledger_pipelines.tables.inputs import Inputs
+
+
+def advice(ledger):
+    """By agent and kind."""
+    plan = ledger.stage(ledger.DAY, *calibrator.INPUTS)
+    found = list(calibrator.advise(Inputs(plan, calibrator.INPUTS)))
+    assert all(item.reason.endswith(".") and ". " not in item.reason for item in found)
+    return {(item.agent_id, item.kind): item for item in found}
+
+
+def test_a_change_says_which_way_claims_err_and_what_it_gained(ledger):
+    for agent, low, high in (("over", 200, 400), ("under", 400, 490), ("mixed", 375, 375)):
+        ledger.decide(60, 500, right=low, agent_id=agent)
+        ledger.decide(90, 500, right=high, agent_id=agent)
+    found = advice(ledger)
+    assert set(found) == {(agent, "calibrator") for agent in ("over", "under", "mixed")}
+
+    over = found["over", "calibrator"]
+    raw, fitted = (
+        ledger.row("calibrators", agent_id="over", method=method)["holdout_log_loss"]
+        for method in ("identity", "pooled")
+    )
+    assert over.reason == (
+        "Claims run 15 points too high (overconfident) on 1,000 graded decisions: apply the pooled "
+        f"calibrator, which cut log loss from {raw:.3f} to {fitted:.3f} on 300 held-out decisions."
+    )
+    assert (over.action, over.current, over.proposed) == ("change", "identity", "pooled")
+    assert over.expected_gain == pytest.approx(raw - fitted)
+    assert "14 points too low" in found["under", "calibrator"].reason
+    assert "too high at some scores and too low at others" in found["mixed", "calibrator"].reason
+    assert "needs better signals" in found["mixed", "calibrator"].reason
+
+
+def test_keeping_is_a_result(ledger):
+    ledger.decide(60, 1000, right=600, agent_id="good")
+    ledger.decide(90, 1000, right=900, agent_id="good")
+    ledger.decide(80, 2000, right=1600, agent_id="flat")
+    ledger.decide(90, 700, right=400, days_ago=11, agent_id="mended")
+    ledger.decide(90, 300, right=270, agent_id="mended")
+    found = advice(ledger)
+    assert {(item.action, item.expected_gain) for item in found.values()} == {("keep", None)}
+    assert "hold to within 5 points on 2,000 graded" in found["good", "calibrator"].reason
+    assert "recalibrating cannot help" in found["flat", "calibrator"].reason
+    assert "23 points too high" in found["mended", "calibrator"].reason
+    assert "no calibrator proved better" in found["mended", "calibrator"].reason
+
+
+def test_collecting_says_how_many_or_where(ledger):
+    ledger.decide(80, 12, agent_id="ungraded")
+    ledger.decide(80, 49, right=39, agent_id="new")
+    for agent in ("open", "blind"):
+        ledger.decide(40, 100, right=40, agent_id=agent)
+        ledger.decide(80, 100, right=80, agent_id=agent)
+    ledger.decide(95, 200, agent_id="blind")
+    found = advice(ledger)
+    assert {kind for _, kind in found} == {"collect_labels"}
+    reasons = {agent: item.reason for (agent, _), item in found.items()}
+    assert reasons["ungraded"] == "Collect 50 more labels to earn trust: no decision has a verdict."
+    assert reasons["new"].startswith("Collect 1 more label to earn trust")
+    # (2 + 1.645)² × the mean of 0.45 × 0.55 and 0.75 × 0.25, over 0.05², less the 200 it has.
+    assert reasons["open"].startswith("Collect about 960 more labels")
+    assert "no label stands for 50% of decisions" in reasons["blind"]
