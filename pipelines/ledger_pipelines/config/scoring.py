@@ -1,6 +1,19 @@
 """The scorer's weights and zones, and policy for changing them."""
 
-from ledger_pipelines.config.section import Fraction, NonNegative, OpenFraction, Section
+from typing import Annotated
+
+import msgspec
+
+from confidence_ledger import zones as scorer_zones
+from ledger_pipelines.config.section import (
+    Fraction,
+    NonNegative,
+    OpenFraction,
+    PositiveCount,
+    Section,
+)
+
+Labels = Annotated[int, msgspec.Meta(ge=10, le=10**9)]
 
 
 class Zone(Section, frozen=True):
@@ -14,12 +27,7 @@ class Zone(Section, frozen=True):
     tolerance: OpenFraction | None = None
 
 
-DEFAULT_ZONES = (
-    Zone("reject", 0.0),
-    Zone("human_review", 0.30),
-    Zone("log_and_proceed", 0.60, 0.30, 0.25),
-    Zone("auto_approve", 0.91, 0.10, 0.05),
-)
+DEFAULT_ZONES = tuple(Zone(*zone) for zone in scorer_zones.DEFAULT_ZONES)
 
 
 def check_zones(zones: tuple[Zone, ...]) -> None:
@@ -28,20 +36,98 @@ def check_zones(zones: tuple[Zone, ...]) -> None:
         raise ValueError("zones must start at floor 0 and be listed by rising floor")
     if len({zone.name for zone in zones}) < len(zones):
         raise ValueError("each zone needs a name of its own")
+    if zones[0].tolerance is not None:
+        raise ValueError(
+            f"zone {zones[0].name!r} takes whatever no other zone does, so it cannot promise a "
+            "tolerance: list a zone without one before it"
+        )
+
+
+def _check_weights(weights: dict[str, float]) -> None:
+    if weights and not any(weights.values()):
+        raise ValueError("at least one signal needs a weight above 0")
+
+
+class WeightOverride(Section, frozen=True):
+    #: The signal weights in force for this agent, this task, or both.
+    weights: dict[str, NonNegative]
+    #: One agent; left out, all of them.
+    agent_id: str | None = None
+    #: One task; left out, all of them.
+    task_type: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_weights(self.weights)
+        if self.agent_id is None and self.task_type is None:
+            raise ValueError("name an agent_id or a task_type; [scorer.weights] serves everyone")
 
 
 class ScorerSettings(Section, frozen=True):
-    #: The signal weights in force now.
+    #: The signal weights in force now. Only their proportions matter.
     weights: dict[str, NonNegative] = {}
+    #: Weights for an agent or a task. Agent and task beats agent, which beats task.
+    overrides: tuple[WeightOverride, ...] = ()
+    #: Where no weights are set, the share that an earned historical accuracy takes.
+    history_weight: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.7
+    #: Route to a zone with a tolerance at its configured floor, even with none certified.
+    waive_certification: bool = False
+
+    def __post_init__(self) -> None:
+        _check_weights(self.weights)
+        if len({(each.agent_id, each.task_type) for each in self.overrides}) < len(self.overrides):
+            raise ValueError("give each agent and task one [[scorer.overrides]] entry")
+
+    @property
+    def scoped_weights(self) -> dict[tuple[str | None, str | None], dict[str, float]]:
+        """Every set of weights by its agent and task, where None stands for all."""
+        scoped = {(each.agent_id, each.task_type): each.weights for each in self.overrides}
+        scoped[None, None] = self.weights
+        return {scope: weights for scope, weights in scoped.items() if weights}
 
 
 class Weights(Section, frozen=True):
-    """Policy for proposing signal weights."""
+    #: A group needs this many labels for a fit of its own, and an agent for one that its thin
+    #: groups share.
+    min_labels: Labels = 300
+    #: A thin group needs this many to take its agent's fit.
+    min_shared_labels: Labels = 30
+    #: About this many of a group's labels are sampled for the fit.
+    sample_size: Labels = 1500
+    #: About this many are replayed, to refit the calibrator and floors when the formula changes.
+    replay_size: Labels = 10_000
+    #: Weights are not fitted for a group with more signals than this.
+    max_signals: PositiveCount = 50
+    #: No fitted weight goes under this.
+    min_weight: OpenFraction = 0.01
+    #: The pull towards the current weights, in nats per unit of squared distance.
+    ridge: NonNegative = 1.0
+    #: New weights must cut the held-out log loss by this share.
+    min_gain: Fraction = 0.005
+    #: That gain must exceed this many standard errors,
+    min_z: NonNegative = 1.28
+    #: unless the earlier labels already reject the current weights at this level.
+    decisive_level: Fraction = 0.002
+    #: The share of the weight that must move for a change to be worth making.
+    min_shift: Fraction = 0.05
 
 
 class Floors(Section, frozen=True):
-    """Policy for certifying zone floors."""
+    #: The chance, per zone and night, of certifying a floor that breaks its tolerance.
+    level: OpenFraction = 0.05
+    #: Testing begins at the first floors that cover these shares of the traffic.
+    start_shares: Annotated[tuple[Fraction, ...], msgspec.Meta(min_length=1)] = (0.1, 0.3, 0.6)
+    #: A floor needs this many effective labels above it to be tested.
+    min_labels: PositiveCount = 100
+    #: A floor in force that still passes is lowered only to gain this share of the traffic.
+    min_gain: Fraction = 0.03
+    #: Below the top zone, no floor goes where errors exceed this multiple of the tolerance.
+    edge_factor: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 2.0
 
 
 class Costs(Section, frozen=True):
-    """What reviews and missed errors cost."""
+    #: What one review costs. With `missed_error`, it puts money on advice about floors.
+    review: NonNegative | None = None
+    #: What one wrong answer costs when nobody reviews it.
+    missed_error: NonNegative | None = None
+    #: Printed after an amount.
+    currency: str = ""

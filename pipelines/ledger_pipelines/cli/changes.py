@@ -1,0 +1,111 @@
+"""`confidence-ledger changes`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ledger_pipelines.cli.options import json_option, lake_options, open_project
+
+if TYPE_CHECKING:
+    from ledger_pipelines.profile.changes import Changes, GroupChange
+
+_GROUPS_SHOWN = 10
+
+_EXAMPLES = """\b
+Examples:
+  confidence-ledger changes
+  confidence-ledger changes --agent invoice-reader
+  confidence-ledger changes --to 3f9a1c0b7d2e4a65
+"""
+
+
+@click.command("changes", epilog=_EXAMPLES)
+@click.option(
+    "--from",
+    "old",
+    metavar="PROFILE",
+    help="A version or a file. Else the profile that each group's decisions name, else the log.",
+)
+@click.option("--to", "new", metavar="PROFILE", help="A version or a file. Else the latest.")
+@click.option("--agent", metavar="AGENT", help="Only this agent, with all its tasks.")
+@lake_options
+@json_option
+def command(
+    old: str | None,
+    new: str | None,
+    agent: str | None,
+    config_file: str | None,
+    lake_dir: str | None,
+    as_json: bool,
+) -> None:
+    """Show what adopting a profile would change.
+
+    It replays the last seven days' decisions, and says how many would change zone.
+    """
+    from dataclasses import asdict
+
+    from ledger_pipelines.cli import terminal
+    from ledger_pipelines.profile.changes import changes
+
+    config, lake = open_project(config_file, lake_dir)
+    with terminal.progress() as progress:
+        progress("Replaying last week's decisions")
+        found = changes(lake, config, old, new, agent)
+    if as_json:
+        terminal.print_json(asdict(found))
+        return
+    terminal.say(_headline(found))
+    changed = [(group, lines) for group in found.groups if (lines := list(_lines(group)))]
+    shown = changed if agent else changed[:_GROUPS_SHOWN]
+    for group, lines in shown:
+        terminal.heading(f"{group.agent_id} / {group.task_type} ({group.after.trust_basis})")
+        for line in lines:
+            terminal.bullet(line)
+    if left := len(changed) - len(shown):
+        terminal.say()
+        terminal.say(f"Groups not shown: {left:,}. Use --agent or --json to see them.")
+
+
+def _headline(found: "Changes") -> str:
+    from ledger_pipelines.cli.phrases import share
+
+    if found.zone_change_share is None:
+        return f"Last week has no decisions to replay under profile {found.version}."
+    replayed = sum(group.replayed for group in found.groups)
+    sampled = f", judging by a sample of {replayed:,}" if replayed < found.decisions else ""
+    return (
+        f"Under profile {found.version}, {share(found.zone_change_share)} of last week's "
+        f"{found.decisions:,} decisions would change zone{sampled}."
+    )
+
+
+def _lines(group: "GroupChange") -> Iterator[str]:
+    from ledger_pipelines.cli.phrases import share
+
+    before, after = group.before, group.after
+    if group.moves:
+        moves = "; ".join(f"{share(part)} {old} → {new}" for old, new, part in group.moves)
+        yield f"{share(group.zone_change_share)} of {group.decisions:,} change zone: {moves}"
+        was = "null" if group.reviews_before is None else f"{group.reviews_before:,.0f}"
+        yield f"Reviews: {was} → {group.reviews_after:,.0f}"
+    if before.trust_basis not in (None, after.trust_basis):
+        yield f"Trust: {before.trust_basis} → {after.trust_basis}"
+    if before.weights != after.weights:
+        old = _weights(before.weights) if before.version else "as logged"
+        yield f"Weights: {old} → {_weights(after.weights)}"
+    for zone, floor in after.floors.items():
+        if floor != before.floors.get(zone):
+            yield f"Floor of {zone}: {_floor(before.floors.get(zone))} → {_floor(floor)}"
+    if group.confidence_change >= 0.0005:
+        yield f"Confidence moves by {100 * group.confidence_change:.1f} points on average"
+
+
+def _weights(weights: dict[str, float] | None) -> str:
+    if weights is None:
+        return "the default"
+    return ", ".join(f"{name} {weight:.3g}" for name, weight in weights.items())
+
+
+def _floor(floor: float | None) -> str:
+    return "closed" if floor is None else f"{floor:.12g}"

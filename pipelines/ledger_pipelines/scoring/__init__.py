@@ -1,0 +1,1 @@
+"""What each group scores with now, and what the next profile has it score with."""

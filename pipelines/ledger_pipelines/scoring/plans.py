@@ -1,0 +1,121 @@
+"""A group's plan: the formula in force, the one that ships, and what must be replayed for it."""
+
+from typing import Literal
+
+import msgspec
+import polars as pl
+
+from ledger_calibration.weights import Trial
+from ledger_pipelines.scoring.batches import Key
+from ledger_pipelines.scoring.current import Source
+from ledger_pipelines.scoring.formula import Formula
+from ledger_pipelines.tables.inputs import GROUP, Inputs
+
+Verdict = Literal["published", "kept", "too_few", "too_many_signals", "nothing_to_weigh"]
+
+
+class WeightReview(msgspec.Struct, frozen=True):
+    """What came of trying new weights."""
+
+    verdict: Verdict
+    graded_count: int
+    labels_needed: int = 0
+    trial: Trial | None = None
+    #: The trial was of a fit to all the agent's tasks.
+    shared: bool = False
+    proposed: dict[str, float] | None = None
+    #: The formula that ships, fitted again without each fold's labels.
+    folds: tuple[Formula, ...] = ()
+
+
+class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
+    #: The stored profile that the group's newest decision names.
+    profile_version: str | None = None
+    #: That profile has a calibrator for the group, other than identity.
+    calibrates: bool = False
+    #: The floor in force for each open zone.
+    floors: dict[str, float]
+    #: The historical accuracy that the profile carries.
+    history: float | None = None
+    #: The weights that the profile carries for this group alone.
+    own_weights: dict[str, float] | None = None
+
+    signals: tuple[str, ...] = ()
+    retired: tuple[str, ...] = ()
+    source: Source | None = None
+    current: dict[str, float] | None = None
+    review: WeightReview | None = None
+    #: None where scores can only be taken as logged.
+    in_force: Formula | None = None
+    shipped: Formula | None = None
+
+    #: Some logged claims are not what the formula in force would give.
+    mixed: bool = False
+    #: Decisions before this cannot be replayed, in microseconds since the epoch.
+    usable_since: int | None = None
+    #: The share of decisions whose review the scorer forces, which no floor automates.
+    forced_share: float = 0.0
+    #: Review rates may have changed within the window.
+    several_profiles: bool = False
+
+    @property
+    def changes_formula(self) -> bool:
+        return self.shipped != self.in_force
+
+    @property
+    def changes_scale(self) -> bool:
+        """The formula changes by more than a new value of the historical accuracy."""
+        old, new = self.in_force, self.shipped
+        if old is None or new is None:
+            return self.changes_formula
+        return old.weights != new.weights or (old.history is None) != (new.history is None)
+
+    @property
+    def rescores_in_force(self) -> bool:
+        return self.in_force is not None and (self.mixed or self.in_force.history is not None)
+
+    @property
+    def replays_in_force(self) -> bool:
+        """`reliability_curves` will not do to judge floors on the score in force."""
+        cut = self.usable_since is not None
+        return self.rescores_in_force or cut or self.forced_share > 0 or self.several_profiles
+
+    @property
+    def refits(self) -> bool:
+        """The `calibrators` table does not describe the score that ships."""
+        return self.changes_formula or self.rescores_in_force or self.usable_since is not None
+
+
+def read_plans(inputs: Inputs) -> dict[Key, GroupPlan]:
+    """Every group's plan, in the order of the groups."""
+    decode = msgspec.json.Decoder(GroupPlan).decode
+    rows = inputs.frame("scoring_plans", *GROUP, "plan").iter_rows()
+    return {(agent_id, task_type): decode(plan) for agent_id, task_type, plan in rows}
+
+
+def plans_frame(plans: dict[Key, GroupPlan]) -> pl.DataFrame:
+    frame = pl.DataFrame(
+        [
+            (
+                *key,
+                plan.profile_version,
+                plan.calibrates,
+                plan.refits,
+                plan.changes_formula or plan.replays_in_force,
+                plan.usable_since,
+                msgspec.json.encode(plan).decode(),
+            )
+            for key, plan in plans.items()
+        ],
+        schema={
+            **dict.fromkeys(GROUP, pl.String),
+            "profile_version": pl.String,
+            "calibrator_in_force": pl.Boolean,
+            "refitted": pl.Boolean,
+            "replayed": pl.Boolean,
+            "usable_since": pl.Int64,
+            "plan": pl.String,
+        },
+        orient="row",
+    )
+    return frame.with_columns(pl.col("usable_since").cast(pl.Datetime("us", "UTC")))

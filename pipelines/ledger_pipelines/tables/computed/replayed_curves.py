@@ -1,0 +1,109 @@
+"""Reliability curves of replayed scores."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.replay import across_review_rates, cross_fitted, score_levels
+from ledger_calibration.segments import Floats
+from ledger_pipelines.scoring.batches import Key, keyed
+from ledger_pipelines.scoring.formula import Formula
+from ledger_pipelines.scoring.plans import GroupPlan, read_plans
+from ledger_pipelines.scoring.samples import Sample, read_samples
+from ledger_pipelines.tables.inputs import Inputs
+
+RECORD = '''
+description = """One row per formula, group and score level, where the counts as logged will not do:
+the record's counts, from replayed scores. Decisions whose review is forced are left out."""
+inputs = ["replay_sample", "scoring_plans"]
+key = ["formula", "agent_id", "task_type", "score_min"]
+keep = "internal"
+
+[columns]
+formula = ["text", "`in_force`, or `shipped` where the profile changes the formula."]
+agent_id = "shared"
+task_type = "shared"
+score = ["fraction", "The level's mean score."]
+score_min = ["fraction", "Its lowest."]
+record_decisions = ["number", "The decisions that its sampled ones stand for."]
+settled_count = ["count", "Its settled verdicts."]
+train_count = ["count", "Its earlier verdicts."]
+train_weight_sum = ["number", "Their Σw."]
+train_weighted_correct = ["number", "Their Σwy."]
+train_weight_sq_sum = ["number", "Their Σw²."]
+holdout_count = ["count", "Its latest verdicts."]
+holdout_weight_sum = ["number", "Their Σw."]
+holdout_weighted_correct = ["number", "Their Σwy."]
+holdout_weight_sq_sum = ["number", "Their Σw²."]
+'''
+
+_MOST_LEVELS = 400
+_SUMS = ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
+_COLUMNS = [
+    *("score", "score_min", "record_decisions", "settled_count"),
+    *(f"{part}_{name}" for name in _SUMS for part in ("train", "holdout")),
+]
+
+
+def compute(inputs: Inputs) -> pl.DataFrame:
+    plans = read_plans(inputs)
+    holdout_share = inputs.config.calibration.holdout_share
+    frames = [_frame([])]
+    for batch in read_samples(inputs.scan("replay_sample"), "settled"):
+        curves = [
+            (key, formula, _levels(rows, score, plans[key], holdout_share))
+            for key, sample in batch
+            for formula, rows, score in _replays(sample, plans[key])
+            if len(rows)
+        ]
+        frames.append(_frame(curves))
+    return pl.concat(frames)
+
+
+def _replays(sample: Sample, plan: GroupPlan) -> Iterator[tuple[str, Sample, Floats]]:
+    sample = sample.without(plan.retired).where(~sample.forced)
+    if plan.rescores_in_force and plan.in_force is not None:
+        yield "in_force", *_rescored(sample, plan.in_force)
+    elif plan.replays_in_force:
+        yield "in_force", sample, sample.claim
+    if plan.changes_formula and plan.shipped is not None:
+        rows, score = _rescored(sample, plan.shipped)
+        if plan.review is not None and plan.review.folds:
+            blind = np.choose(rows.fold, [formula.scores(rows) for formula in plan.review.folds])
+            score = cross_fitted(score, rows.fold, blind)
+        yield "shipped", rows, score
+
+
+def _rescored(sample: Sample, formula: Formula) -> tuple[Sample, Floats]:
+    """The decisions that the formula can score, and their scores, as the scorer rounds them."""
+    score = formula.scores(sample)
+    scored = ~np.isnan(score)
+    return sample.where(scored), np.rint(score[scored] * 1e6) / 1e6
+
+
+def _levels(rows: Sample, score: Floats, plan: GroupPlan, holdout_share: float) -> Floats:
+    """A row for each of `_COLUMNS`."""
+    weight = rows.weight
+    if plan.several_profiles:
+        weight = across_review_rates(score, weight, rows.stands_for, rows.version)
+    level, lowest = score_levels(score, _MOST_LEVELS)
+    labelled = weight > 0
+    held_out = labelled.cumsum() > round(labelled.sum() * (1 - holdout_share))
+    cell = 2 * level + held_out
+    sums = [
+        np.bincount(cell, column, 2 * len(lowest)).reshape(-1, 2).T
+        for column in (labelled, weight, weight * rows.correct, weight * weight)
+    ]
+    mean = lowest + np.bincount(level, score - lowest[level]) / np.bincount(level)
+    decisions, settled = (np.bincount(level, c) for c in (rows.stands_for, labelled & rows.flag))
+    return np.vstack([mean, lowest, decisions, settled, *sums])
+
+
+def _frame(curves: list[tuple[Key, str, Floats]]) -> pl.DataFrame:
+    owner = np.repeat(np.arange(len(curves)), [levels.shape[1] for _, _, levels in curves])
+    columns = np.hstack([np.empty((len(_COLUMNS), 0)), *(levels for _, _, levels in curves)])
+    formulas = pl.Series("formula", [formula for _, formula, _ in curves], dtype=pl.String)
+    return keyed([key for key, _, _ in curves], owner).with_columns(
+        formulas[owner], *(pl.Series(*named) for named in zip(_COLUMNS, columns, strict=True))
+    )

@@ -1,0 +1,80 @@
+"""The record of each group in bands of score, on which floors are tested."""
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.bands import Bands
+from ledger_calibration.segments import Floats, group_numbers
+from ledger_pipelines.scoring.batches import Batch, Key, batches, keyed
+from ledger_pipelines.scoring.ladders import bands_of, equivalent_floors, floors_in_force
+from ledger_pipelines.scoring.plans import read_plans
+from ledger_pipelines.tables.inputs import GROUP, Inputs
+
+RECORD = '''
+description = """One row per formula, group and band of scores: the steps by which a floor can move.
+Every group with a record has `in_force` rows."""
+inputs = ["reliability_curves", "replayed_curves", "scoring_plans"]
+key = ["formula", "agent_id", "task_type", "floor"]
+keep = "internal"
+
+[columns]
+formula = ["text", "`in_force`, or `shipped` where the profile changes the formula."]
+agent_id = "shared"
+task_type = "shared"
+floor = ["fraction", "The band runs from here to the next one."]
+decisions = ["number", "Its decisions, graded or not."]
+unseen = ["number", "The longest run of them with no label."]
+count = ["number", "Its labels."]
+weight = ["number", "Their Σw."]
+correct = ["number", "Their Σwy."]
+weight_sq = ["number", "Their Σw²."]
+'''
+
+_LEVEL_COLUMNS = (
+    pl.col("score_min"),
+    pl.col("record_decisions"),
+    *(
+        pl.col(f"train_{name}") + pl.col(f"holdout_{name}")
+        for name in ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
+    ),
+)
+
+
+def compute(inputs: Inputs) -> pl.DataFrame:
+    plans, config = read_plans(inputs), inputs.config
+    replayed = inputs.scan("replayed_curves")
+
+    def floors_of(keys: list[Key]) -> Floats:
+        return floors_in_force([plans[key] for key in keys], config)
+
+    frames = [_frame("in_force", [], Bands(np.zeros(1, np.int64), *np.empty((7, 0))))]
+    for table, is_replay in (
+        (inputs.scan("reliability_curves"), False),
+        (replayed.filter(formula="in_force"), True),
+    ):
+        wanted = {key for key, plan in plans.items() if plan.replays_in_force == is_replay}
+        for batch in batches(table, *_LEVEL_COLUMNS) if wanted else ():
+            bands = _levels(batch, wanted).merged(floors_of(batch.keys))
+            frames.append(_frame("in_force", batch.keys, bands))
+
+    in_force = pl.concat(frames)
+    for batch in batches(replayed.filter(formula="shipped"), *_LEVEL_COLUMNS):
+        levels, floors = _levels(batch, set(batch.keys)), floors_of(batch.keys)
+        shares = bands_of(in_force, batch.keys).share_from(floors)
+        bands = levels.merged(equivalent_floors(floors, shares, levels, config))
+        frames.append(_frame("shipped", batch.keys, bands))
+    return pl.concat(frames).select("formula", *GROUP, pl.exclude("formula", *GROUP))
+
+
+def _levels(batch: Batch, wanted: set[Key]) -> Bands:
+    keep = np.repeat([key in wanted for key in batch.keys], np.diff(batch.starts))
+    kept = np.flatnonzero(keep & (batch.floats("record_decisions") > 0))
+    columns = (batch.floats(name).take(kept) for name in batch.rows.columns)
+    return Bands.of_levels(kept.searchsorted(batch.starts), *columns)
+
+
+def _frame(formula: str, keys: list[Key], bands: Bands) -> pl.DataFrame:
+    return keyed(keys, group_numbers(bands.starts)).with_columns(
+        *(pl.Series(name, column) for name, column in bands.columns.items()),
+        formula=pl.lit(formula),
+    )
