@@ -1,22 +1,78 @@
 """Where the logs are, and how to read them."""
 
-from typing import Literal
+import codecs
+import zoneinfo
+from typing import Annotated, Any, Literal
 
-from ledger_pipelines.config.section import Section
+import msgspec
+
+from ledger_pipelines.config.evidence import VerifierName
+from ledger_pipelines.config.section import PositiveCount, Section
+from ledger_pipelines.config.tools import ToolKeys
+
+Bytes = Annotated[int, msgspec.Meta(ge=1, le=2**60)]
 
 
-class Source(Section, frozen=True):
+class Source(ToolKeys, frozen=True):
     #: What the files hold.
     kind: Literal["decisions", "outcomes", "sqlite", "langfuse", "otlp", "phoenix", "mlflow"]
     #: A file, folder or glob, relative to the config file, or an fsspec address.
     path: str
     #: The scale of `claimed_confidence`. Left out, it is inferred and remembered.
     scale: Literal[1, 100] | None = None
-    #: Fields to read from columns of another name.
+    #: Fields to read from columns of another name. `signals.NAME` makes a signal of a column.
     columns: dict[str, str] = {}
     #: Values for fields that the files lack.
-    set: dict[str, str] = {}
+    set: dict[str, Any] = {}
+    #: This source's words for `human`, `downstream` and `monitor`.
+    verifiers: dict[str, VerifierName] = {}
+    #: Put before every decision and outcome id, to keep apart two systems that count alike.
+    id_prefix: str = ""
+    #: The zone of times that name none, such as "Europe/Berlin".
+    timezone: str = "UTC"
+    #: How to read 01/02/2026. Left out, the file's other dates decide.
+    date_order: Literal["day_first", "month_first"] | None = None
+    #: The text encoding, where it is not UTF-8, UTF-16 or Windows-1252.
+    encoding: str | None = None
+    #: A workbook's sheet. Left out, it is the first that has the required columns.
+    sheet: str | None = None
+    #: Passed to fsspec, such as `endpoint_url`. Keep credentials in the environment instead.
+    storage_options: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        if not self.path or "\0" in self.path:
+            raise ValueError("a source's path must name a file, folder or glob")
+        if self.timezone != "UTC":
+            try:
+                zoneinfo.ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                raise ValueError(
+                    f'timezone "{self.timezone}" is not a zone name such as "Europe/Berlin"'
+                ) from None
+        try:
+            b" ".decode(codecs.lookup(self.encoding or "utf-8").name, "ignore")
+        except (LookupError, ValueError):
+            raise ValueError(
+                f'encoding "{self.encoding}" is not an encoding such as "shift_jis"'
+            ) from None
 
 
 class Ingest(Section, frozen=True):
     """Settings for all sources."""
+
+    #: Other words for `human`, `downstream` and `monitor`, such as `llm_judge = "downstream"`.
+    verifiers: dict[str, VerifierName] = {}
+    #: A longer line, or record of a JSON array, is quarantined.
+    max_line_bytes: Annotated[int, msgspec.Meta(ge=1, le=2**30)] = 16 * 2**20
+    #: A row with arrays or objects nested deeper is quarantined.
+    max_nesting: Annotated[int, msgspec.Meta(ge=1, le=200)] = 64
+    #: A decision with more signals is quarantined.
+    max_signals: PositiveCount = 256
+    #: A file with more columns, or more distinct JSON keys, is refused.
+    max_columns: PositiveCount = 2_000
+    #: A file with more groups is refused: some id was probably read as the agent or the task.
+    max_groups: PositiveCount = 100_000
+    #: A gzip file or workbook that unpacks to more is refused.
+    max_unpacked_bytes: Bytes = 100 * 2**30
+    #: So is one that unpacks to more than 64 MiB and to this many times its own size.
+    max_unpacked_ratio: PositiveCount = 200

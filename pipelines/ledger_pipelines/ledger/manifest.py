@@ -31,7 +31,9 @@ class Sample(msgspec.Struct, frozen=True):
     """Enough of a file's bytes to know it again after it was renamed or has grown."""
 
     size: int
-    digest: str
+    #: Digests of the bytes at either end of that size.
+    start: str
+    end: str
 
 
 class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,6 +47,7 @@ class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: str
     #: The manifest revision that last read it.
     revision: int
+    first_read_on: date
     #: A digest of its size, times and reading settings. While that holds it is not read again.
     stamp: str = ""
     sample: Sample | None = None
@@ -61,6 +64,7 @@ class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
     quarantined: int = 0
     #: Its refusal, or else the first row in quarantine.
     problem: str | None = None
+    problem_since: date | None = None
     refused: bool = False
 
     @property
@@ -76,6 +80,8 @@ class Manifest(msgspec.Struct, frozen=True):
     #: The quarantine's one file, and empty files that keep a glob from matching nothing.
     other_files: dict[str, FileFacts] = msgspec.field(default_factory=dict)
     logs: tuple[LogFile, ...] = ()
+    #: Every `origin` ever given out.
+    origins: tuple[str, ...] = ()
     #: The config's sources at the last ingest, each with its kind.
     configured: dict[str, str] = msgspec.field(default_factory=dict)
 

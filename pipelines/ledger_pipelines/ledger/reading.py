@@ -1,6 +1,7 @@
 """Pins the ledger as it stands, and gives SQL that reads exactly that."""
 
 from collections import defaultdict
+from datetime import date
 
 import msgspec
 
@@ -25,6 +26,8 @@ class SourceTally(msgspec.Struct, frozen=True):
     latest_rows: int
     latest_quarantined: int
     problem: str | None
+    problem_since: date | None
+    first_read_on: date | None
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -78,7 +81,7 @@ def relations(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
 
 
 def _select_tallies(tallies: tuple[SourceTally, ...]) -> str:
-    types: dict[object, str] = {int: "bigint", bool: "boolean"}
+    types: dict[object, str] = {int: "bigint", bool: "boolean", date | None: "date"}
     shape = {f.name: types.get(f.type, "varchar") for f in msgspec.structs.fields(SourceTally)}
     rows, shapes = (literal(msgspec.json.encode(value).decode()) for value in (tallies, [shape]))
     return f"select unnest(from_json({rows}, {shapes}), max_depth := 2)"
@@ -107,6 +110,8 @@ def _tallies(manifest: Manifest) -> tuple[SourceTally, ...]:
                 latest_rows=sum(log.usable + log.quarantined for log in latest),
                 latest_quarantined=sum(log.quarantined for log in latest),
                 problem=worst.problem if worst else None,
+                problem_since=min(filter(None, (log.problem_since for log in logs)), default=None),
+                first_read_on=min((log.first_read_on for log in logs), default=None),
             )
         )
     return tuple(tallies)

@@ -1,0 +1,191 @@
+"""Decides which candidate rows are new, repeats, or in conflict with a row that stands.
+
+It leaves the views `kept_decisions` and `kept_outcomes`, and the table `passed_over`. Each check
+starts with a narrow scan for hashes that occur twice; only those rows are then compared in full.
+"""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import duckdb
+
+from ledger_pipelines.engine import parquet_scan
+from ledger_pipelines.ingest.candidates import record_columns
+from ledger_pipelines.ledger.schema import select_all
+
+#: What makes two decisions the same. Unknown columns do not count: exports add their own.
+_DECISION_CONTENT = {
+    "agent_id": "agent_id",
+    "task_type": "task_type",
+    "claimed_confidence": "round(claimed_confidence, 4)",
+    "decided_at": "if(undated, null, decided_at)",
+    "zone": "zone",
+    "calibrated_confidence": "round(calibrated_confidence, 6)",
+    "review_probability": "round(review_probability, 6)",
+    "review_drawn": "review_drawn",
+    "profile_version": "profile_version",
+    "due_at": "due_at",
+    "abstained": "abstained",
+    "experience_id": "experience_id",
+}
+_OUTCOME_CONTENT = ", ".join(name for name in record_columns("outcomes") if name != "extra")
+_JUDGE = "verifier, judge_version, reviewer_id, run_id, round_id"
+
+_MACROS = """
+create or replace macro signal_set(x) as list_sort(list_filter(list_transform(
+    json_keys(coalesce(x, '{}')), lambda k: k || '=' || round((x ->> json_pointer(k))::double, 6)
+), lambda entry: entry is not null));
+create or replace macro tag_set(x) as list_sort(list_distinct(coalesce(x, '[]') ->> '$[*]'));
+"""
+
+
+class Deduplication:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        root: Path,
+        decisions: Sequence[str],
+        outcomes: Sequence[str],
+    ) -> None:
+        self._sql = connection
+        self._root = root
+        self._stored_decisions = decisions
+        self._stored_outcomes = select_all("outcomes", root, outcomes)
+
+    def run(self, day: date, has_graded: bool) -> None:
+        self._sql.execute(
+            """create temp table passed_over (
+                seq bigint, file integer, is_decision boolean, was_stored boolean, conflict varchar
+            );
+            create temp table filled_in (file integer);
+            create temp table spare_outcomes (seq bigint)"""
+        )
+        repeats = self._compare_decisions()
+        kept = "anti join (from passed_over where is_decision) using (seq)" if repeats else ""
+        self._sql.execute(f"create temp view kept_decisions as from new_decisions {kept}")
+        outcomes = "select *, false as graded from new_outcomes"
+        if has_graded:
+            self._take_graded_outcomes(day)
+            outcomes += " union all by name select *, true as graded from graded_outcomes"
+        self._sql.execute(f"create temp view all_outcomes as {outcomes}")
+        kept = "anti join spare_outcomes using (seq)" if self._compare_outcomes() else ""
+        self._sql.execute(f"create temp view kept_outcomes as from all_outcomes {kept}")
+        if has_graded:
+            self._sql.execute(
+                """insert into filled_in select file from kept_outcomes
+                semi join (from passed_over where is_decision) using (seq)"""
+            )
+
+    def _count(self, sql: str) -> int:
+        return int(self._sql.execute(sql).fetchall()[0][0])
+
+    def _compare_decisions(self) -> bool:
+        files = [self._root / name for name in self._stored_decisions]
+        stored = f"""
+            union all select hash(id), file_index::bigint from {parquet_scan(files)}
+            where hash(id) in (select hash(id) from new_decisions)"""
+        if not self._count(
+            f"""create temp table repeated_ids as
+            select hash(id) as key, null::bigint as stored_in from new_decisions
+            group by key having count(*) > 1 {stored if files else ""}"""
+        ):
+            return False
+        holding = self._sql.execute("select distinct stored_in from repeated_ids").fetchall()
+        names = [self._stored_decisions[index] for (index,) in holding if index is not None]
+        content = ", ".join(f"{sql} as {name}" for name, sql in _DECISION_CONTENT.items())
+        wanted = "where hash(id) in (select key from repeated_ids)"
+        differs = [
+            f"when again.{name} is distinct from first.{name} then '{name}'"
+            for name in _DECISION_CONTENT
+        ] + [
+            f"""when case when again.{name} is distinct from first.{name}
+                then {as_set}(again.{name}) != {as_set}(first.{name}) end then '{name}'"""
+            for name, as_set in (("signals", "signal_set"), ("evidence_sources", "tag_set"))
+        ]
+        self._sql.execute(
+            f"""{_MACROS}
+            create temp table rivals as
+            select seq, file, id, logged_id, signals, evidence_sources, {content}
+            from new_decisions {wanted}
+            union all select -1, null, id, logged_id, signals, evidence_sources, {content}
+            from ({select_all("decisions", self._root, names)}) {wanted};
+
+            insert into passed_over
+            select again.seq, again.file, true, first.seq < 0,
+                'id ' || shown(coalesce(again.logged_id, again.id)) || ' was seen before with another '
+                    || case {" ".join(differs)} end || '; the first stands'
+            from rivals as again
+            join (select id, min(seq) as seq from rivals group by id) as earliest
+                on earliest.id = again.id and earliest.seq < again.seq
+            join rivals as first on first.id = earliest.id and first.seq = earliest.seq;
+            drop table rivals"""
+        )
+        return True
+
+    def _take_graded_outcomes(self, day: date) -> None:
+        """A verdict with no time of its own is new when it differs from the last such one.
+
+        It is known from its decision's time if it came with it, and else from this ingest.
+        """
+        self._sql.execute(
+            f"""create temp table graded_verdicts as
+            select seq, file, id as decision_id, decided_at, correct, void, resolved_at, notes, {_JUDGE},
+                coalesce(was_stored, false) as came_later,
+                resolved_at is null and (void, correct) is distinct from first_value((void, correct))
+                    over (partition by id, resolved_at, {_JUDGE} order by seq) as contradicts,
+                row_number() over (partition by id, resolved_at, {_JUDGE} order by seq) > 1 as repeats
+            from graded_rows left join (from passed_over where is_decision) using (seq, file)
+            where void is not null and conflict is null;
+
+            update passed_over
+            set conflict = 'the same row stands above with another verdict; the first stands'
+            where seq in (select seq from graded_verdicts where contradicts);
+
+            create temp table graded_outcomes as
+            with standing as (
+                select decision_id, hash({_JUDGE}) as judge, max(known_at) as known_at,
+                    arg_max((void, correct), known_at) as verdict
+                from ({self._stored_outcomes})
+                where resolved_at is null and decision_id in (select decision_id from graded_verdicts)
+                group by all
+            )
+            select new.* exclude (decided_at, came_later, contradicts, repeats),
+                coalesce(resolved_at, greatest(
+                    decided_at,
+                    if(came_later, timestamptz '{day} 00:00:00+00', null),
+                    standing.known_at + interval 1 microsecond
+                )) as known_at
+            from graded_verdicts as new
+            left join standing on standing.decision_id = new.decision_id and judge = hash({_JUDGE})
+            where resolved_at is not null or (not repeats and verdict is distinct from (void, correct))"""
+        )
+
+    def _compare_outcomes(self) -> bool:
+        [(earliest, latest)] = self._sql.execute(
+            "select epoch_us(min(known_at)), epoch_us(max(known_at)) from all_outcomes"
+        ).fetchall()
+        if earliest is None:
+            return False
+        # Equal outcomes have equal times, so the files of other nights are skipped.
+        stored = f"""(select * from ({self._stored_outcomes})
+            where known_at between make_timestamptz({earliest}) and make_timestamptz({latest}))"""
+        key = "hash(decision_id, known_at)"
+        if not self._count(
+            f"""create temp table repeated_outcomes as
+            select key from (select {key} as key from all_outcomes union all select {key} from {stored})
+            group by key having count(*) > 1"""
+        ):
+            return False
+        wanted = f"where {key} in (select key from repeated_outcomes)"
+        self._sql.execute(
+            f"""create temp table spare as
+            select seq, file, graded from (
+                select seq, file, graded, {_OUTCOME_CONTENT} from all_outcomes {wanted}
+                union all select -1, null, null, {_OUTCOME_CONTENT} from {stored} {wanted}
+            )
+            qualify seq >= 0 and seq > min(seq) over (partition by {_OUTCOME_CONTENT});
+            insert into spare_outcomes select seq from spare;
+            insert into passed_over select seq, file, false, null, null from spare where not graded"""
+        )
+        return True

@@ -1,0 +1,53 @@
+"""The fields of a decision and of an outcome, and the sort of value that each holds."""
+
+from ledger_pipelines.ingest.rows import Kind
+
+#: Each sort is read by the macro `as_<sort>` in values.sql.
+DECISION_FIELDS = {
+    "id": "name",
+    "agent_id": "name",
+    "task_type": "name",
+    "claimed_confidence": "number",
+    "claimed_confidence_scale": "scale",
+    "decided_at": "time",
+    "zone": "label",
+    "evidence_sources": "tags",
+    "signals": "signals",
+    "calibrated_confidence": "fraction",
+    "review_probability": "fraction",
+    "review_drawn": "flag",
+    "profile_version": "label",
+    "due_at": "time",
+    "abstained": "flag",
+    "experience_id": "label",
+}
+
+#: What a graded file adds to a decision.
+VERDICT_FIELDS = {
+    "correct": "verdict",
+    "verifier": "verifier",
+    "resolved_at": "time",
+    "notes": "text",
+    "judge_version": "label",
+    "reviewer_id": "label",
+    "run_id": "label",
+    "round_id": "label",
+}
+
+OUTCOME_FIELDS = {"id": "name", "decision_id": "name", **VERDICT_FIELDS}
+ALL_FIELDS = DECISION_FIELDS | OUTCOME_FIELDS
+
+SIGNAL_PREFIX = "signals."
+
+
+def required_fields(kind: Kind, graded: bool) -> tuple[str, ...]:
+    if kind == "outcomes":
+        return ("decision_id", "correct", "resolved_at")
+    return ("agent_id", "claimed_confidence", *(() if graded else ("id", "decided_at")))
+
+
+def belongs_to(kind: Kind, field: str) -> bool:
+    """Whether every file of `kind` may have the field, graded or not."""
+    if kind == "outcomes":
+        return field in OUTCOME_FIELDS
+    return field in DECISION_FIELDS or field.startswith(SIGNAL_PREFIX)

@@ -1,0 +1,96 @@
+"""Keeps `rejected`: each row that stands rejected now, with its line, its reason and its text."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from ledger_pipelines.engine import literal
+from ledger_pipelines.ingest.candidates import ROW_BITS
+from ledger_pipelines.ingest.formats.scanning import locate
+from ledger_pipelines.ingest.formats.sheet import Sheet, unreadable_lines
+from ledger_pipelines.ingest.planning import Reading
+from ledger_pipelines.ingest.staging import Part
+from ledger_pipelines.ledger.schema import COLUMNS
+
+
+def gather(
+    connection: duckdb.DuckDBPyConnection,
+    readings: Sequence[Reading],
+    parts: Sequence[Part],
+    sheets: dict[int, list[Sheet]],
+    path: Path,
+) -> int:
+    """Writes this run's rejections to `path` as JSON Lines, and counts them on their readings."""
+    first: dict[int, tuple[int, str]] = {}
+    encode = msgspec.json.Encoder().encode
+    with path.open("wb") as file:
+        for number, line, reason, raw in _rejections(connection, readings, parts, sheets):
+            reading = readings[number]
+            reading.quarantined += 1
+            first[number] = min(first.get(number, (line, reason)), (line, reason))
+            record = {"source_file": reading.name, "line": line, "reason": reason, "raw": raw}
+            file.write(encode(record) + b"\n")
+    for number, (line, reason) in first.items():
+        readings[number].first_problem = f"line {line}: {reason}"
+    return sum(reading.quarantined for reading in readings)
+
+
+def _rejections(
+    connection: duckdb.DuckDBPyConnection,
+    readings: Sequence[Reading],
+    parts: Sequence[Part],
+    sheets: dict[int, list[Sheet]],
+) -> Iterator[tuple[int, int, str, str]]:
+    for number, opened in sheets.items():
+        for sheet in [] if readings[number].refusal else opened:
+            yield from ((number, *rejection) for rejection in unreadable_lines(sheet))
+    connection.execute(
+        """create temp table turned_away as
+        select seq, file, problem from invalid_rows
+        union all select seq, file, conflict from passed_over where conflict is not null
+        order by seq"""
+    )
+    affected = set(
+        connection.execute(f"select distinct seq >> {ROW_BITS}, file from turned_away").fetchall()
+    )
+    for index, part in enumerate(parts):
+        starts = accumulate((sheet.rows for _, sheet in part.sheets), initial=index << ROW_BITS)
+        for (number, sheet), start in zip(part.sheets, starts, strict=False):
+            if (index, number) in affected:
+                found = connection.execute(
+                    f"""select seq - {start}, problem from turned_away
+                    where seq >= {start} and seq < {start + sheet.rows} order by seq"""
+                ).fetchall()
+                places = locate(sheet, [row for row, _ in found], connection)
+                for (_, reason), (line, raw) in zip(found, places, strict=True):
+                    yield number, line, reason, raw
+
+
+def rewrite(
+    connection: duckdb.DuckDBPyConnection,
+    standing: str,
+    carried: dict[str, str],
+    gathered: Path,
+    path: Path,
+) -> None:
+    """Writes the gathered rows, and the `standing` ones of each file in `carried` under its new name."""
+    names = msgspec.json.encode([{"old": old, "new": new} for old, new in carried.items()]).decode()
+    columns = ", ".join(f"{name}: '{kind}'" for name, kind in COLUMNS["rejected"].items())
+    connection.execute(
+        f"""copy (
+            select new as source_file, line, reason, raw from ({standing}) as standing
+            join (
+                select unnest(from_json($names, '[{{"old": "varchar", "new": "varchar"}}]'), max_depth := 2)
+            ) on old = standing.source_file
+            union all from read_json(
+                {literal(glob.escape(str(gathered)))}, columns = {{{columns}}}, format = 'nd',
+                hive_partitioning = false
+            )
+            order by source_file, line, reason
+        ) to {literal(path)} (format parquet)""",
+        {"names": names},
+    )

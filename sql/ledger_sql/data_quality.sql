@@ -1,0 +1,78 @@
+/*
+description = """
+What became of each source's rows. The counts of files and rows are those of the ledger as it
+stands; waiting and early outcomes and the newest record are as of the day. No agent or task."""
+inputs = ["source_tallies", "decisions", "outcomes"]
+key = ["source"]
+keep = "history"
+
+[columns]
+source = ["text", "The file, folder, glob or address, as seen from the folder that holds the lake."]
+kind = ["text", "What the source holds."]
+configured = ["boolean", "Whether it is one of the config's sources."]
+files = ["count", "Files met so far."]
+refused_files = ["count", "Files that stand refused."]
+rows_read = ["count", "Rows stored, duplicate or quarantined. A row counts once, however often its file is read."]
+stored_count = ["count", "Rows in the ledger."]
+duplicate_count = ["count", "Rows that repeat one already stored."]
+quarantined_count = ["count", "Rows that stand in `rejected`."]
+quarantined_share = ["fraction", "Their share of the rows read."]
+latest_quarantined_share = ["fraction", "The same for the files that changed last, which a long clean past does not dilute."]
+waiting_outcomes = ["count", "Outcomes that name no decision yet, or an id that several graded rows share."]
+early_outcomes = ["count", "Outcomes timed before their decision. They count, with a null lag."]
+last_record_at = ["timestamp", "The time of its newest record."]
+first_read_on = ["date", "The day of its first ingest."]
+problem = ["text", "A refusal, or else the first quarantined row of its worst file."]
+problem_since = ["date", "The day of the ingest that first met a problem which still stands."]
+*/
+with decided as (
+    select id, decided_at, undated from decisions where decided_at < $cutoff
+),
+
+from_outcomes as (
+    select
+        outcomes.source,
+        count(*) filter (decided.id is null) as waiting_outcomes,
+        count(*) filter (resolved_at < decided_at and not undated) as early_outcomes,
+        max(known_at) as last_record_at
+    from outcomes
+    left join decided on decided.id = outcomes.decision_id
+    where known_at < $cutoff
+    group by outcomes.source
+),
+
+from_decisions as (
+    select source, max(decided_at) as last_record_at
+    from decisions
+    where decided_at < $cutoff
+    group by source
+),
+
+-- A source that was renamed in the config keeps a row while its outcomes wait.
+joined as (
+    select *, stored_count + duplicate_count + quarantined_count as rows_read
+    from source_tallies
+    full join from_outcomes using (source)
+    where kind is not null or waiting_outcomes + early_outcomes > 0
+)
+
+select
+    source,
+    kind,
+    coalesce(configured, false) as configured,
+    coalesce(files, 0) as files,
+    coalesce(refused_files, 0) as refused_files,
+    coalesce(rows_read, 0) as rows_read,
+    coalesce(stored_count, 0) as stored_count,
+    coalesce(duplicate_count, 0) as duplicate_count,
+    coalesce(quarantined_count, 0) as quarantined_count,
+    ratio(quarantined_count, rows_read) as quarantined_share,
+    ratio(latest_quarantined, latest_rows) as latest_quarantined_share,
+    coalesce(waiting_outcomes, 0) as waiting_outcomes,
+    coalesce(early_outcomes, 0) as early_outcomes,
+    greatest(joined.last_record_at, from_decisions.last_record_at) as last_record_at,
+    first_read_on,
+    problem,
+    problem_since
+from joined
+left join from_decisions using (source)
