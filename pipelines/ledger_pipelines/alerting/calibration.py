@@ -70,7 +70,7 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
         return confidence(row[column], row["trust_basis"], row["graded_count"])
 
     message = (
-        f"{_VERDICTS[row['assessment']]}, since {row['since']}: it claims {claim('mean_claim')} "
+        f"{_VERDICTS[row['assessment']]}, since {row['since']}: it claims {claim('weighted_confidence')} "
         f"on average and is right {rate(row['accuracy'])} of the time."
     )
     if abs(row["gap"]) < tolerance or row["assessment"] == "mixed":

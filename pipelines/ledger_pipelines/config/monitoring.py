@@ -6,7 +6,6 @@ import msgspec
 
 from ledger_pipelines.config.section import (
     Fraction,
-    NonNegative,
     OpenFraction,
     PositiveCount,
     Section,
@@ -46,7 +45,7 @@ class Alerts(Section, frozen=True):
     #: The period over which scores are watched: 1440 is a day, and 15 catches a short collapse.
     period_minutes: Annotated[int, msgspec.Meta(ge=1, le=43_200)] = 1440
     #: The decisions that a period needs before its scores are judged.
-    min_decisions: Annotated[PositiveCount, msgspec.Meta(ge=2)] = 20
+    min_decisions: Annotated[int, msgspec.Meta(ge=2, le=10**9)] = 20
     #: A group that has had no such period for this many days is no longer judged on its last.
     idle_days: SomeDays = 7
     #: `low_confidence`: a period's mean claim is under this. 0 turns it off.
@@ -60,6 +59,6 @@ class Alerts(Section, frozen=True):
     min_overdue: PositiveCount = 1
     #: `stale_source`: a configured source's newest record is this much older than the end of the
     #: day built. The default lets a feed rest over a weekend. 0 turns it off.
-    stale_source_hours: Annotated[NonNegative, msgspec.Meta(le=100_000)] = 84.0
+    stale_source_hours: Annotated[float, msgspec.Meta(ge=0, le=100_000)] = 84.0
     #: `data_quality`: more than this share of a source's rows is quarantined.
     max_quarantined_share: Fraction = 0.01

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ledger_calibration.segments import Floats
-from ledger_pipelines.demo.simulation import Simulation, shifted
+from ledger_pipelines.demo.simulation import DAYS, Simulation, shifted
 
 
 def healthy(run: Simulation) -> None:
@@ -124,5 +124,5 @@ def collapsing(run: Simulation) -> None:
     run.grade("downstream", run.lags(0.3))
 
 
-def _scores(run: Simulation, per_day: int, alpha: float, beta: float, days: int = 90) -> Floats:
+def _scores(run: Simulation, per_day: int, alpha: float, beta: float, days: int = DAYS) -> Floats:
     return np.minimum(run.random.beta(alpha, beta, run.traffic(per_day, days)), 0.995)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ledger_pipelines.demo import agents
-from ledger_pipelines.demo.simulation import Simulation
+from ledger_pipelines.demo.simulation import DAYS, Simulation
 
 FLEET: dict[tuple[str, str], Callable[[Simulation], None]] = {
     ("invoice-reader", "totals"): agents.healthy,
@@ -30,7 +30,7 @@ FLEET: dict[tuple[str, str], Callable[[Simulation], None]] = {
 
 _CONFIG = """\
 # A simulated fleet: no agent or outcome in these logs is real.
-lake = "lake"
+lake = "{lake}"
 first_day = {first_day}
 
 [[sources]]
@@ -44,7 +44,7 @@ path = "logs/outcomes/*.jsonl"
 """
 
 
-def write_fleet(folder: Path, last_day: date, seed: int = 0) -> Path:
+def write_fleet(folder: Path, last_day: date, seed: int = 0, lake: str = "lake") -> Path:
     """Writes 90 days of logs up to `last_day`, and returns the path of their `ledger.toml`.
 
     A seed gives the same history whatever the day: only the dates move.
@@ -59,5 +59,6 @@ def write_fleet(folder: Path, last_day: date, seed: int = 0) -> Path:
         outcomes = pl.concat(run.outcomes, how="diagonal").sort("resolved_at", maintain_order=True)
         outcomes.write_ndjson(folder / "logs" / "outcomes" / name)
     config = folder / "ledger.toml"
-    config.write_text(_CONFIG.format(first_day=last_day - timedelta(days=89)), encoding="utf-8")
+    first_day = last_day - timedelta(days=DAYS - 1)
+    config.write_text(_CONFIG.format(lake=lake, first_day=first_day), encoding="utf-8")
     return config

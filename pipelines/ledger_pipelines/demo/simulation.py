@@ -9,6 +9,7 @@ import polars as pl
 from ledger_calibration.segments import Bools, Floats
 from ledger_pipelines.config.scoring import DEFAULT_ZONES
 
+DAYS = 90
 _DAY_SECONDS = 86_400
 
 
@@ -26,7 +27,7 @@ class Simulation:
     decisions: pl.DataFrame = field(init=False)
     outcomes: list[pl.DataFrame] = field(init=False, default_factory=list)
 
-    def traffic(self, per_day: int, days: int = 90) -> int:
+    def traffic(self, per_day: int, days: int = DAYS) -> int:
         """Spreads decisions evenly over the days, oldest first, and returns their number."""
         self.age = np.sort(self.random.uniform(0.001, days, per_day * days))[::-1]
         return len(self.age)
