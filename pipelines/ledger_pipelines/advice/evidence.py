@@ -27,7 +27,7 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
     telling = _tag_effects(audit).filter(
         pl.col("z").abs()
         > pl.col("tags_tested").map_batches(
-            lambda tested: pl.Series(-ndtri(policy.level / tested.to_numpy())), pl.Float64
+            lambda tested: pl.Series(-ndtri(policy.level / 2 / tested.to_numpy())), pl.Float64
         ),
         pl.col("effect").abs() >= policy.negligible_gap,
     )

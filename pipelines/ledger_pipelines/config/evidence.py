@@ -8,7 +8,6 @@ import msgspec
 from ledger_pipelines.config.section import (
     Count,
     Fraction,
-    NonNegative,
     OpenFraction,
     PositiveCount,
     Section,
@@ -42,7 +41,7 @@ class Trust(Section, frozen=True):
     #: How far "about the same" reaches.
     nearby_radius: Fraction = 0.1
     #: An outcome is settled once it is this old.
-    settle_hours: Annotated[NonNegative, msgspec.Meta(le=100_000)] = 24.0
+    settle_hours: Annotated[float, msgspec.Meta(ge=0, le=100_000)] = 24.0
     #: With no outcome for this long, the scorer treats a group as unearned again.
     stale_after_days: PositiveCount = 30
 

@@ -29,7 +29,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         buckets["accuracy"].to_numpy(),
         buckets["weighted_confidence"].to_numpy(),
         buckets["tested"].to_numpy(),
-        level=2 * policy.level,
+        level=policy.level,
         tolerance=policy.tolerance,
         negligible_gap=policy.negligible_gap,
     )

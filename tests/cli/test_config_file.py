@@ -1,0 +1,43 @@
+import pytest
+
+from ledger_pipelines.config import Config, load_config
+from ledger_pipelines.errors import UsageError
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("window_day = 3", "Did you mean `window_days`?"),
+        ("[trust]\nmin_outcome = 3", "`trust.min_outcome`. Did you mean `min_outcomes`?"),
+        ('[[sources]]\nkind = "decisions"\npth = "x"', "`sources[0].pth`. Did you mean `path`?"),
+        ('[engine]\nlake = "x"', "belongs at the top"),
+        ("window_days = -1", "`window_days`: Expected `int` >= 0"),
+        ("[audit]\nmild_gap = nan", "`audit.mild_gap`"),
+        ('[[zones]]\nname = "x"\nfloor = 0.5', "floor 0"),
+        ("\nlake = ", "line 2"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, expected):
+    file = tmp_path / "ledger.toml"
+    file.write_text(text + "\n")
+    with pytest.raises(UsageError) as refusal:
+        load_config(file)
+    assert str(file) in str(refusal.value) and expected in str(refusal.value)
+
+
+def test_the_flag_then_the_variable_then_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config() == Config()
+    for days, name in enumerate(("ledger.toml", "variable.toml", "flag.toml")):
+        (tmp_path / name).write_text(f"\ufeffwindow_days = {days}")
+    assert load_config().window_days == 0
+    monkeypatch.setenv("CONFIDENCE_LEDGER_CONFIG", "variable.toml")
+    assert (load_config().window_days, load_config("flag.toml").window_days) == (1, 2)
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    file = tmp_path / "ledger.toml"
+    file.write_text('lake = "out"\n[[sources]]\nkind = "decisions"\npath = "logs/*.jsonl"')
+    config = load_config(file)
+    assert config.lake == str(tmp_path / "out")
+    assert config.sources[0].path == str(tmp_path / "logs/*.jsonl")
