@@ -76,11 +76,9 @@ class Bands:
 
         floor = self.floor.copy()
         floor[first] = _short(self.floor, first, self.starts)
-        # A floor in force keeps its value where it admits the same decisions as the band's own.
+        # Rounding a floor down must not take it across a cut.
         inside = cut_at < self.starts[1:, None]
-        for column in np.argsort(cuts, axis=1).T:
-            rows = np.flatnonzero(inside[np.arange(len(cuts)), column])
-            floor[cut_at[rows, column[rows]]] = cuts[rows, column[rows]]
+        np.maximum.at(floor, cut_at[inside], cuts[inside])
 
         begins[1:-1] |= (self.count[1:] > 0) | (self.count[:-1] > 0)
         runs = np.flatnonzero(begins[:-1])

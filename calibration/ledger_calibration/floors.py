@@ -101,7 +101,9 @@ def certify(
     error_rate = np.clip(1 - ratio(correct, weight, 1.0), 0, 1)
     everything = np.zeros(len(groups)), np.full(len(groups), 2.0)
     traffic = bands.between(bands.decisions, *everything)
-    coverage = ratio(decisions, bands.between(bands.decisions, everything[0], ceiling)[:, None], 0)
+    coverage = ratio(
+        decisions, bands.between(bands.decisions, everything[0], ceiling)[:, None], 0.0
+    )
 
     allowed = np.maximum(_UNSEEN_SHARE, _UNSEEN_LABELS / np.maximum(count, 1))
     seen = np.maximum.accumulate(table["unseen"], axis=1) <= allowed * decisions
@@ -114,7 +116,7 @@ def certify(
     sensible = exists if top_zone else _above_edge(weight, correct, tolerance * policy.edge_factor)
     passed &= sensible
 
-    found = passed.any(axis=1)
+    found: Bools = np.logical_or.reduce(passed, axis=1)
     chosen = passed.shape[1] - 1 - passed[:, ::-1].argmax(axis=1)
     gain = ratio(decisions[groups, chosen] - decisions[groups, held_at], traffic)
     stays = held & passed[groups, held_at] & (gain < policy.min_gain)

@@ -42,10 +42,15 @@ def across_review_rates(score: Floats, weight: Floats, traffic: Floats, period: 
     edges = np.unique(ordered[len(ordered) * np.arange(1, bands) // bands])
     band = edges[edges > ordered[0]].searchsorted(score, side="right")
     cell = period * bands + band
-    evened = weight * ratio(np.bincount(cell, weight), np.bincount(cell, weight**2), 0.0)[cell]
-    scale = ratio(np.bincount(band, traffic) * 1.0, np.bincount(band, evened) * 1.0, 0.0)
-    result: Floats = evened * scale[band]
-    return result
+    evened: Floats = weight * _ratio_within(cell, weight, weight**2)
+    evened *= _ratio_within(band, traffic, evened)
+    return evened
+
+
+def _ratio_within(cell: Ints, above: Floats, below: Floats) -> Floats:
+    """For each element, the ratio of two sums over its cell."""
+    top, bottom = (np.bincount(cell, column).astype(np.float64) for column in (above, below))
+    return ratio(top, bottom, 0.0)[cell]
 
 
 def score_levels(score: Floats, most: int) -> tuple[Ints, Floats]:

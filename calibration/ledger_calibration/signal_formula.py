@@ -16,7 +16,8 @@ def weighted_scores(values: Floats, weights: Floats) -> Floats:
     """
     missing = np.isnan(values)
     if not missing.any() and (total := weights.sum()) > 0:
-        return weights @ values / total
+        scores: Floats = weights @ values / total
+        return scores
     return ratio(weights @ np.where(missing, 0.0, values), weights @ ~missing)
 
 
@@ -78,7 +79,8 @@ def _least_squares(values: Floats, claim: Floats) -> Floats:
     if shared.any():
         solved = np.linalg.solve(gram[shared][:, shared], np.ones(shared.sum()))
         weights[shared] = np.maximum(solved / solved.sum(), 0) * shared.sum()
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def in_steps(weights: Floats, steps: int) -> Floats:

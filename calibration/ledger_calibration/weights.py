@@ -48,10 +48,13 @@ class Labelled:
         return len(self.correct)
 
     def __getitem__(self, rows: slice | Bools) -> "Labelled":
-        columns = (self.correct, self.weight, self.fold, self.baseline)
-        correct, weight, fold, baseline = (column[rows] for column in columns)
         return Labelled(
-            self.values[:, rows], correct, weight, fold.astype(np.int64), baseline, self.current
+            self.values[:, rows],
+            self.correct[rows],
+            self.weight[rows],
+            self.fold[rows],
+            self.baseline[rows],
+            self.current,
         )
 
 

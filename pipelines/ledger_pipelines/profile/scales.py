@@ -68,7 +68,7 @@ def _floors(zones: list[tuple[str, float | None, float | None]]) -> Scale:
 
 
 def _earned_ranges(curves: pl.LazyFrame, config: Config) -> dict[Key, list[list[float]]]:
-    found = {}
+    found: dict[Key, list[list[float]]] = {}
     for batch in batches(curves, "score", "settled_count"):
         ranges = earned_ranges(
             batch.starts,

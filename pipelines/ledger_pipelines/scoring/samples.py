@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -45,7 +46,7 @@ class Sample:
 
     @cached_property
     def has_signals(self) -> Bools:
-        found: Bools = self.present.any(axis=0)
+        found: Bools = np.logical_or.reduce(self.present)
         return found
 
     def __len__(self) -> int:
@@ -75,7 +76,7 @@ def read_samples(table: pl.LazyFrame, flag: str) -> Iterator[list[tuple[Key, Sam
     for batch in batches(table, pl.exclude("agent_id", "task_type")):
         rows = batch.rows
         versions, version = _coded(rows["profile_version"])
-        columns = (
+        columns: tuple[Any, ...] = (
             rows["decided_at"].dt.epoch("us").to_numpy(),
             rows["shuffle"].to_numpy() % FOLDS,
             version,

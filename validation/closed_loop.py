@@ -1,0 +1,202 @@
+"""Sixty simulated nights of score, review, log, build and reload, with a silent model swap halfway.
+
+Agents use the real `Scorer` and `Recorder`, and only decisions drawn for review get an outcome.
+Nobody reads the advice or edits the config.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+import msgspec
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from confidence_ledger import Recorder, Score, Scorer
+from ledger_calibration.segments import Floats
+from ledger_pipelines.config.sources import Source
+from ledger_pipelines.ingest import ingest
+from validation.harness import Finding, Pipeline, pipeline
+from validation.signal_worlds import SIGNALS, SMOOTH
+
+_FIRST_DAY, _NIGHTS, _SWAP = date(2026, 1, 1), 60, 30
+#: What the swap takes off the log odds of being right. Signals look as before.
+_SWAP_SHIFT = 1.3
+_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class _Agent:
+    name: str
+    per_day: int
+    #: The weights that predict its outcomes. It scores with the scorer's default until told more.
+    truth: tuple[float, ...]
+    swapped: bool
+    #: It passes `raw=`, the plain mean of its signals, instead of the signals.
+    raw: bool = False
+
+
+_KINDS = (
+    ("misweighted", 400, (0.7, 0.2, 0.05, 0.05), False),
+    ("small", 150, (0.6, 0.3, 0.05, 0.05), False),
+    ("even", 300, (0.25,) * 4, False),
+    ("raw", 300, (0.25,) * 4, True),
+)
+_FLEET = tuple(
+    _Agent(f"{name}-{'swapped' if swapped else 'steady'}", per_day, truth, swapped, raw)
+    for name, per_day, truth, raw in _KINDS
+    for swapped in (False, True)
+)
+
+
+def measure(quick: bool) -> list[Finding]:
+    if quick:
+        return _findings(simulate(_FLEET[:2], seed=0, builds=(4, 9, 19, 29, 36, 47)))
+    return _findings(simulate(_FLEET, seed=0, builds=tuple(range(_NIGHTS))))
+
+
+def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> pl.DataFrame:
+    """One row per agent and day, with its true figures. `builds` are the nights with a run."""
+    random = np.random.default_rng(seed)
+    days = []
+    with pipeline() as lake:
+        scorer = Scorer(draw=random.random)
+        alerted: set[str] = set()
+        for night in range(_NIGHTS):
+            day = _FIRST_DAY + timedelta(days=night)
+            with Recorder(lake.folder / "logs") as log:
+                figures = [_work(agent, night, scorer, log, random) for agent in fleet]
+            advised: set[str] = set()
+            if night in builds:
+                alerted, advised = _build(lake, day)
+                if scorer.profile_version is None:
+                    scorer = Scorer.load(lake.lake.latest / "profile.json", draw=random.random)
+                elif not scorer.reload():
+                    raise RuntimeError(f"the profile of {day} did not load")
+            days += [
+                {"night": night, "agent": agent.name, "swapped": agent.swapped, **row}
+                | {"alerted": agent.name in alerted, "reweighed": agent.name in advised}
+                for agent, row in zip(fleet, figures, strict=True)
+            ]
+    return pl.DataFrame(days)
+
+
+def _work(
+    agent: _Agent, night: int, scorer: Scorer, log: Recorder, random: np.random.Generator
+) -> dict[str, float]:
+    """One day's decisions. The figures come from a fixed set of probes, so they carry no noise."""
+    shift = _SWAP_SHIFT if agent.swapped and night >= _SWAP else 0.0
+    midnight = datetime.combine(_FIRST_DAY + timedelta(days=night), time(), UTC)
+
+    def chance(signals: Floats) -> Floats:
+        return expit(2.4 + 11 * (signals @ np.array(agent.truth) - 0.72) - shift)
+
+    def score(row: list[float], at: datetime) -> Score:
+        if agent.raw:
+            return scorer.score(agent.name, raw=sum(row) / len(row), at=at)
+        return scorer.score(agent.name, signals=dict(zip(SIGNALS, row, strict=True)), at=at)
+
+    signals = SMOOTH.draw(random, agent.per_day)
+    correct = random.random(agent.per_day) < chance(signals)
+    for number, (row, right) in enumerate(zip(signals.tolist(), correct.tolist(), strict=True)):
+        scored = score(row, midnight + timedelta(hours=20 * number / agent.per_day))
+        decision = log.decision(scored, id=f"{agent.name}-{night}-{number}")
+        if scored.review:
+            log.outcome(decision, right, "human", resolved_at=scored.scored_at + timedelta(hours=2))
+
+    probes = SMOOTH.draw(np.random.default_rng(0), 1000)
+    scores, truth = [score(row, midnight) for row in probes.tolist()], chance(probes)
+    confidence = np.array([each.confidence for each in scores])
+    bucket = np.minimum(confidence * 10, 9).astype(int)
+    approved = np.array([each.zone == "auto_approve" for each in scores])
+    return {
+        "ece": float(np.abs(np.bincount(bucket, confidence - truth)).sum() / len(probes)),
+        "reviewed": float(np.mean([each.review_probability for each in scores])),
+        "approved": float(approved.mean()),
+        "approved_errors": float((approved * (1 - truth)).mean()),
+    }
+
+
+def _build(lake: Pipeline, day: date) -> tuple[set[str], set[str]]:
+    """The nightly job. Returns the agents with a drift alert, and those given new weights."""
+    sources = [
+        msgspec.convert({"kind": kind, "path": str(lake.folder / "logs" / kind)}, Source)
+        for kind in ("decisions", "outcomes")
+    ]
+    ingest(lake.lake, lake.config, sources, day)
+    build = lake.publish(day).build
+    alerts = pl.read_parquet(build.files("alerts")).filter(kind="drift")
+    weights = pl.read_parquet(build.files("signal_weights")).filter("published")
+    return set(alerts["agent_id"]), set(weights["agent_id"])
+
+
+def _findings(days: pl.DataFrame) -> list[Finding]:
+    night = pl.col("night")
+    steady, swapped = days.filter(~pl.col("swapped")), days.filter("swapped")
+    settled = steady.filter(night >= 20)
+
+    def mean(rows: pl.DataFrame, column: str, first: int, last: int) -> float:
+        return float(rows.filter(night.is_between(first, last)).select(pl.mean(column)).item())
+
+    start, late = mean(days, "ece", 0, 0), mean(settled, "ece", 20, 59)
+    worst = float(settled.select(pl.max("ece")).item())
+    swings = settled.select((pl.col("approved").diff().over("agent").abs() > 0.1).sum()).item()
+    swings /= steady["agent"].n_unique()
+    reweighed = steady.group_by("agent").agg(pl.sum("reweighed"))["reweighed"].mean()
+    before, after = mean(swapped, "reviewed", 25, 29), mean(swapped, "reviewed", 45, 59)
+    automated = 1 - mean(steady, "reviewed", 50, 59)
+    over = (pl.col("approved_errors") > _TOLERANCE * pl.col("approved")).mean()
+    broken = float(steady.filter(night > 0).select(over).item())
+    first_alerts = swapped.filter("alerted", night >= _SWAP).group_by("agent").agg(night.min())
+    waits = sorted(first_alerts["night"] - _SWAP + 1)
+    false_alerts = days.filter("alerted", ~pl.col("swapped") | (night < _SWAP))["agent"].n_unique()
+    shocked, mended = mean(swapped, "ece", _SWAP, _SWAP), mean(swapped, "ece", 50, 59)
+    return [
+        Finding(
+            "Calibration error: first day, then from day 20",
+            f"{start:.3f} → {late:.3f}",
+            "falls to a quarter",
+            late < start / 4,
+        ),
+        Finding(
+            "Worst day of any steady agent from day 20", f"{worst:.3f}", "< 0.05", worst < 0.05
+        ),
+        Finding(
+            "Swings of over 10 points in auto-approval from day 20, per steady agent",
+            f"{swings:.2f}",
+            "≤ 1",
+            swings <= 1,
+        ),
+        Finding("Changes of weights per steady agent", f"{reweighed:.2f}"),
+        Finding(
+            "Decisions that go unreviewed: first day, then the last ten",
+            f"{1 - mean(steady, 'reviewed', 0, 0):.0%} → {automated:.0%}",
+            "rises above half",
+            automated > 0.5,
+        ),
+        Finding(
+            "Days on which a steady agent's auto-approval breaks its tolerance",
+            f"{broken:.1%}",
+            "≤ 5%",
+            broken <= 0.05,
+        ),
+        Finding(
+            "Nights from the swap to a drift alert",
+            ", ".join(map(str, waits)) or "none",
+            "every swapped agent",
+            len(waits) == swapped["agent"].n_unique(),
+        ),
+        Finding("Agents with a drift alert and no swap", str(false_alerts), "0", not false_alerts),
+        Finding(
+            "Share reviewed: before the swap, then the last 15 days",
+            f"{before:.0%} → {after:.0%}",
+            "rises by 10 points",
+            after > before + 0.1,
+        ),
+        Finding(
+            "Calibration error: the day of the swap, then the last ten",
+            f"{shocked:.3f} → {mended:.3f}",
+            "falls by half",
+            mended < shocked / 2,
+        ),
+    ]
