@@ -1,0 +1,1 @@
+"""Times whole processes on simulated logs: `python -m benchmarks --help`."""

@@ -1,0 +1,169 @@
+"""Each case runs its programs, and yields what it found beside the target."""
+
+import pkgutil
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from benchmarks.logs import LAST_DAY
+from benchmarks.workbench import Run, Workbench
+from ledger_pipelines.tables import computed
+
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: str
+    value: float
+    unit: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+def cold_5m(bench: Workbench) -> Iterator[Figure]:
+    """A cold run on 5 million decisions, beside the notebook and the floor."""
+    logs = bench.logs(5 * MILLION)
+    ours, _ = bench.cold(logs)
+    yield Figure("peak memory", ours.peak_gb, " GB", at_most=2)
+    yield Figure(
+        "time over the floor", ours.seconds / bench.rival("floor", logs).seconds, "×", at_most=3
+    )
+    yield Figure("faster than the notebook", _speed_up(bench, "notebook", logs), "×", at_least=5)
+
+
+def cold_1m(bench: Workbench) -> Iterator[Figure]:
+    """The same on 1 million."""
+    logs = bench.logs(MILLION)
+    ours, _ = bench.cold(logs)
+    yield Figure("time over the floor", ours.seconds / bench.rival("floor", logs).seconds, "×")
+    yield Figure("faster than the notebook", _speed_up(bench, "notebook", logs), "×", at_least=3)
+
+
+def textbook(bench: Workbench) -> Iterator[Figure]:
+    """Both cold runs beside the SQLite ledger."""
+    for millions in (1, 5):
+        speed_up = _speed_up(bench, "textbook", bench.logs(millions * MILLION))
+        yield Figure(f"faster than SQLite, {millions} million", speed_up, "×")
+
+
+def fits(bench: Workbench) -> Iterator[Figure]:
+    """Temperature and isotonic for 1,000 groups, beside scikit-learn."""
+    _, project = bench.cold(bench.logs(5 * MILLION))
+    stages = bench.program("fits", "benchmarks.fits", project / "lake").stages
+    speed_up = stages["scikit-learn"] / (stages["temperature"] + stages["isotonic"])
+    yield Figure("faster than scikit-learn", speed_up, "×", at_least=30)
+
+
+def lookups(bench: Workbench) -> Iterator[Figure]:
+    """The share of the Parquet that a look-up reads."""
+    _, project = bench.cold(bench.logs(5 * MILLION))
+    shares = bench.program("look-ups", "benchmarks.lookups", project / "lake").output["shares"]
+    for name, (rows, share) in shares.items():
+        yield Figure(f"read for {name} ({rows:,} rows)", 100 * share, "%", at_most=50)
+
+
+def night(bench: Workbench) -> Iterator[Figure]:
+    """One new night on a year's ledger, and on 90 days of the same traffic."""
+    quarter, year = (_third_night(bench, days) for days in (90, 365))
+    yield Figure("a year over 90 days", year.seconds / quarter.seconds, "×", at_most=1.3)
+    read = sum(not file["unchanged"] for file in year.output["files"])
+    yield Figure("files read, with 2 new", read, "", at_most=2)
+
+
+def backfill(bench: Workbench) -> Iterator[Figure]:
+    """Thirty days, beside one night that has a day's logs to read."""
+    logs = bench.logs(5 * MILLION)
+    project = _project_before(bench, logs, LAST_DAY)
+    _deliver(logs, project, LAST_DAY)
+    one = bench.night("one night", project)
+    first = LAST_DAY - timedelta(days=29)
+    month = bench.ours("30 days", project, "backfill", "--from", first, "--to", LAST_DAY)
+    yield Figure("30 days over one night", month.seconds / one.seconds, "×", at_most=10)
+
+
+def groups(bench: Workbench) -> Iterator[Figure]:
+    """10,000 groups and 1,000, of 500 decisions on average. Fitting is every table not in SQL."""
+    fitted = [module.name for module in pkgutil.iter_modules(computed.__path__)]
+    few, many = (bench.cold(bench.logs(500 * n, groups=n))[0].stages for n in (1000, 10_000))
+    growth = sum(many[name] for name in fitted) / sum(few[name] for name in fitted)
+    yield Figure("fitting time, 10,000 over 1,000", growth, "×", at_most=10)
+
+
+def small(bench: Workbench) -> Iterator[Figure]:
+    """1,000 decisions and their outcomes, start to finish; the median of five runs."""
+    logs = bench.exact_logs(1000, 1, 4)
+    times = sorted(bench.night("1,000 rows", bench.project(logs)).seconds for _ in range(5))
+    yield Figure("1,000 rows", times[2], " s", at_most=1.5)
+
+
+def scorer(bench: Workbench) -> Iterator[Figure]:
+    """The scorer's import and calls, which it prints beside their own targets."""
+    subprocess.run([sys.executable, Path(__file__).with_name("scorer_speed.py")], check=True)
+    yield from ()
+
+
+def cold_50m(bench: Workbench) -> Iterator[Figure]:
+    """50 million decisions under a limit of 4 GB. The logs take 15 GB of disk."""
+    base, _ = bench.cold(bench.logs(5 * MILLION))
+    project = bench.project(bench.logs(50 * MILLION), '[engine]\nmemory_limit = "4GB"\n')
+    large = bench.night("ten times the decisions, limited to 4 GB", project)
+    shutil.rmtree(project)
+    yield Figure("peak memory", large.peak_gb, " GB", at_most=4)
+    yield Figure("time over 5 million", large.seconds / base.seconds, "×", at_most=12)
+
+
+CASES: dict[str, Callable[[Workbench], Iterator[Figure]]] = {
+    case.__name__.replace("_", "-"): case
+    for case in (
+        small,
+        scorer,
+        cold_1m,
+        cold_5m,
+        textbook,
+        fits,
+        lookups,
+        night,
+        backfill,
+        groups,
+        cold_50m,
+    )
+}
+
+
+def _speed_up(bench: Workbench, rival: str, logs: Path) -> float:
+    ours, theirs = bench.cold(logs)[0], bench.rival(rival, logs)
+    attempts = sum(group["attempts"] for group in ours.output["groups"])
+    if attempts != theirs.output["attempts"]:
+        sys.exit(f"We counted {attempts} verdicts, and the {rival} {theirs.output['attempts']}.")
+    return theirs.seconds / ours.seconds
+
+
+def _third_night(bench: Workbench, days: int) -> Run:
+    logs, eve = bench.logs(5 * MILLION, days=days), LAST_DAY - timedelta(days=1)
+    project = _project_before(bench, logs, eve)
+    for day in (eve, LAST_DAY):
+        _deliver(logs, project, day)
+        run = bench.night(f"night of {day} on {days} days", project, day)
+    shutil.rmtree(project)
+    return run
+
+
+def _project_before(bench: Workbench, logs: Path, day: date) -> Path:
+    """A project that has read and built everything before `day`."""
+    project = bench.project(Path("logs"))
+    earlier = [date.fromisoformat(file.stem) for file in (logs / "decisions").iterdir()]
+    for each in filter(day.__gt__, earlier):
+        _deliver(logs, project, each)
+    bench.night(f"first run, {logs.name}", project, day - timedelta(days=1))
+    return project
+
+
+def _deliver(logs: Path, project: Path, day: date) -> None:
+    for kind in ("decisions", "outcomes"):
+        (project / "logs" / kind).mkdir(parents=True, exist_ok=True)
+        (project / "logs" / kind / f"{day}.jsonl").hardlink_to(logs / kind / f"{day}.jsonl")

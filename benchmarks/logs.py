@@ -1,0 +1,105 @@
+"""Writes simulated JSON Lines, a file of decisions and one of outcomes for each day.
+
+Groups are of unequal size. A claim is a weighted mean of four signals, each logged to two places;
+the truth follows other weights, with a bias per group. Four in five decisions are resolved, after a
+day on average. Every value is a hash of the row's number, counted back from the last day, so logs
+of equal daily traffic agree on the days that they share.
+
+    python -m benchmarks.logs FOLDER DECISIONS_A_DAY DAYS GROUPS
+"""
+
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+
+LAST_DAY = date(2026, 3, 31)
+
+_MACROS = """
+set TimeZone = 'UTC';
+create macro uniform(n, stream) as ((hash(hash(n * 16 + stream)) >> 11) + 0.5) / 9007199254740992;
+create macro signal(n, stream, ease) as round(0.6 * ease + 0.4 * uniform(n, stream) ** 0.3, 2);
+-- Unique, and in no order, like the ids of real systems.
+create macro decision_id(n) as
+    printf('%012x', ((n::hugeint * 173961102589771) % 281474976710656)::bigint);
+create macro iso(moment) as strftime(moment, '%Y-%m-%dT%H:%M:%SZ');
+create table due (n bigint, correct boolean, human boolean, resolved_at timestamp);
+"""
+
+_SIMULATE = """
+create or replace table today as
+select
+    $days_left * $per_day + range as n,
+    floor($groups * uniform(n, 0) ** 1.3)::bigint as group_number,
+    $day::timestamp + to_seconds(range * 86400 // $per_day) as decided_at,
+    uniform(n, 1) ** 0.35 as ease,
+    signal(n, 2, ease) as prior,
+    signal(n, 3, ease) as source,
+    signal(n, 4, ease) as format,
+    signal(n, 5, uniform(n, 6) ** 0.35) as range_check,
+    round(40 * prior + 30 * source + 20 * format + 10 * range_check, 1) as claim,
+    9 * (0.2 * prior + 0.6 * source + 0.2 * format) - 6.2 + 2 * uniform(group_number, 7) as logit
+from range($per_day)
+"""
+
+_DECISIONS = """
+select
+    decision_id(n) as id,
+    'agent-' || group_number // 10 as agent_id,
+    'task-' || group_number % 10 as task_type,
+    claim as claimed_confidence,
+    case
+        when claim >= 91 then 'auto_approve' when claim >= 60 then 'log_and_proceed'
+        when claim >= 30 then 'human_review' else 'reject'
+    end as zone,
+    iso(decided_at) as decided_at,
+    {prior: prior, source: source, format: format, range: range_check} as signals
+from today
+"""
+
+_SCHEDULE = """
+insert into due
+select
+    n,
+    uniform(n, 8) < 1 / (1 + exp(-logit)),
+    uniform(n, 9) < 0.1,
+    decided_at + to_seconds(1 - floor(86400 * ln(uniform(n, 10))))
+from today
+where uniform(n, 11) < 0.8
+"""
+
+_OUTCOMES = """
+select
+    decision_id(n) as decision_id,
+    correct,
+    if(human, 'human', 'downstream') as verifier,
+    iso(resolved_at) as resolved_at
+from due
+where due.resolved_at::date = $day
+order by due.resolved_at, n
+"""
+
+
+def write_logs(folder: Path, per_day: int, days: int, groups: int) -> None:
+    import duckdb
+
+    for kind in ("decisions", "outcomes"):
+        (folder / kind).mkdir(parents=True)
+    with duckdb.connect() as connection:
+        connection.execute(_MACROS)
+
+        def write(kind: str, day: date, select: str, **values: object) -> None:
+            file = str(folder / kind / f"{day}.jsonl")
+            connection.execute(f"copy ({select}) to $file (format json)", {"file": file, **values})
+
+        for days_left in reversed(range(days)):
+            day = LAST_DAY - timedelta(days=days_left)
+            shape = {"day": day, "days_left": days_left, "per_day": per_day, "groups": groups}
+            connection.execute(_SIMULATE, shape)
+            write("decisions", day, _DECISIONS)
+            connection.execute(_SCHEDULE)
+            write("outcomes", day, _OUTCOMES.replace("$day", f"date '{day}'"))
+            connection.execute("delete from due where resolved_at::date = ?", [day])
+
+
+if __name__ == "__main__":
+    write_logs(Path(sys.argv[1]), *map(int, sys.argv[2:]))
