@@ -62,7 +62,7 @@ def on_real_answers(quick: bool) -> list[Finding]:
     if not ANSWERS.exists():
         return [Finding("Calibrators on llm-stated", "skipped: ../shared/data is absent")]
     answers = (
-        pl.read_csv(ANSWERS, null_values="NA")
+        pl.read_csv(ANSWERS, null_values="NA", infer_schema_length=None)
         .select("correct", agent_id="llm", task_type="qset", score="stated_confidence")
         .drop_nulls()
     )

@@ -82,7 +82,7 @@ def assess_groups(
         ["mixed", "overconfident", "underconfident", "calibrated"],
         "undecided",
     )
-    p_value = np.minimum.reduce([fall_p, rise_p, least(True)])
+    p_value = np.minimum.reduce([fall_p, rise_p, least(True)]).clip(0, 1)
     # Room is needed for the margin and for the walk, which is 2 errors long or less 4 times in 5.
     room = np.where(verdict == "undecided", tolerance - unknown_share, 0.0)
     growth = ratio((2 - ndtri(level)) * _standard_error(buckets, tolerance), room) ** 2

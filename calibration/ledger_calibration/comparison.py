@@ -22,10 +22,14 @@ class Predictions:
     def of(cls, curves: Curves, probability: Floats) -> "Predictions":
         """Score the probabilities, clipped as claims are."""
         probability = np.clip(probability, CLIP, 1 - CLIP)
-        doubt = 1 - probability
-        logit = np.log(probability / doubt)
-        loss = -curves.mean(curves.correct * logit + curves.weight * np.log(doubt))
-        return cls(curves, probability, logit, loss)
+        # In place, since fresh arrays of this size cost more than the arithmetic.
+        log_doubt = 1 - probability
+        np.log(log_doubt, out=log_doubt)
+        logit = np.log(probability)
+        logit -= log_doubt
+        log_doubt *= curves.weight
+        log_doubt += curves.correct * logit
+        return cls(curves, probability, logit, -curves.mean(log_doubt))
 
     def gain_over(self, other: "Predictions") -> Floats:
         """The log loss saved per decision; 0 where either side is unknown."""

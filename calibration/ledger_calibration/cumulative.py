@@ -26,28 +26,32 @@ class Walk:
 def walk(curves: Curves) -> Walk:
     """Measure each group's walk. NaN without labels."""
     claim = np.clip(curves.score, CLIP, 1 - CLIP)
-    total = curves.total_weight
-    steps = (curves.correct - curves.weight * claim) * curves.spread(ratio(np.ones(1), total, 0.0))
-    path = running_sums(steps, curves.starts)
-    # A path stays within ±1, so lifting each group by 4 lets one running maximum serve them all.
-    lift = curves.spread(4 * np.arange(curves.n_groups, dtype=np.float64))
-    fall, rise = (_longest_fall(curves, sign * path, lift) * total for sign in (1, -1))
+    path = running_sums(curves.correct - curves.weight * claim, curves.starts)
+    fall = _longest_fall(curves, path)
+    rise = _longest_fall(curves, np.negative(path, out=path))
 
     spread_sq = curves.weight_sq * claim * (1 - claim)
     variance = curves.sum(spread_sq)
-    weight = ratio(curves.weight_sq, curves.weight, 0.0)
-    jump = ratio(curves.sum(spread_sq * weight * (2 * claim - 1)), variance, 0.0)
+    # One level's labels are taken to weigh the same, which is enough for a third moment.
+    spread_sq *= ratio(curves.weight_sq, curves.weight, 0.0)
+    jump = ratio(2 * curves.sum(spread_sq * claim) - curves.sum(spread_sq), variance, 0.0)
     return Walk(
-        ratio(fall, total),
-        ratio(rise, total),
+        ratio(fall, curves.total_weight),
+        ratio(rise, curves.total_weight),
         _range_tail(_deviations(fall, variance, jump)),
         _range_tail(_deviations(rise, variance, -jump)),
     )
 
 
-def _longest_fall(curves: Curves, path: Floats, lift: Floats) -> Floats:
-    peak = np.maximum.accumulate(np.maximum(path, 0) + lift) - lift
-    return np.maximum(reduce_groups(np.maximum, peak - path, curves.starts, 0.0), 0)
+def _longest_fall(curves: Curves, path: Floats) -> Floats:
+    # A path stays within ±Σw. With each group lifted clear of the last, one running maximum
+    # serves them all.
+    lifted = curves.spread(2 * np.cumsum(curves.total_weight) - curves.total_weight)
+    lifted += path
+    below_peak = np.maximum.accumulate(lifted)
+    below_peak -= lifted
+    from_start = -reduce_groups(np.minimum, path, curves.starts, 0.0)
+    return np.maximum(reduce_groups(np.maximum, below_peak, curves.starts, 0.0), from_start)
 
 
 def _deviations(length: Floats, variance: Floats, jump: Floats) -> Floats:

@@ -70,9 +70,11 @@ class Knots:
         low = np.where(self.fitted, self.x.take(self.starts[:-1], mode="clip"), np.nan)
         high = self.x.take(self.starts[1:] - 1, mode="clip")
         # Laid two apart on one axis, all the maps are read by a single interpolation.
-        position = np.minimum(np.maximum(score, low[group]), high[group]) + 2.0 * group
+        position = np.clip(score, low[group], high[group])
+        position += 2.0 * group
         mapped = np.interp(position, self.x + 2.0 * self.group, self.y)
-        return np.where(np.isnan(position), np.nan, mapped)
+        mapped[np.isnan(position)] = np.nan
+        return mapped
 
     def select(self, keep: Bools) -> "Knots":
         """The same groups, with only the marked knots."""
@@ -89,11 +91,16 @@ class Knots:
         keep[self.starts[:-1][self.fitted]] = keep[self.starts[1:][self.fitted] - 1] = True
         allowed = 2 * tolerance * np.sqrt(self.y * (1 - self.y)) + 1e-9
         position = self.x + 2.0 * self.group
-        while len(kept := np.flatnonzero(keep)):
-            excess = np.abs(np.interp(position, position[kept], self.y[kept]) - self.y) / allowed
-            worst = np.repeat(np.maximum.reduceat(excess, kept), np.diff(kept, append=len(keep)))
-            split = (excess > 1) & (excess == worst) & ~keep
-            if not split.any():
-                break
-            keep |= split
+        undecided = np.arange(len(keep))
+        while len(undecided):
+            x, y = position[undecided], self.y[undecided]
+            kept = np.flatnonzero(keep[undecided])
+            excess = np.abs(np.interp(x, x[kept], y[kept]) - y) / allowed[undecided]
+            excess[kept] = 0
+            worst = np.repeat(np.maximum.reduceat(excess, kept), np.diff(kept, append=len(x)))
+            splits = worst > 1
+            keep[undecided[splits & (excess == worst)]] = True
+            # Only the stretches that were split, with their far ends, need another look.
+            splits[1:] |= splits[:-1].copy()
+            undecided = undecided[splits]
         return self.select(keep)

@@ -29,7 +29,7 @@ def ece(buckets: Curves) -> Floats:
     >>> ece(Curves.from_rows([0, 0], [0.92, 1.0], [1, 0]).by_bucket()).round(6).tolist()
     [0.46]
     """
-    return buckets.mean(np.abs(buckets.correct - buckets.weight * buckets.score))
+    return np.minimum(buckets.mean(np.abs(buckets.correct - buckets.weight * buckets.score)), 1)
 
 
 def ece_noise_floor(buckets: Curves) -> Floats:

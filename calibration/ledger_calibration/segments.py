@@ -29,7 +29,7 @@ def group_numbers(starts: Ints) -> Ints:
 
 def reduce_groups(operation: np.ufunc, values: Floats, starts: Ints, empty: float) -> Floats:
     """Reduce each group's values along the last axis; a group with none gives `empty`."""
-    result = np.full((*values.shape[:-1], len(starts) - 1), empty)
+    result = np.full((*values.shape[:-1], len(starts) - 1), empty, np.float64)
     # reduceat reads an empty segment as its next element, so it only sees the others.
     filled = starts[1:] > starts[:-1]
     if filled.any():
@@ -62,6 +62,6 @@ def run_starts(key: Floats | Ints, starts: Ints) -> Ints:
 
 def ratio(numerator: Floats, denominator: Floats, empty: float = np.nan) -> Floats:
     """Divide, giving `empty` where there is nothing to divide by."""
-    result = np.full(np.broadcast_shapes(numerator.shape, denominator.shape), empty)
+    result = np.full(np.broadcast_shapes(numerator.shape, denominator.shape), empty, np.float64)
     np.divide(numerator, denominator, out=result, where=denominator > 0)
     return result

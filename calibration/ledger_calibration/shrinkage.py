@@ -129,7 +129,8 @@ class _Families:
         residual = self._totals(target) - apply(self.effects)
         direction = _times(preconditioner, residual)
         size = (residual * direction).sum()
-        enough = max(size * 1e-8, 1e-12)
+        # Each Newton step solves again from here, so a rough solution will do.
+        enough = max(size * 1e-4, 1e-12)
         for _ in range(self.effects.size):
             if size <= enough:
                 break

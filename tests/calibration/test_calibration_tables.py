@@ -128,7 +128,9 @@ def test_merged_levels_keep_metrics_within_0_0002(ledger):
     for row in ledger.rows("calibration_summary"):
         c, y = scores[row["agent_id"]], correct[row["agent_id"]]
         brier = oracle.brier_score_loss(y, c)
-        mended = oracle.brier_score_loss(y, IsotonicRegression().fit_transform(c, y))
+        mended = oracle.brier_score_loss(
+            y, IsotonicRegression(out_of_bounds="clip").fit_transform(c, y)
+        )
         expected = {
             "ece": np.abs(np.bincount(np.minimum(c * 10, 9).astype(int), y - c)).sum() / n,
             "brier": brier,
@@ -141,7 +143,9 @@ def test_merged_levels_keep_metrics_within_0_0002(ledger):
 
 
 def test_published_figures_of_the_language_models(ledger, real_data):
-    answers = pl.read_csv(real_data / "llm-stated" / "answers.csv.gz", null_values="NA")
+    answers = pl.read_csv(
+        real_data / "llm-stated" / "answers.csv.gz", null_values="NA", infer_schema_length=None
+    )
     published = {
         ("gpt-4o", "boolq_valid"): (3247, 0.832153, 0.924133, 0.092596, 0.143628),
         ("o3-2025-04-16", "sciq_test"): (1000, 0.98, 0.82614, 0.15386, 0.042499),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from ledger_pipelines.advice import calibrator
@@ -64,3 +66,17 @@ def test_collecting_says_how_many_or_where(ledger):
     # (2 + 1.645)² × the mean of 0.45 × 0.55 and 0.75 × 0.25, over 0.05², less the 200 it has.
     assert reasons["open"].startswith("Collect about 960 more labels")
     assert "no label stands for 50% of decisions" in reasons["blind"]
+
+
+def test_adopted_advice_is_not_given_again(ledger):
+    ledger.decide(90, 300, right=180)
+    assert advice(ledger)["a", "calibrator"].action == "change"
+    ledger.publish()
+    version = json.loads((ledger.lake.root / "latest" / "profile.json").read_text())["version"]
+    ledger.decide(90, days_ago=1, profile_version=version)
+    adopted = advice(ledger)["a", "calibrator"]
+    assert (adopted.action, adopted.impact) == ("keep", 0)
+    assert "keep loading the profile" in adopted.reason
+
+    ledger.configure(baselines=[{"agent_id": "a", "date": "2026-03-25"}])
+    assert "no longer supports" in advice(ledger)["a", "calibrator"].reason

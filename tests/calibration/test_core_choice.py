@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from ledger_calibration import metrics
+from ledger_calibration.assessment import assess_groups
 from ledger_calibration.choice import METHODS, ChoicePolicy, fit_calibrators
 from ledger_calibration.curves import Curves
 
@@ -48,9 +50,7 @@ def test_a_thin_group_follows_its_task_only_if_its_own_labels_lean_that_way():
     assert choose(group[alone] * 0, score[alone], correct[alone], [0]).method[0] == "identity"
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(25))
-def test_any_fleet_gets_lawful_maps(seed):
+def awkward_fleet(seed):
     rng = np.random.default_rng(seed)
     sizes = rng.choice([0, 1, 2, 10, 60, 1500], rng.integers(0, 9))
     claims = [
@@ -63,8 +63,29 @@ def test_any_fleet_gets_lawful_maps(seed):
     score = np.concatenate([[], *(rng.choice(claims)(size) for size in sizes)])
     truth = np.choose(rng.integers(0, 5, len(sizes))[group], [0, 1, 0.5, score, 1 - score])
     weight = 10 ** rng.uniform(-2, 3, len(group)) if seed % 2 else None
-    task = rng.integers(0, 2, len(sizes))
-    fits = choose(group, score, rng.random(len(group)) < truth, task, weight)
+    return sizes, group, score, rng.random(len(group)) < truth, weight
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(25))
+def test_any_fleet_gets_figures_in_range(seed):
+    sizes, *rows = awkward_fleet(seed)
+    curves = Curves.from_rows(*rows, n_groups=len(sizes))
+    buckets = curves.by_bucket()
+    for fractions in (
+        assess_groups(curves, level=0.05, tolerance=0.05, negligible_gap=0.02).p_value,
+        metrics.ece(buckets),
+        metrics.ece_noise_floor(buckets),
+        *vars(metrics.decompose(curves)).values(),
+    ):
+        assert np.array_equal((fractions >= 0) & (fractions <= 1), sizes > 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(25))
+def test_any_fleet_gets_lawful_maps(seed):
+    sizes, group, score, correct, weight = awkward_fleet(seed)
+    fits = choose(group, score, correct, np.arange(len(sizes)) % 2, weight)
 
     assert fits.chosen.fitted.all()
     assert fits.chosen.monotone.all()

@@ -11,7 +11,7 @@ from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.config import Config
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
-INPUTS = ("calibrators", "calibration_summary", "historical_accuracy")
+INPUTS = ("calibrators", "calibration_summary", "historical_accuracy", "scoring_plans")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class _Group:
     labels_needed: int
     decision_count: int
     reason: str | None
+    #: From `scoring_plans`: the agent already loads a profile that calibrates this group.
+    calibrator_in_force: bool
+    #: It loads a profile whose map is a refit, since its logged scores mix several formulas.
+    on_refit: bool
 
 
 def advise(inputs: Inputs) -> Iterable[Advice]:
@@ -55,18 +59,39 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
     record = inputs.scan("historical_accuracy").select(
         *GROUP, "labels_needed", "decision_count", "reason"
     )
-    groups = chosen.join(summary, on=GROUP).join(record, on=GROUP)
+    plans = inputs.scan("scoring_plans").with_columns(
+        on_refit=pl.col("refitted") & pl.col("profile_version").is_not_null()
+    )
+    groups = chosen.join(summary, on=GROUP).join(record, on=GROUP).join(plans, on=GROUP)
     for row in groups.select(*_Group.__annotations__).collect().iter_rows():
         group = _Group(*row)
-        if group.method != "identity":
-            yield _change(group, inputs.config)
+        if group.on_refit:
+            yield _follow_profile(group)
+        elif group.method != "identity":
+            yield _calibrate(group, inputs.config)
+        elif group.calibrator_in_force:
+            sentence = "Load the newest profile: the record no longer supports a calibrator"
+            yield _advice(group, "change", sentence)
         elif group.labels_needed == 0 and (group.assessment != "undecided" or group.uninformative):
             yield _keep(group, inputs.config)
         if group.labels_needed or (group.method == "identity" and group.assessment == "undecided"):
             yield _collect(group, inputs.config)
 
 
-def _change(group: _Group, config: Config) -> Advice:
+def _follow_profile(group: _Group) -> Advice:
+    return Advice(
+        agent_id=group.agent_id,
+        task_type=group.task_type,
+        kind="calibrator",
+        subject="calibrator",
+        action="keep",
+        current="profile",
+        proposed="profile",
+        reason="Keep loading the newest profile: its calibrator is refitted on replayed scores.",
+    )
+
+
+def _calibrate(group: _Group, config: Config) -> Advice:
     gain, loss = group.holdout_gain or 0.0, group.holdout_log_loss or 0.0
     if group.gain_scope == "group":
         proof = (
@@ -76,13 +101,14 @@ def _change(group: _Group, config: Config) -> Advice:
     else:
         peers = "this task's agents" if group.gain_scope == "task" else "this agent's tasks"
         proof = f"cut log loss by {gain:.2g} on the held-out decisions of {peers} together"
+    verb = "keep loading the profile for" if group.calibrator_in_force else "apply"
     sentence = (
         f"{_fault(group.gap, group.graded_count, group.assessment, config)}: "
-        f"apply the {group.method} calibrator, which {proof}"
+        f"{verb} the {group.method} calibrator, which {proof}"
     )
     if group.uninformative:
         sentence += f"; that mends only the level, as {_no_resolution(group)}"
-    return _advice(group, "change", sentence)
+    return _advice(group, "keep" if group.calibrator_in_force else "change", sentence)
 
 
 def _keep(group: _Group, config: Config) -> Advice:
@@ -138,11 +164,11 @@ def _advice(group: _Group, action: Literal["change", "keep"], sentence: str) -> 
         kind="calibrator",
         subject="calibrator",
         action=action,
-        current="identity",
+        current="profile" if group.calibrator_in_force else "identity",
         proposed=group.method,
         expected_gain=group.holdout_gain,
         gain_unit=None if group.holdout_gain is None else "log loss per decision",
-        impact=(group.holdout_gain or 0.0) * group.decision_count,
+        impact=(group.holdout_gain or 0.0) * group.decision_count if action == "change" else 0.0,
         reason=f"{sentence}.",
     )
 

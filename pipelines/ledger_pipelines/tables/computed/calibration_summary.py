@@ -6,14 +6,14 @@ import polars as pl
 from ledger_calibration import metrics
 from ledger_calibration.assessment import assess_groups
 from ledger_calibration.curves import Curves
-from ledger_calibration.segments import Floats, ratio
+from ledger_calibration.segments import Floats
 from ledger_pipelines.tables.curve_arrays import read_curves
-from ledger_pipelines.tables.inputs import GROUP, Inputs, group_index
+from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 RECORD = """
 description = '''One row per group: whether its claims match its outcomes over the window, and by
 how much they miss. Every metric uses the corrected weights.'''
-inputs = ["reliability_curves", "bucket_totals", "historical_accuracy"]
+inputs = ["reliability_curves", "calibration_totals", "historical_accuracy"]
 key = ["agent_id", "task_type"]
 keep = "history"
 
@@ -29,6 +29,8 @@ graded_count = "shared"
 effective_count = "shared"
 unknown_share = "shared"
 accuracy = "shared"
+accuracy_low = "shared"
+accuracy_high = "shared"
 weighted_confidence = "shared"
 gap = ["number", "`accuracy` less `weighted_confidence`: negative when claims are too high."]
 p_value = ["fraction", "How often a perfectly calibrated group would look at least this far off."]
@@ -54,31 +56,22 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     policy = inputs.config.calibration
     groups = inputs.frame(
         "historical_accuracy", *GROUP, "trust_basis", "attempts", "empirical_rate", "reason"
-    )
+    ).join(inputs.frame("calibration_totals"), on=GROUP, how="left", maintain_order="left")
     curves = read_curves(inputs, groups, "window")[0].graded()
-    mean_confidence, unknown_share = _from_buckets(inputs, groups)
     assessment = assess_groups(
         curves,
         level=policy.level,
         tolerance=policy.tolerance,
         negligible_gap=policy.negligible_gap,
-        unknown_share=unknown_share,
+        unknown_share=groups["unknown_share"].to_numpy(),
     )
     buckets = curves.by_bucket()
-    accuracy = np.clip(curves.mean(curves.correct), 0, 1)
-    claimed = np.clip(buckets.mean(buckets.weight * buckets.score), 0, 1)
     auroc = metrics.auroc(curves)
     figures = {
-        "mean_confidence": mean_confidence,
         "graded_count": curves.sum(curves.count),
-        "effective_count": np.where(curves.total_weight > 0, curves.effective_count, np.nan),
-        "unknown_share": unknown_share,
-        "accuracy": accuracy,
-        "weighted_confidence": claimed,
-        "gap": accuracy - claimed,
         "p_value": assessment.p_value,
         "labels_to_decide": assessment.labels_to_decide,
-        "ece": np.minimum(metrics.ece(buckets), 1),
+        "ece": metrics.ece(buckets),
         "ece_noise_floor": metrics.ece_noise_floor(buckets),
         "log_loss": metrics.log_loss(curves),
         "auroc": auroc,
@@ -91,6 +84,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         assessment=pl.Series(assessment.verdict.tolist(), dtype=pl.String),
     )
     return summary.with_columns(
+        gap=pl.col("accuracy") - pl.col("weighted_confidence"),
         uninformative=pl.col("auroc_high") < policy.min_auroc,
         reason=pl.when(pl.col("graded_count") == 0)
         .then(pl.col("reason"))
@@ -98,22 +92,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         .then(pl.lit("every graded decision is right, so there is nothing to rank"))
         .when(pl.col("auroc").is_null())
         .then(pl.lit("every graded decision is wrong, so there is nothing to rank")),
-    )
-
-
-def _from_buckets(inputs: Inputs, groups: pl.DataFrame) -> tuple[Floats, Floats]:
-    """Each group's plain mean claim, and its share of decisions that no sample stands for."""
-    buckets = inputs.frame("bucket_totals").fill_null(0)
-    group = group_index(groups, buckets)
-
-    def mean(column: str, counts: pl.Series) -> Floats:
-        size = counts.to_numpy()
-        total = np.bincount(group, buckets[column].to_numpy() * size, groups.height)
-        return ratio(total.astype(float), np.bincount(group, size, groups.height).astype(float))
-
-    return (
-        mean("mean_confidence", buckets["attempts"]),
-        mean("unknown_share", buckets["attempts"] + buckets["pending_count"]),
     )
 
 

@@ -1,0 +1,32 @@
+/*
+description = "One row per group with a claim: the corrected estimate over the whole window."
+inputs = ["bucket_counts"]
+key = ["agent_id", "task_type"]
+keep = "internal"
+
+[columns]
+agent_id = "shared"
+task_type = "shared"
+mean_confidence = "shared"
+weighted_confidence = "shared"
+accuracy = "shared"
+accuracy_low = "shared"
+accuracy_high = "shared"
+effective_count = "shared"
+unknown_share = "shared"
+*/
+select
+    agent_id,
+    task_type,
+    round(ratio(sum((claim_sum * 1e12)::hugeint) / 1e12, sum(attempts)), 12) as mean_confidence,
+    case when sum(graded_count) > 0
+        then least(round(sum((weighted_claim * 1e9)::hugeint) / 1e9 / sum(weight_sum), 9), 1)
+    end as weighted_confidence,
+    unnest(corrected(
+        sum(weight_sum),
+        sum(weighted_correct),
+        sum(weight_sq_sum),
+        ratio(sum(unsampled_count), sum(attempts + pending_count))
+    ))
+from bucket_counts
+group by agent_id, task_type
