@@ -1,7 +1,7 @@
 """What must be settled about each staged file before its rows meet the ledger."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from ledger_pipelines.ingest import scale
@@ -12,6 +12,9 @@ from ledger_pipelines.ledger.manifest import LogFile, Manifest
 
 _Claims = dict[int, dict[str, scale.Claims]]
 
+# A database that was read before may have had this many rows edited, and still be the same one.
+_EDITS = 10
+
 
 def check_groups(readings: Sequence[Reading], parts: Sequence[Part]) -> None:
     for part in parts:
@@ -21,6 +24,23 @@ def check_groups(readings: Sequence[Reading], parts: Sequence[Part]) -> None:
                     f"it has {tally.groups:,} groups, over the limit of {limit:,}. Check that "
                     "agent_id and task_type are not read from an id, or raise ingest.max_groups."
                 )
+
+
+def refuse_foreign_ledgers(
+    readings: Sequence[Reading], repeated: Mapping[int, tuple[int, int]]
+) -> bool:
+    """Refuses a database whose ids are another's: its outcomes would grade the wrong decisions."""
+    refused = False
+    for number, (same, other) in repeated.items():
+        reading = readings[number]
+        known = reading.file.before and reading.file.before.stored
+        if reading.recipe.source.kind == "sqlite" and other > same + (_EDITS if known else 0):
+            refused = True
+            reading.refusal = (
+                f"{other:,} of its decision ids already stand for other decisions, so it seems to be "
+                "another ledger that counts alike. Give its [[sources]] entry an `id_prefix`."
+            )
+    return refused
 
 
 def assign_origins(

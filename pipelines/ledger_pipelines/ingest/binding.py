@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ledger_pipelines.ingest.fields import (
+    ALIAS,
     ALL_FIELDS,
     SIGNAL_PREFIX,
     VERDICT_FIELDS,
@@ -73,6 +74,8 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
         return belongs_to(kind, field) or (graded and field in VERDICT_FIELDS)
 
     places = {field: found for field, found in places.items() if applies(field)}
+    if recipe.is_tool and kind == "decisions" and ALIAS in columns:
+        places[ALIAS] = _named(ALIAS, columns)
     constants = {field: value for field, value in recipe.constants.items() if applies(field)}
     if len(columns) > recipe.limits.max_columns:
         raise too_many_columns(recipe.limits.max_columns)

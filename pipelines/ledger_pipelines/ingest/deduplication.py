@@ -77,6 +77,14 @@ class Deduplication:
                 semi join (from passed_over where is_decision) using (seq)"""
             )
 
+    def repeated_decisions(self) -> dict[int, tuple[int, int]]:
+        """By file, how many known ids came with the same content, and how many with other."""
+        counts = self._sql.execute(
+            """select file, count(*) - count(conflict), count(conflict)
+            from passed_over where is_decision group by file"""
+        ).fetchall()
+        return {file: (same, other) for file, same, other in counts}
+
     def _count(self, sql: str) -> int:
         return int(self._sql.execute(sql).fetchall()[0][0])
 

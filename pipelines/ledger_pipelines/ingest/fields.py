@@ -38,6 +38,12 @@ OUTCOME_FIELDS = {"id": "name", "decision_id": "name", **VERDICT_FIELDS}
 ALL_FIELDS = DECISION_FIELDS | OUTCOME_FIELDS
 
 SIGNAL_PREFIX = "signals."
+#: From a tool's reader only: a second name by which a verdict may point at a decision.
+ALIAS = "logged_id"
+
+
+def sort_of(field: str) -> str:
+    return "name" if field == ALIAS else ALL_FIELDS.get(field, "signal")
 
 
 def required_fields(kind: Kind, graded: bool) -> tuple[str, ...]:

@@ -103,11 +103,11 @@ def _merge(plan: Plan, results: Iterable[Staged]) -> Staged:
 
 
 def _file_notes(plan: Plan, staged: Staged) -> list[str]:
-    return accounting.few(
-        [
-            f"{plan.readings[number].name} {note}."
-            for number, notes in staged.notes.items()
-            for note in notes
-            if not plan.readings[number].refusal
-        ]
-    )
+    of_files, of_tools = [], []
+    for number, notes in staged.notes.items():
+        reading = plan.readings[number]
+        if reading.recipe.is_tool:
+            of_tools += [f"{reading.source}: {note}" for note in notes]
+        elif not reading.refusal:
+            of_files += [f"{reading.name}: {note}" for note in dict.fromkeys(notes)]
+    return [*of_tools, *accounting.few(of_files)]

@@ -57,7 +57,7 @@ class Staged:
     #: Every sheet that was opened, also those with no rows.
     sheets: dict[int, list[Sheet]] = field(default_factory=dict)
     refusals: dict[int, str] = field(default_factory=dict)
-    #: Each continues a sentence that starts with the file's name.
+    #: For the user. A tool's are about the whole source, and stand with its first file.
     notes: dict[int, list[str]] = field(default_factory=dict)
 
 
@@ -129,8 +129,13 @@ class _Stager:
 
         while numbers := list(paths):
             converters: dict[tuple[int, Kind], Converter] = {}
+            notes = []
             try:
-                for position, kind, row in tools.read(self._recipe.source, list(paths.values())):
+                for item in tools.read(self._recipe.source, list(paths.values())):
+                    if isinstance(item, str):
+                        notes.append(item)
+                        continue
+                    position, kind, row = item
                     if (key := (numbers[position], kind)) not in converters:
                         converters[key] = Converter(self._opening(kind))
                     converters[key].add(row)
@@ -139,6 +144,7 @@ class _Stager:
                     self._refuse(number, refusal)
                     del paths[number]
                 continue
+            self._staged.notes[numbers[0]] = notes
             opened: dict[Kind, list[_Opened]] = defaultdict(list)
             for (number, kind), converter in sorted(converters.items(), key=lambda item: item[0]):
                 sheet = converter.finish()
@@ -164,7 +170,8 @@ class _Stager:
                     self._refuse(one.file, refusal)
                 continue
             for one in group:
-                self._staged.notes[one.file] = [*one.sheet.notes, *binding.notes]
+                notes = (*one.sheet.notes, *binding.notes)
+                self._staged.notes.setdefault(one.file, []).extend(f"it {note}." for note in notes)
             if filled := [one for one in group if one.sheet.rows]:
                 self._stage(binding, filled, self._recipe.source.date_order == "month_first")
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ledger_pipelines.engine import literal
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.ingest import accounting, quarantine
+from ledger_pipelines.ingest import accounting, admission, quarantine
 from ledger_pipelines.ingest.candidates import Candidates
 from ledger_pipelines.ingest.deduplication import Deduplication
 from ledger_pipelines.ingest.planning import Plan, Reading
@@ -45,9 +45,18 @@ class Store:
         """Writes the new rows, and records on each reading what became of its own."""
         stored = {table: self._manifest.files_of(table) for table in _TABLES}
         self._require([*stored["decisions"], *stored["outcomes"]])
-        candidates = Candidates(readings, staged.parts, day)
-        candidates.define(self._sql)
-        Deduplication(self._sql, self._lake.root, *stored.values()).run(day, candidates.has_graded)
+        while True:
+            candidates = Candidates(readings, staged.parts, day)
+            self._sql.begin()
+            candidates.define(self._sql)
+            check = Deduplication(
+                self._sql, self._lake.root, stored["decisions"], stored["outcomes"]
+            )
+            check.run(day, candidates.has_graded)
+            if not admission.refuse_foreign_ledgers(readings, check.repeated_decisions()):
+                break
+            self._sql.rollback()
+        self._sql.commit()
         quarantine.gather(self._sql, readings, staged.parts, staged.sheets, self._rejections)
         accounting.refuse_unusable(readings, self._count(readings, staged))
         alike: dict[str, list[Reading]] = defaultdict(list)

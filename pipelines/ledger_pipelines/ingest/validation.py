@@ -10,10 +10,11 @@ import duckdb
 from ledger_pipelines.engine import literal
 from ledger_pipelines.ingest.binding import Binding, Place, plain_name
 from ledger_pipelines.ingest.fields import (
-    ALL_FIELDS,
+    ALIAS,
     SIGNAL_PREFIX,
     VERDICT_FIELDS,
     required_fields,
+    sort_of,
 )
 from ledger_pipelines.ingest.recipe import Recipe
 
@@ -32,7 +33,7 @@ _FAULTS = {
     "signals": "is not a JSON object of numbers from 0 to 1",
     "tags": "is not a JSON array of text",
 }
-_PREFIXED = ("id", "decision_id")
+_PREFIXED = ("id", "decision_id", ALIAS)
 
 
 def define_macros(connection: duckdb.DuckDBPyConnection) -> None:
@@ -86,13 +87,13 @@ class Validation:
         found = [_cell(place) for place in self._binding.places.get(field, ())]
         if field not in self._binding.constants:
             return f"coalesce({', '.join(found)})" if found else "null::varchar"
-        present = "as_name({0})" if _sort(field) == "name" else "if(is_absent({0}), null, {0})"
+        present = "as_name({0})" if sort_of(field) == "name" else "if(is_absent({0}), null, {0})"
         constant = literal(self._binding.constants[field])
         return f"coalesce({', '.join([*map(present.format, found), constant])})"
 
     def _value_of(self, field: str) -> str:
         text, source = self._text[field], self._recipe.source
-        match _sort(field):
+        match sort_of(field):
             case "time":
                 zone = literal(source.timezone)
                 return f"plausible_time(as_time({text}, {zone}, {self._month_first}))"
@@ -108,7 +109,9 @@ class Validation:
                 return f"as_{sort}({text})"
 
     def _outputs(self) -> dict[str, str]:
-        outputs = {field: value for field, value in self._value.items() if field in ALL_FIELDS}
+        outputs = {
+            field: value for field, value in self._value.items() if field not in self._signals
+        }
         if prefix := self._recipe.source.id_prefix:
             outputs |= {f: f"{literal(prefix)} || {outputs[f]}" for f in _PREFIXED if f in outputs}
         if self._binding.kind == "decisions":
@@ -125,7 +128,7 @@ class Validation:
         clues = [
             f"case when {text} not like '____-%' then order_clue({text}) else 0 end"
             for field, text in self._text.items()
-            if _sort(field) == "time"
+            if sort_of(field) == "time"
         ]
         outputs["order_clue"] = f"({' | '.join(clues or ['0'])})::utinyint"
         outputs["problem"] = f"case {' '.join(self._problems())} end"
@@ -205,7 +208,7 @@ class Validation:
 
     def _field_problems(self, field: str, text: str, value: str) -> list[str]:
         rules = []
-        if fault := _FAULTS.get(_sort(field)):
+        if fault := _FAULTS.get(sort_of(field)):
             rules.append(
                 f"when case when {value} is null and {text} is not null then not is_absent({text}) end"
                 f" then {literal(f'{field} {fault}: ')} || shown({text})"
@@ -228,10 +231,6 @@ class Validation:
                 f" then 'the decision has more than {most:,} signals (ingest.max_signals)'"
             )
         return rules
-
-
-def _sort(field: str) -> str:
-    return ALL_FIELDS.get(field, "signal")
 
 
 def _key(name: str) -> str:

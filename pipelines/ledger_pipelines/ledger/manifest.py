@@ -102,7 +102,7 @@ def load_manifest(lake: Lake) -> Manifest:
         if record_files(lake) and not path.exists():
             raise LedgerError(
                 f"{path} is missing, but the lake holds records. Restore it from a backup, or "
-                "read decisions/ and outcomes/ as sources into a new lake."
+                "read the logs into a new lake."
             ) from None
         return Manifest()
     except (msgspec.DecodeError, UnicodeDecodeError):

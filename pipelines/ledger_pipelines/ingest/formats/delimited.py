@@ -3,11 +3,13 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from ledger_pipelines.config.sources import Ingest
 from ledger_pipelines.ingest.binding import fits, too_many_columns
 from ledger_pipelines.ingest.formats import text
 from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet, convert, storable
@@ -16,6 +18,8 @@ from ledger_pipelines.ingest.validation import too_long
 
 #: Titles and export details may fill this many lines above the header.
 HEADER_SEARCH_ROWS = 50
+
+_IsHeader = Callable[[Sequence[str]], bool]
 
 _DELIMITERS = ",\t;|"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -29,14 +33,15 @@ class _Header:
     names: tuple[str, ...]
 
 
-def open_delimited(path: Path, start: str, opening: Opening, slowly: bool) -> Sheet:
-    # The limit is global, and its default of 128 KiB would cut long prompts.
-    csv.field_size_limit(2**31 - 1)
+def open_delimited(path: Path, opening: Opening, slowly: bool) -> Sheet:
     declared = opening.recipe.source.encoding
-    header = _find_header(start, opening)
+    start = text.read_start(path, declared)
+    header = _find_header(start, partial(fits, opening.recipe, opening.kind))
     if len(header.names) > opening.recipe.limits.max_columns:
         raise too_many_columns(opening.recipe.limits.max_columns)
-    regular = header.line == 1 and len(header.names) > 1 and "\r" not in start.replace("\r\n", "")
+    regular = (
+        header.line == 1 and len(header.names) > 1 and "\r" not in start[:-1].replace("\r\n", "")
+    )
     if regular and not slowly and text.evident_encoding(path, declared) in (None, "utf-8-sig"):
         layout = Layout("csv", tuple(map(storable, header.names)), header.delimiter)
         return Sheet(path, layout, _count_lines(path) - 1)
@@ -49,16 +54,29 @@ def open_delimited(path: Path, start: str, opening: Opening, slowly: bool) -> Sh
     return sheet
 
 
-def pick_header(rows: Sequence[Sequence[str]], opening: Opening) -> int:
+def read_rows(path: Path, limits: Ingest) -> Iterator[Row]:
+    """Rows by the names in the first line. Of two columns with one name, the last stands."""
+    header = _find_header(text.read_start(path, None), lambda cells: len(cells) > 1)
+    lines = text.lines(path, text.find_encoding(path, None), limits.max_line_bytes)
+    for row in _rows(islice(lines, header.line, None), header, limits.max_line_bytes):
+        if isinstance(row.cells, str):
+            yield row
+        else:
+            yield row._replace(cells=dict(zip(header.names, row.cells.values(), strict=False)))
+
+
+def pick_header(rows: Sequence[Sequence[str]], is_header: _IsHeader) -> int:
     """The first row that has the required columns; else the likeliest, for the refusal to list."""
     for index, cells in enumerate(rows):
-        if any(cells) and fits(opening.recipe, opening.kind, cells):
+        if any(cells) and is_header(cells):
             return index
     widths = [sum(map(bool, cells)) for cells in rows]
     return next(index for index, width in enumerate(widths) if 3 * width > 2 * max(widths) - 1)
 
 
-def _find_header(start: str, opening: Opening) -> _Header:
+def _find_header(start: str, is_header: _IsHeader) -> _Header:
+    # The limit is global, and its default of 128 KiB would cut long prompts.
+    csv.field_size_limit(2**31 - 1)
     candidates = []
     for number, line in enumerate(islice(_LINE.finditer(start), HEADER_SEARCH_ROWS), 1):
         delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", line[0]).count)
@@ -67,7 +85,7 @@ def _find_header(start: str, opening: Opening) -> _Header:
             candidates.append(_Header(number, tried, tuple(cell.strip() for cell in cells)))
     if not candidates:
         return _Header(0, ",", ())
-    return candidates[pick_header([header.names for header in candidates], opening)]
+    return candidates[pick_header([header.names for header in candidates], is_header)]
 
 
 def _count_lines(path: Path) -> int:

@@ -1,12 +1,16 @@
 """Parquet files."""
 
+import json
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import duckdb
 
-from ledger_pipelines.engine import parquet_scan
+from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.engine import connect, parquet_scan
 from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet
-from ledger_pipelines.ingest.rows import Refusal
+from ledger_pipelines.ingest.rows import Refusal, Row
 
 DAMAGED = "it is a damaged or unfinished Parquet file. Export it again, or wait until it is whole."
 
@@ -20,6 +24,20 @@ def open_parquet(path: Path, opening: Opening) -> Sheet:
     except (duckdb.Error, UnicodeDecodeError):
         raise Refusal(DAMAGED) from None
     return Sheet(path, layout, rows)
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    """Rows as JSON would hold them: times are text, and maps are objects."""
+    try:
+        with connect(Engine(threads=1), None) as connection:
+            connection.execute(
+                f'select to_json("the row") from {parquet_scan([path])} as "the row"'
+            )
+            records = chain.from_iterable(iter(lambda: connection.fetchmany(1_000), []))
+            for number, (record,) in enumerate(records, 1):
+                yield Row(number, json.loads(record), record)
+    except (duckdb.Error, ValueError, RecursionError):
+        raise Refusal(DAMAGED) from None
 
 
 def as_text(column: str, column_type: str) -> str:

@@ -19,15 +19,16 @@ _MARKS = {
 _NOT_ASCII = re.compile("[^\0-\x7f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-# Like `surrogateescape`, for any encoding: damage marks its row and spares the others.
 _MARK_DAMAGE = "confidence-ledger-mark"
-codecs.register_error(
-    _MARK_DAMAGE,
-    lambda error: (
-        "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]),  # type: ignore[attr-defined]
-        error.end,  # type: ignore[attr-defined]
-    ),
-)
+
+
+def _mark_damage(error: UnicodeError) -> tuple[str, int]:
+    """Like `surrogateescape`, for any encoding: damage marks its row and spares the others."""
+    assert isinstance(error, UnicodeDecodeError)
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error(_MARK_DAMAGE, _mark_damage)
 
 
 def evident_encoding(path: Path, declared: str | None) -> str | None:

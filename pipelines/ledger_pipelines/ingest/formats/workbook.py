@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -41,17 +42,11 @@ def _read(tabs: list[Any], opening: Opening) -> Sheet:
     if wanted and wanted not in (names := [tab.title for tab in tabs]):
         raise Refusal(f"it has no sheet {wanted!r}. Its sheets are: {', '.join(map(repr, names))}.")
     tabs = [tab for tab in tabs if wanted in (None, tab.title)]
-    fitting = [
-        tab
-        for tab in tabs
-        if any(
-            fits(opening.recipe, opening.kind, cells)
-            for cells in islice(_cells(tab), HEADER_SEARCH_ROWS)
-        )
-    ]
+    is_header = partial(fits, opening.recipe, opening.kind)
+    fitting = [tab for tab in tabs if any(map(is_header, islice(_cells(tab), HEADER_SEARCH_ROWS)))]
     rows = _cells((fitting or tabs)[0])
     top = list(islice(rows, HEADER_SEARCH_ROWS)) or [[]]
-    at = pick_header(top, opening)
+    at = pick_header(top, is_header)
     header = [name.strip() for name in top[at]]
     records = (
         _row(number, cells, header)
