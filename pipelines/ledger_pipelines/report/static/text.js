@@ -1,0 +1,68 @@
+// Elements and figures. Text from the logs only ever becomes a text node.
+
+function element(tag, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const node = document.createElement(name);
+  node.classList.add(...classes);
+  node.append(...children.flat(Infinity).filter((child) => child !== null && child !== false));
+  return node;
+}
+
+const unknown = () => element("i.unknown", "unknown");
+const note = (...text) => element("p.note", text);
+const whole = (number) => Math.round(number).toLocaleString("en");
+const counted = (count, noun) => `${whole(count)} ${noun}${Math.round(count) === 1 ? "" : "s"}`;
+const graded = (count, decisions) => `graded ${whole(count)}/${whole(decisions)}`;
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+const trustMark = (basis) => element(`span.trust.${basis}`, basis);
+const verdictMark = (verdict) => element(`span.verdict.${verdict}`, verdict);
+const bucketName = (edge) => `${edge}–${edge + 10}%`;
+
+// Rounding never turns doubt into certainty.
+function percent(share, places = 1) {
+  if (share === null) return "unknown";
+  const step = 10 ** -places;
+  if (share > 0 && 100 * share < step / 2) return `<${step}%`;
+  if (share < 1 && 100 - 100 * share <= step / 2) return `>${100 - step}%`;
+  return `${(100 * share).toFixed(places)}%`;
+}
+
+const rate = (share, places) => (share === null ? unknown() : percent(share, places));
+const interval = (low, high) => `${percent(low, 0).slice(0, -1)}–${percent(high, 0)}`;
+const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(0)}`;
+
+// A floor is a setting, so it keeps its digits.
+const setting = (share) => `${Number((100 * share).toPrecision(12))}%`;
+
+function accuracyWithInterval(row) {
+  if (row.accuracy === null) return unknown();
+  return [percent(row.accuracy), " ", element("small", interval(row.accuracy_low, row.accuracy_high))];
+}
+
+function duration(hours) {
+  if (hours === null) return "unknown";
+  const [size, unit] =
+    hours < 1 / 60 ? [3600 * hours, "s"] : hours < 1 ? [60 * hours, "min"] : hours < 48 ? [hours, "h"] : [hours / 24, "days"];
+  return `${Number(size.toPrecision(size < 100 ? 2 : 3))} ${unit}`;
+}
+
+const DAY = 86400000;
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+
+function dayName(time, { day = true, year = true } = {}) {
+  const date = new Date(time);
+  return [day && date.getUTCDate(), MONTHS[date.getUTCMonth()], year && date.getUTCFullYear()].filter(Boolean).join(" ");
+}
+
+// A column whose head starts with ">" holds numbers.
+function table(heads, rows) {
+  const cell = (tag, column, content) => element(heads[column][0] === ">" ? `${tag}.number` : tag, content);
+  return element(
+    "div.wide",
+    element(
+      "table",
+      element("thead", element("tr", heads.map((head, column) => cell("th", column, head.replace(">", ""))))),
+      element("tbody", rows.map((row) => element("tr", row.map((content, column) => cell("td", column, content))))),
+    ),
+  );
+}
