@@ -1,7 +1,8 @@
 """The flags that `run` and `backfill` share, and the work that follows from them."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Literal
 
@@ -71,40 +72,43 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     """Ingests, builds `days`, prints the findings and exits with the job's status."""
     from msgspec.structs import replace
 
-    from ledger_pipelines import ledger
+    from ledger_pipelines import intake
     from ledger_pipelines.cli import summary, terminal
     from ledger_pipelines.findings import read_findings
-    from ledger_pipelines.ingest import ingest
     from ledger_pipelines.job import build_days
+    from ledger_pipelines.notify import deliver_alerts
 
     config, lake = open_project(flags.config_file, flags.lake_dir)
     if flags.window_days is not None:
         config = replace(config, window_days=flags.window_days)
     sources = _sources(flags, config)
-    if not sources and not lake.marker.exists():
-        raise UsageError(
-            f"There is nothing to read, and no lake at {lake.root} to rebuild. Pass --decisions "
-            "PATH, or name [[sources]] in ledger.toml (`confidence-ledger init` writes one)."
-        )
+    intake.require_input(lake, sources)
 
+    delivery = None
     with (
         terminal.progress() as progress,
         lake.lock(on_wait=lambda: progress("Waiting for another run on this lake")),
     ):
-        read = ingest(lake, config, sources, ingest_day, progress)
-        refusals = [file.refusal for file in read.files if file.refusal]
-        if read.nothing_usable or not (ledger.snapshot(lake).batches or lake.latest.exists()):
-            raise UsageError("\n".join([*refusals, *read.notes]) or "The logs hold no record yet.")
+        read = intake.take_in(lake, config, sources, ingest_day, progress)
         built = build_days(lake, config, days, progress)
         findings = read_findings(built.build)
+        if notify and built.is_latest:
+            progress("Sending alerts")
+            delivery = deliver_alerts(lake, config.notify, built.build)
 
     if flags.as_json:
-        terminal.print_json(summary.as_json(lake, read, built, findings))
+        document = summary.as_json(lake, read, built, findings)
+        terminal.print_json(document | {"delivery": asdict(delivery) if delivery else None})
     else:
         summary.show(lake, read, built, findings, days)
+        if delivery:
+            terminal.say(f"  Webhook  {delivery}", "red" if delivery.error else "")
+    if delivery and delivery.error and not sys.stdout.isatty():
+        # A scheduler that discards the output still mails what is written here.
+        click.echo(f"Warning: {delivery}", err=True)
     if flags.fail_on_alert and findings.alerts:
         raise click.exceptions.Exit(_ALERTS_OPEN)
-    if refusals:
+    if intake.refusals(read):
         raise click.exceptions.Exit(_FILE_REFUSED)
 
 

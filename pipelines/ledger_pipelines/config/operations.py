@@ -1,12 +1,13 @@
 """Settings that change how the job runs, and no figure that it gives."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
 from ledger_pipelines.config.section import Days, PositiveCount, Section
 
 MemorySize = Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)? ?[MGT]i?B$")]
+Retries = Annotated[int, msgspec.Meta(ge=0, le=10)]
 
 
 class Engine(Section, frozen=True):
@@ -24,8 +25,30 @@ class Retention(Section, frozen=True):
 
 
 class Notify(Section, frozen=True):
-    """Where alerts are sent."""
+    #: The environment variable that holds the webhook's address. Left out, no alert is sent.
+    webhook_env: str | None = None
+    #: `json`, or `slack` for a Slack incoming webhook.
+    format: Literal["json", "slack"] = "json"
+    #: How long one request may take.
+    timeout_sec: Annotated[float, msgspec.Meta(gt=0, le=300)] = 10.0
+    #: Further tries after a time-out, a lost connection, or a status of 408, 429 or 5xx.
+    retries: Retries = 2
+
+    def __post_init__(self) -> None:
+        # The value is not quoted: it may be the address itself.
+        if self.webhook_env is not None and not self.webhook_env.isidentifier():
+            raise ValueError(
+                "webhook_env takes the name of an environment variable, such as LEDGER_WEBHOOK; "
+                "put the address in that variable"
+            )
 
 
 class Schedule(Section, frozen=True):
-    """When Dagster runs the job."""
+    #: The hour, in UTC, at which Dagster builds the day before.
+    hour: Annotated[int, msgspec.Meta(ge=0, le=23)] = 2
+    #: Further tries of a Dagster step that failed for a reason that may pass, such as a full disk.
+    retries: Retries = 2
+    #: Start with the sensor on, which builds today whenever a log file is new or has changed.
+    watch_logs: bool = False
+    #: How often that sensor looks.
+    watch_minutes: Annotated[int, msgspec.Meta(ge=1, le=1440)] = 15

@@ -1,0 +1,262 @@
+"""The Dagster definitions. `defs` is a code location; `build_definitions` merges into another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, timedelta
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from ledger_pipelines.config import Config, load_config
+from ledger_pipelines.errors import LedgerError
+from ledger_pipelines.job import today
+from ledger_pipelines.lake import Lake
+from ledger_pipelines.orchestration import health, lineage, steps, triggers
+from ledger_pipelines.orchestration.facts import Facts, Markdown
+
+__all__ = ["build_definitions", "defs"]
+
+_CONTRACT = "contract"
+_RETRY_DELAY_SEC = 30
+# Dagster's own watch on `published`, which also notices that no run starts at all.
+_NIGHTS_MISSED = dg.FreshnessPolicy.time_window(
+    warn_window=timedelta(hours=30), fail_window=timedelta(hours=54)
+)
+_UNDER_WAY = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
+
+_Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
+
+
+@dataclass(frozen=True)
+class _Project:
+    config_file: str | Path | None
+    prefix: str | None
+
+    def config(self) -> Config:
+        """Read at each use, so that an edit needs no reload of the code location."""
+        return load_config(self.config_file)
+
+    def key(self, name: str) -> dg.AssetKey:
+        return dg.AssetKey([self.prefix, name] if self.prefix else name)
+
+    def name(self, name: str) -> str:
+        return f"{self.prefix}_{name}" if self.prefix else name
+
+
+def build_definitions(
+    config: str | Path | None = None, *, prefix: str | None = None
+) -> dg.Definitions:
+    """The assets, checks, job, schedule and sensor, with no executor or resource to clash.
+
+    Args:
+        config: The config file. Else `$CONFIDENCE_LEDGER_CONFIG`, else `./ledger.toml`.
+        prefix: Put before every asset key and name, where yours would collide with ours.
+    """
+    project = _Project(config, prefix)
+    settings = project.config()
+    retries = dg.RetryPolicy(settings.schedule.retries, _RETRY_DELAY_SEC, dg.Backoff.EXPONENTIAL)
+    # With the offset, today is a partition too, as it is a day that `run` builds.
+    days = dg.DailyPartitionsDefinition(settings.first_day.isoformat(), end_offset=1)
+    assets = [_ledger_assets(project, retries), _day_assets(project, days, retries)]
+    job = dg.define_asset_job(
+        project.name("nightly"),
+        selection=assets,
+        description="Reads what is new in the logs, builds one day and publishes it.",
+        executor_def=dg.in_process_executor,
+    )
+    return dg.Definitions(
+        assets=assets,
+        asset_checks=[_health_checks(project)],
+        jobs=[job],
+        schedules=[_schedule(project, settings, job.name)],
+        sensors=[_sensor(project, settings, job.name)],
+    )
+
+
+def _ledger_assets(project: _Project, retries: dg.RetryPolicy) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=project.name("read_logs"),
+        specs=[_spec(project, node) for node in lineage.ledger_nodes()],
+        can_subset=True,
+        retry_policy=retries,
+    )
+    def read_logs(context: dg.AssetExecutionContext) -> _Results:
+        # Undated rows get the day that `run --as-of` or `backfill` would give them.
+        partition = None if _in_backfill(context) else context.run.tags.get("dagster/partition")
+        day = date.fromisoformat(partition) if partition else today()
+        with _failing_plainly():
+            for made in steps.read_logs(project.config(), day, context.log):
+                if project.key(made.name) in context.selected_asset_keys:
+                    yield _materialised(project, made)
+
+    return read_logs
+
+
+def _day_assets(
+    project: _Project, days: dg.DailyPartitionsDefinition, retries: dg.RetryPolicy
+) -> dg.AssetsDefinition:
+    nodes = lineage.day_nodes()
+    promise = "Keys are present and unique, and every value is in its column's range."
+
+    @dg.multi_asset(
+        name=project.name("build_day"),
+        specs=[_spec(project, node, days) for node in nodes],
+        check_specs=[
+            dg.AssetCheckSpec(
+                _CONTRACT, asset=project.key(node.name), description=promise, blocking=True
+            )
+            for node in nodes
+            if node.has_contract
+        ],
+        can_subset=True,
+        retry_policy=retries,
+    )
+    def build_day(context: dg.AssetExecutionContext) -> _Results:
+        assets = {key.path[-1] for key in context.selected_asset_keys}
+        checks = {key.asset_key.path[-1] for key in context.selected_asset_check_keys}
+        # Dagster launches checks alone without a partition.
+        day = date.fromisoformat(context.partition_key) if context.has_partition_key else today()
+        with _failing_plainly():
+            for result in steps.build_day(
+                project.config(),
+                day,
+                assets | checks,
+                context.log,
+                notify=not _in_backfill(context),
+            ):
+                breach = result.message if isinstance(result, steps.Breach) else None
+                if isinstance(result, steps.Made) and result.name in assets:
+                    yield _materialised(project, result)
+                if result.name in checks:
+                    yield dg.AssetCheckResult(
+                        asset_key=project.key(result.name),
+                        check_name=_CONTRACT,
+                        passed=breach is None,
+                        description=breach,
+                        metadata={"as_of": str(day)},
+                    )
+
+    return build_day
+
+
+def _health_checks(project: _Project) -> dg.AssetChecksDefinition:
+    published = project.key(lineage.PUBLISHED)
+
+    @dg.multi_asset_check(
+        name=project.name("check_latest"),
+        specs=[
+            dg.AssetCheckSpec(name, asset=published, description=promise)
+            for name, (_, promise) in health.CHECKS.items()
+        ],
+        can_subset=True,
+    )
+    def check_latest(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        with _failing_plainly():
+            for verdict in health.check_latest(Lake(project.config().lake), today()):
+                if dg.AssetCheckKey(published, verdict.check) in context.selected_asset_check_keys:
+                    yield dg.AssetCheckResult(
+                        asset_key=published,
+                        check_name=verdict.check,
+                        passed=verdict.passed,
+                        severity=dg.AssetCheckSeverity.WARN,
+                        description=verdict.summary,
+                        metadata=_metadata(verdict.facts),
+                    )
+
+    return check_latest
+
+
+def _schedule(project: _Project, settings: Config, job_name: str) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name=project.name("nightly_schedule"),
+        job_name=job_name,
+        cron_schedule=f"0 {settings.schedule.hour} * * *",
+        execution_timezone="UTC",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def nightly(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        """Builds yesterday, and today too where that is already published."""
+        now = context.scheduled_execution_time.astimezone(UTC)
+        days = map(str, triggers.scheduled_days(project.config(), now.date()))
+        runs = [dg.RunRequest(run_key=day, partition_key=day) for day in days]
+        return runs or dg.SkipReason("Yesterday is before the config's first_day.")
+
+    return nightly
+
+
+def _sensor(project: _Project, settings: Config, job_name: str) -> dg.SensorDefinition:
+    status = dg.DefaultSensorStatus
+
+    @dg.sensor(
+        name=project.name("new_logs"),
+        job_name=job_name,
+        minimum_interval_seconds=settings.schedule.watch_minutes * 60,
+        default_status=status.RUNNING if settings.schedule.watch_logs else status.STOPPED,
+    )
+    def new_logs(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Builds today when a log file is new or has changed."""
+        config = project.config()
+        stamp = triggers.stamp_logs(config)
+        if stamp in (None, context.cursor):
+            return dg.SkipReason("No log file is new or has changed.")
+        if today() < config.first_day:
+            return dg.SkipReason("Today is before the config's first_day.")
+        if context.instance.get_runs_count(dg.RunsFilter(job_name=job_name, statuses=_UNDER_WAY)):
+            return dg.SkipReason("A run is under way. The logs wait for the next look.")
+        context.update_cursor(stamp)
+        return dg.RunRequest(partition_key=str(today()))
+
+    return new_logs
+
+
+def _spec(
+    project: _Project, node: lineage.Node, days: dg.DailyPartitionsDefinition | None = None
+) -> dg.AssetSpec:
+    schema = dg.TableSchema([dg.TableColumn(*column) for column in node.columns])
+    return dg.AssetSpec(
+        project.key(node.name),
+        description=node.description,
+        deps=map(project.key, node.inputs),
+        group_name=project.prefix or "confidence_ledger",
+        kinds=set(node.kinds),
+        metadata={"dagster/column_schema": schema} if node.columns else {},
+        partitions_def=days,
+        freshness_policy=_NIGHTS_MISSED if node.name == lineage.PUBLISHED else None,
+    )
+
+
+def _materialised(project: _Project, made: steps.Made) -> dg.MaterializeResult[None]:
+    return dg.MaterializeResult(asset_key=project.key(made.name), metadata=_metadata(made.facts))
+
+
+def _metadata(facts: Facts) -> dict[str, Any]:
+    return {
+        label: dg.MetadataValue.md(value) if isinstance(value, Markdown) else value
+        for label, value in facts.items()
+    }
+
+
+def _in_backfill(context: dg.AssetExecutionContext) -> bool:
+    # Executing a finished backfill's run again drops the tag, which the first run still has.
+    root = context.run.root_run_id
+    first = context.instance.get_run_by_id(root) if root else None
+    return any(run and "dagster/backfill" in run.tags for run in (context.run, first))
+
+
+@contextmanager
+def _failing_plainly() -> Iterator[None]:
+    """Our errors say what to mend, and trying again mends none of them."""
+    try:
+        yield
+    except LedgerError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+
+
+# As the location's executor it also serves backfills of assets, which do not use the job.
+defs = dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))

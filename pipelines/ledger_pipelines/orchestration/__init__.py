@@ -1,0 +1,1 @@
+"""What `ledger_pipelines.definitions` does, as far as that needs no Dagster."""

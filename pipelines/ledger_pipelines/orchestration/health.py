@@ -1,0 +1,53 @@
+"""Checks on what `latest` holds now, so that backfilling an old day changes none of them.
+
+They read the `alerts` table: a check and an alert cannot disagree, and one config key tunes both.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from ledger_pipelines.alerting.wording import counted
+from ledger_pipelines.findings import read_findings
+from ledger_pipelines.lake import Lake
+from ledger_pipelines.lake.builds import require_latest
+from ledger_pipelines.orchestration.facts import ALERT_COLUMNS, Facts, markdown_table
+
+#: For each check, the kind of alert that fails it, and what it promises.
+CHECKS = {
+    "quarantine_share": (
+        "data_quality",
+        "No file stands refused, and no source has more than `alerts.max_quarantined_share` of "
+        "its rows in quarantine.",
+    ),
+    "drift": ("drift", "No group's errors have risen above its reference."),
+    "freshness": (
+        "stale_source",
+        "`latest` is from yesterday or today, and no source has been silent for longer than "
+        "`alerts.stale_source_hours`.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: str
+    passed: bool
+    #: Without users' text, which goes in `facts`.
+    summary: str
+    facts: Facts
+
+
+def check_latest(lake: Lake, today: date) -> Iterator[Verdict]:
+    latest = require_latest(lake)
+    alerts = read_findings(latest).alerts
+    for check, (kind, _) in CHECKS.items():
+        found = [alert for alert in alerts if alert["kind"] == kind]
+        facts: Facts = {"as_of": str(latest.as_of), "open_alerts": len(found)}
+        if found:
+            facts["alerts"] = markdown_table(found, ALERT_COLUMNS)
+        summary = f"{counted(len(found), f'open {kind} alert')} on {latest.as_of}."
+        behind = check == "freshness" and latest.as_of < today - timedelta(days=1)
+        if behind:
+            summary = f"The latest build is {(today - latest.as_of).days:,} days old. {summary}"
+        yield Verdict(check, not (found or behind), summary, facts)

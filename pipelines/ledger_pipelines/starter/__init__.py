@@ -1,0 +1,54 @@
+"""The files that `confidence-ledger init` writes."""
+
+import os
+from datetime import date, timedelta
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from ledger_pipelines.config import Config
+from ledger_pipelines.errors import UsageError
+
+
+def write_project(config_file: Path, lake: Path | None, today: date) -> dict[Path, bool]:
+    """Writes the config and the files beside it. For each path, says whether it was written."""
+    folder, defaults = config_file.parent, Config()
+    config = Template(_template("ledger.toml")).substitute(
+        # A JSON string is a TOML string.
+        lake=msgspec.json.encode(os.path.relpath(lake, folder) if lake else defaults.lake).decode(),
+        first_day=today - timedelta(days=defaults.window_days),
+    )
+    contents: dict[Path, str | None] = {
+        config_file: config,
+        folder / "workspace.yaml": _template("workspace.yaml"),
+        folder / "dagster.yaml": _template("dagster.yaml"),
+        folder / ".env": _template("dotenv"),
+    }
+    if not os.path.lexists(config_file):
+        contents |= dict.fromkeys([folder / "logs" / "decisions", folder / "logs" / "outcomes"])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return {path: _create(path, text) for path, text in contents.items()}
+    except OSError as error:
+        in_the_way = isinstance(error, FileExistsError | NotADirectoryError)
+        fault = "a file is in the way" if in_the_way else error.strerror
+        raise UsageError(f"Cannot make {error.filename}: {fault}. Name another folder.") from None
+
+
+def _template(name: str) -> str:
+    return (files(__name__) / name).read_text("utf-8")
+
+
+def _create(path: Path, text: str | None) -> bool:
+    """Makes a file, or with no text a folder, unless something has that name."""
+    try:
+        if text is None:
+            path.mkdir(parents=True)
+        else:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except FileExistsError:
+        return False
+    return True
