@@ -1,0 +1,93 @@
+"""Reads values out of exported records, in which objects and times come in many spellings."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+Record = Mapping[str, Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_REPR = 100_000
+
+
+def unpack(value: object) -> object:
+    """An object or list that was saved as text, as JSON or in pandas' way; else the value."""
+    if not isinstance(value, str) or not value.startswith(("{", "[")):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError):
+        if len(value) > _LONGEST_REPR:
+            return value
+    try:
+        return ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def find(record: object, path: str) -> Any:
+    """The value at a dotted path, where keys may hold dots themselves. None if absent or blank."""
+    record = unpack(record)
+    if not isinstance(record, Mapping):
+        return None
+    if path in record:
+        value = record[path]
+        return None if value == "" or (isinstance(value, float) and math.isnan(value)) else value
+    dot = path.find(".")
+    while dot >= 0:
+        if (head := path[:dot]) in record:
+            value = find(record[head], path[dot + 1 :])
+            if value is not None:
+                return value
+        dot = path.find(".", dot + 1)
+    return None
+
+
+def text(record: object, *paths: str) -> str | None:
+    """The first of these paths that has a value, as text."""
+    for path in paths:
+        if (value := find(record, path)) is not None:
+            return str(value)
+    return None
+
+
+def paths_in(record: Record, depth: int = 3) -> Iterator[str]:
+    """The paths that have a value, to show a user who named a wrong one."""
+    for key, value in record.items():
+        inner = unpack(value)
+        if isinstance(inner, Mapping) and depth > 1:
+            yield from (f"{key}.{path}" for path in paths_in(inner, depth - 1))
+        elif find(record, str(key)) is not None:
+            yield str(key)
+
+
+def moment(value: object) -> object:
+    """A time in UTC, which all these tools use. What is no time is left for validation to name."""
+    try:
+        # Langfuse's CSV keeps the quote marks of a JSON date.
+        written = value.strip('"') if isinstance(value, str) else value
+        if isinstance(written, str):
+            written = int(written) if written.isdigit() else datetime.fromisoformat(written)
+        if isinstance(written, datetime):
+            return written.replace(tzinfo=written.tzinfo or UTC)
+        if isinstance(written, int | float) and written >= 1e11:
+            # Milliseconds, microseconds or nanoseconds: their ranges do not meet in this era.
+            nanoseconds = written * (10**6 if written < 1e14 else 10**3 if written < 1e17 else 1)
+            return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+    except (ValueError, OverflowError):
+        pass
+    return value
+
+
+def nest_signals(cells: dict[str, object]) -> dict[str, object]:
+    """Gathers the cells named `signals.NAME` into the object `signals`."""
+    single = [name for name in cells if name.startswith("signals.")]
+    if single:
+        logged = unpack(cells.get("signals"))
+        named = {name.removeprefix("signals."): cells.pop(name) for name in single}
+        cells["signals"] = {**logged, **named} if isinstance(logged, Mapping) else named
+    return cells
