@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 3000
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -22,6 +23,11 @@ validate: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Without DAGSTER_HOME, Dagster reads ./dagster.yaml, which turns its telemetry off.
+ui: demo
+	CONFIDENCE_LEDGER_CONFIG="$(CURDIR)/lake/demo/ledger.toml" env -u DAGSTER_HOME \
+		$(BIN)/dagster dev --host 127.0.0.1 --port $(PORT)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

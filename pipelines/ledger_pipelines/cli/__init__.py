@@ -12,6 +12,7 @@ import sys
 import click
 
 from ledger_pipelines.errors import LedgerError
+from ledger_pipelines.plain_text import printable
 from ledger_pipelines.version import __version__
 
 _COMMANDS = ("demo", "init", "run", "backfill", "audit", "changes", "query", "verify", "withdraw")
@@ -48,8 +49,6 @@ class _Commands(click.Group):
         except Exception as error:
             if not (failure := _as_failure(error)):
                 raise
-            from ledger_pipelines.cli.terminal import printable
-
             click.echo(f"Error: {printable(str(failure), keep_lines=True)}", err=True)
             ctx.exit(failure.exit_status)
 

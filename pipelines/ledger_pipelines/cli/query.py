@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from ledger_pipelines.cli.options import json_option, lake_options, open_project
+from ledger_pipelines.plain_text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -65,8 +66,6 @@ def _shown(cell: object) -> str:
 
 
 def _print_csv(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
-    from ledger_pipelines.cli.terminal import printable
-
     on_terminal = sys.stdout.isatty()
 
     def cell(value: object) -> object:

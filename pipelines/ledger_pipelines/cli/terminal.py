@@ -1,7 +1,6 @@
 """Writing to the terminal, where users' text stays text."""
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,14 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-# Control characters and the marks that reorder text could rewrite what the terminal shows.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str, *, keep_lines: bool = False) -> str:
-    return _UNPRINTABLE.sub(
-        lambda found: "\n" if keep_lines and found[0] == "\n" else ascii(found[0])[1:-1], text
-    )
+from ledger_pipelines.plain_text import printable
 
 
 def _console() -> Console:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from ledger_pipelines.config.operations import Retention
@@ -20,8 +21,9 @@ def prune(lake: Lake, retention: Retention, newest: Build, scratch: Path) -> Non
     # A reader may still be on a build that was just replaced.
     replaced = [b for b in builds if b != standing[b.as_of] or (b.path / "profile.json").exists()]
     spared = replaced[-retention.replaced_builds :]
-    # Counted from the earlier day, so that one build of a mistyped year cannot empty the history.
-    recent = min([newest.as_of, *(build.as_of for build in builds[-1:])])
+    # Days that have not come do not count, or one mistyped year would empty the history.
+    today = datetime.now(UTC).date()
+    recent = max((day for day in standing if day <= today), default=date.min)
 
     for build in builds:
         if 0 < retention.history_days <= (recent - build.as_of).days:
