@@ -73,7 +73,8 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
         f"{_VERDICTS[row['assessment']]}, since {row['since']}: it claims {claim('weighted_confidence')} "
         f"on average and is right {rate(row['accuracy'])} of the time."
     )
-    if abs(row["gap"]) < tolerance or row["assessment"] == "mixed":
+    worst_gap = abs(row["worst_bucket_accuracy"] - row["worst_bucket_claim"])
+    if row["assessment"] == "mixed" or worst_gap > abs(row["gap"]) + tolerance:
         message += (
             f" Where it claims {claim('worst_bucket_claim')}, it is right "
             f"{rate(row['worst_bucket_accuracy'])} of the time, on "

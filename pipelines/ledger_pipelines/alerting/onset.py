@@ -7,9 +7,10 @@ from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 INPUTS = ("drift_counts",)
 
-# A run of days starts at this many standard errors, and lasts until they fall under the second.
-_SHOWS = 2.0
-_FADES = 0.5
+# A run of days starts at the first number of standard errors, and lasts until they fall under the
+# second. Chance alone keeps faint runs going for weeks, so they date only what has no clear run.
+_CLEAR = (3.0, 2.0)
+_FAINT = (1.5, 0.5)
 
 
 def trailing_counts(inputs: Inputs, groups: pl.DataFrame) -> pl.DataFrame:
@@ -46,6 +47,14 @@ def trailing_counts(inputs: Inputs, groups: pl.DataFrame) -> pl.DataFrame:
 
 def showing_since(counts: pl.DataFrame, z: pl.Expr, key: list[str]) -> pl.DataFrame:
     """For each `key`, the `since` on which `z` began its present run, in any zone that has one."""
-    series = [*GROUP, "zone"]
-    faded_later = (z < _FADES).cum_sum(reverse=True).over(series) > 0
-    return counts.filter((z >= _SHOWS) & ~faded_later).group_by(key).agg(since=pl.col("day").min())
+
+    def start(shows: float, fades: float) -> pl.Expr:
+        fades_later = (pl.col("z") < fades).cum_sum(reverse=True).over(*GROUP, "zone") > 0
+        return pl.when((pl.col("z") >= shows) & ~fades_later).then("day")
+
+    return (
+        counts.with_columns(z=z)
+        .with_columns(clear=start(*_CLEAR), faint=start(*_FAINT))
+        .group_by(key)
+        .agg(since=pl.coalesce(pl.col("clear").min(), pl.col("faint").min()))
+    )

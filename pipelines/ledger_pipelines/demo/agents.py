@@ -9,7 +9,7 @@ from ledger_pipelines.demo.simulation import DAYS, Simulation, shifted
 
 def healthy(run: Simulation) -> None:
     """Its claims are true, and a downstream check grades nearly all of them within hours."""
-    score = _scores(run, 45, 9, 1.1)
+    score = _scores(run, 45, 5.5, 0.6)
     run.decide(score, score, abstained=pl.Series(run.share(0.01)))
     run.grade("downstream", run.lags(0.2), run.share(0.97))
 
@@ -35,8 +35,8 @@ def underconfident(run: Simulation) -> None:
 
 def drifting(run: Simulation) -> None:
     """Its model was swapped sixteen days ago. The scores look the same; the errors do not."""
-    score = _scores(run, 45, 9, 1.2)
-    run.decide(score, shifted(score, np.where(run.age < 16, -1.3, 0)))
+    score = _scores(run, 45, 6, 0.7)
+    run.decide(score, shifted(score, np.where(run.age < 16, -1.5, 0)))
     run.grade("downstream", run.lags(0.3))
 
 
@@ -60,7 +60,7 @@ def badly_weighted(run: Simulation) -> None:
 
 def slow_to_resolve(run: Simulation) -> None:
     """Errors surface in days and successes in weeks. Some cases miss their four-week deadline."""
-    score = _scores(run, 25, 8, 1.3)
+    score = _scores(run, 25, 4.5, 0.65)
     run.decide(score, score, due_at=run.moments(run.age - 28))
     run.grade("downstream", run.lags(np.where(run.correct, 11, 3)))
 
@@ -73,7 +73,7 @@ def brand_new(run: Simulation) -> None:
 
 def under_a_new_judge(run: Simulation) -> None:
     """The old judge passed half the errors. People grade the drawn sample throughout."""
-    score = _scores(run, 30, 8, 1.3)
+    score = _scores(run, 30, 4.5, 0.6)
     run.decide(score, score)
     lag = run.lags(0.02)
     old = run.age - lag > 30
@@ -85,7 +85,7 @@ def under_a_new_judge(run: Simulation) -> None:
 
 def with_a_contested_lesson(run: Simulation) -> None:
     """It reuses three lessons. One has been wrong, and a retried job replays support for it."""
-    score = _scores(run, 20, 9, 1.2)
+    score = _scores(run, 20, 5, 0.6)
     run.decide(score, score)
     lessons = pl.Series(["ask-for-order-number", "check-return-window", "waive-fee-under-20"])
     which = run.random.integers(0, 3, len(score))
@@ -110,7 +110,7 @@ def misled_by_its_evidence(run: Simulation) -> None:
 
 def selectively_reviewed(run: Simulation) -> None:
     """Its claims are true. But people see mostly doubtful cases, and a monitor only errors."""
-    score = _scores(run, 60, 7, 1.1)
+    score = _scores(run, 60, 4, 0.55)
     run.decide(score, score)
     run.grade("human", run.lags(0.5), run.drawn)
     run.grade("monitor", run.lags(0.05), ~run.correct & run.share(0.5))
@@ -118,11 +118,11 @@ def selectively_reviewed(run: Simulation) -> None:
 
 def collapsing(run: Simulation) -> None:
     """Its input went bad on the last day, and its scores say so."""
-    score = _scores(run, 40, 9, 1.2, days=45)
+    score = _scores(run, 40, 5.5, 0.6, days=45)
     score = np.where(run.age <= 1, run.random.beta(8, 20, len(score)), score)
     run.decide(score, score)
     run.grade("downstream", run.lags(0.3))
 
 
 def _scores(run: Simulation, per_day: int, alpha: float, beta: float, days: int = DAYS) -> Floats:
-    return np.minimum(run.random.beta(alpha, beta, run.traffic(per_day, days)), 0.995)
+    return np.minimum(run.random.beta(alpha, beta, run.traffic(per_day, days)), 0.998)

@@ -1,0 +1,121 @@
+"""Alerts that rest on outcomes: drift, miscalibration, zones, judges and deadlines."""
+
+from datetime import timedelta
+
+
+def day(ledger, days_ago):
+    return ledger.DAY - timedelta(days=days_ago)
+
+
+def test_drift_says_what_changed_and_keeps_its_date(ledger, raised):
+    for days_ago in range(49, -1, -1):
+        ledger.decide(90, 20, right=18 if days_ago > 9 else 12, days_ago=days_ago)
+    (alert,) = raised("drift")
+    assert f"since about {day(ledger, 9)}: 80 of 200 outcomes were wrong (40%)" in alert.message
+    # Each bad day adds 3.3 to the statistic, so the third opens the alert.
+    assert alert.first_raised_on == day(ledger, 7)
+    assert raised("drift", as_of=day(ledger, 8)) == []
+
+
+def test_the_weekly_drop_alerts_only_when_asked(ledger, raised):
+    ledger.decide(80, 10, right=7, days_ago=20)
+    ledger.decide(80, 10, right=4, days_ago=2)
+    ledger.decide(80, days_ago=0)
+    ledger.decide(80, 10, right=7, days_ago=2, agent_id="level")
+    ledger.decide(80, 10, right=7, days_ago=20, agent_id="level")
+    for version, days_ago, correct in (("v1", 20, True), ("v2", 2, False)):
+        ids = ledger.decide(80, 10, days_ago=days_ago, task_type="judged")
+        ledger.grade(ids, correct, at=ledger.at(days_ago, 13), judge_version=version)
+    assert raised("drift") == []
+
+    ledger.configure(alerts={"weekly_drop": True})
+    (alert,) = raised("drift")
+    assert (alert.agent_id, alert.task_type, alert.subject) == ("a", "t", "weekly_drop")
+    assert alert.first_raised_on == day(ledger, 2)
+    assert "40% on 10 outcomes" in alert.message
+
+
+def test_miscalibration_carries_its_trust_basis_and_the_day_it_showed(ledger, raised):
+    for days_ago in range(12, 2, -1):
+        ledger.decide(90, 10, right=7, days_ago=days_ago)
+        ledger.decide(70, 10, right=7, days_ago=days_ago, agent_id="honest")
+        ledger.decide(60, 4, right=4, days_ago=days_ago, agent_id="modest")
+    ledger.decide(99, 10, right=0, agent_id="too-few")
+    over, under = sorted(raised("calibration"), key=lambda alert: alert.agent_id)
+    assert (over.agent_id, over.kind, over.severity) == ("a", "miscalibration", "critical")
+    assert "claims 90% (EARNED, 100 graded) on average and is right 70%" in over.message
+    # Each day has two errors too many and a variance of 0.9, so z passes 3 on the third.
+    assert over.first_raised_on == day(ledger, 10)
+    assert (under.agent_id, under.severity) == ("modest", "warning")
+    assert "60% (UNEARNED, 40 graded)" in under.message
+    # After n right answers at 60%, z is the root of 2n / 3: over 3 from the fourth day.
+    assert under.first_raised_on == day(ledger, 9)
+
+
+def test_a_borderline_finding_is_dropped_among_many_groups(ledger, raised):
+    ledger.decide(80, 200, right=142, zone="human_review")
+    ledger.decide(95, 200, right=182, agent_id="b", zone="auto_approve")
+    alone = {(alert.kind, alert.agent_id) for alert in raised("calibration")}
+    assert alone >= {("miscalibration", "a"), ("zone_error_rate", "b")}
+
+    for number in range(40):
+        ledger.decide(97.5, 40, right=39, agent_id=f"fine-{number}", zone="auto_approve")
+    assert raised("calibration") == []
+
+
+def test_a_zone_alerts_when_its_excess_is_shown_and_it_was_applied(ledger, raised):
+    ledger.decide(95, 100, right=80, zone="auto_approve")
+    ledger.decide(95, 100, right=80, agent_id="derived")
+    ledger.decide(95, 100, right=93, agent_id="unproven", zone="auto_approve")
+    ledger.decide(50, 100, right=20, agent_id="reviewed", zone="human_review")
+    (alert,) = raised("calibration", "zone_error_rate")
+    assert (alert.agent_id, alert.subject) == ("a", "auto_approve")
+    assert alert.first_raised_on == day(ledger, 10)
+    assert "wrong 20% of the time on 100 outcomes, where 5% is tolerated" in alert.message
+
+
+def test_a_monitors_errors_raise_no_zone_alert(ledger, raised):
+    zone = {"zone": "auto_approve", "review_probability": 0.1}
+    ledger.decide(96, 100, right=96, verifier="human", review_drawn=True, **zone)
+    ledger.decide(96, 30, right=0, verifier="monitor", review_drawn=False, **zone)
+    ledger.decide(96, 870, review_drawn=False, **zone)
+    assert raised("calibration") == []
+
+
+def test_a_judge_change_is_raised_until_it_is_acknowledged_or_out_of_the_window(ledger, raised):
+    for version, days_ago in (("v1", 30), ("v2", 10)):
+        ids = ledger.decide(80, 60, days_ago=days_ago)
+        ledger.grade(ids, True, at=ledger.at(days_ago, 13), judge_version=version)
+    assert raised("judges", as_of=day(ledger, 11)) == []
+    (alert,) = raised("judges")
+    assert (alert.task_type, alert.subject) == ("t", "downstream v2")
+    assert alert.first_raised_on == day(ledger, 10)
+    assert "use v2 and leave out 60 outcomes from v1" in alert.message
+
+    ledger.configure(judges=[{"current": "v1"}])
+    assert "use v1 and leave out 60 outcomes from v2" in raised("judges")[0].message
+    for config in (
+        {"judges": [{"current": "v2"}]},
+        {"judges": [{"equivalent": ["v1", "v2"]}]},
+        {"window_days": 15},
+    ):
+        ledger.configure(**config)
+        assert raised("judges") == []
+
+
+def test_overdue_dates_from_the_start_of_the_backlog(ledger, raised):
+    for due, graded in ((20, 18), (9, 4), (6, None), (5, None), (-1, None)):
+        ids = ledger.decide(80, days_ago=25, due_at=ledger.at(due))
+        if graded:
+            ledger.grade(ids, True, at=ledger.at(graded))
+    ledger.decide(80, right=1, due_at=ledger.at(5), agent_id="punctual")
+    (alert,) = raised("overdue")
+    assert alert.message.startswith(
+        f"2 decisions passed the due date with no verdict, the oldest on {day(ledger, 6)}"
+    )
+    assert alert.first_raised_on == day(ledger, 9)
+    assert raised("overdue", as_of=day(ledger, 7))[0].first_raised_on == day(ledger, 9)
+    assert raised("overdue", as_of=day(ledger, 12)) == []
+
+    ledger.configure(alerts={"min_overdue": 3})
+    assert raised("overdue") == []

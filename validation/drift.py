@@ -1,0 +1,187 @@
+"""Drift: how rarely stable groups raise an alert, and how soon a real drop does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from ledger_calibration.segments import Floats
+from validation.harness import Finding, pipeline
+from validation.traffic import LAST_DAY, Traffic
+
+DAYS = 130
+CHANGE = 90
+_FIRST_TESTED_DAY = 14
+_FIRST_DAY = LAST_DAY - timedelta(days=DAYS - 1)
+
+World = Callable[[Traffic], None]
+
+
+def set_accuracy(traffic: Traffic, accuracy: Floats | float) -> None:
+    """Decides, with errors in proportion to the claimed ones and this accuracy at standard scores."""
+    traffic.chance = 1 - (1 - traffic.score) * (1 - accuracy) / 0.2
+    traffic.decide()
+
+
+def prompt(traffic: Traffic, accuracy: Floats | float = 0.88) -> None:
+    set_accuracy(traffic, accuracy)
+    traffic.grade("downstream")
+
+
+def errors_first(traffic: Traffic, accuracy: Floats | float = 0.88) -> None:
+    set_accuracy(traffic, accuracy)
+    traffic.grade("downstream", lag=traffic.lags(errors=1, successes=5))
+
+
+def success_by_timeout(traffic: Traffic, accuracy: Floats | float = 0.88) -> None:
+    set_accuracy(traffic, accuracy)
+    traffic.grade("downstream", lag=np.where(traffic.correct, 5.0, 1.0))
+
+
+def uneven_days(traffic: Traffic) -> None:
+    wobble = traffic.random.normal(0, 0.25, (traffic.group.max() + 1, traffic.days))
+    prompt(traffic, 1 - 0.12 * np.exp(wobble[traffic.group, traffic.day.astype(int)]))
+
+
+def harder_inputs(traffic: Traffic) -> None:
+    lower = traffic.random.beta(3, 2, len(traffic.day))
+    traffic.score = np.where(traffic.day >= CHANGE, lower, traffic.score)
+    prompt(traffic)
+
+
+def less_review(traffic: Traffic) -> None:
+    set_accuracy(traffic, 0.88)
+    traffic.grade(
+        "human", traffic.pick(np.where(traffic.day < CHANGE, 1, traffic.banded_review_rate))
+    )
+
+
+def stricter_judge(traffic: Traffic) -> None:
+    set_accuracy(traffic, 0.88)
+    new = traffic.day >= CHANGE
+    traffic.grade(
+        "downstream",
+        verdict=traffic.correct & ~(new & traffic.pick(0.2)),
+        judge_version=pl.Series(["v1", "v2"])[new.astype(int)],
+    )
+    traffic.grade("human", traffic.pick(0.3))
+
+
+def dropping(world: Callable[[Traffic, Floats], None], on_day: int = CHANGE) -> World:
+    return lambda traffic: world(traffic, np.where(traffic.day < on_day, 0.88, 0.74))
+
+
+def sliding(traffic: Traffic) -> None:
+    prompt(traffic, np.interp(traffic.day, [53, 110], [0.88, 0.74]))
+
+
+@dataclass(frozen=True)
+class Watched:
+    groups: int
+    #: One row per alert raised: `agent_id`, and `night` counted from the first day.
+    alerts: pl.DataFrame
+    #: The share of groups that the textbook rule flags on the night asked for.
+    textbook: float
+    open_at_end: float
+
+
+def watch(world: World, per_day: Floats, seed: int, textbook_night: int = DAYS - 1) -> Watched:
+    """One build gives every night's alerts, since a later night never redraws the chart."""
+    traffic = Traffic.standard(seed, per_day, DAYS)
+    world(traffic)
+    with pipeline() as run:
+        run.add(*traffic.logs())
+        series = run.table("drift_series", LAST_DAY)
+        status = run.table("drift_status", LAST_DAY)
+        plain = run.table("drift_windows", _FIRST_DAY + timedelta(days=textbook_night))
+    alerts = series.filter(pl.col("day") == pl.col("opened_on")).select(
+        "agent_id", night=(pl.col("day") - _FIRST_DAY).dt.total_days()
+    )
+    groups = len(per_day)
+    return Watched(
+        groups, alerts, plain["dropped"].sum() / groups, status["drift_open"].sum() / groups
+    )
+
+
+def false_alerts(name: str, world: World, per_day: Floats, seed: int, since: int) -> Finding:
+    seen = watch(world, per_day, seed, DAYS - 1 if since < CHANGE else CHANGE + 6)
+    count, nights = seen.alerts.filter(pl.col("night") >= since).height, DAYS - since
+    rate = count / nights / seen.groups * 200
+    return Finding(
+        f"False drift alerts a night per 200 groups: {name}",
+        f"{rate:.3f} ({count} in {nights * seen.groups:,} group-nights)",
+        "≤ 0.1",
+        rate <= 0.1,
+        textbook=f"{200 * seen.textbook:.0f} firing",
+    )
+
+
+def nights_to_detect(
+    name: str, world: World, per_day: Floats, seed: int, target: int | None
+) -> Finding:
+    seen = watch(world, per_day, seed, CHANGE + 6)
+    found = seen.alerts.filter(pl.col("night") >= CHANGE).group_by("agent_id").min()["night"]
+    missed = np.full(seen.groups - len(found), np.inf)
+    median = float(np.median(np.concatenate([found.to_numpy() - CHANGE + 1, missed])))
+    return Finding(
+        f"Median nights to find 0.88 → 0.74: {name}",
+        f"{median:g}",
+        f"≤ {target}" if target else "",
+        median <= target if target else None,
+        textbook=f"{seen.textbook:.0%} firing on night 7",
+    )
+
+
+def still_open(name: str, world: World, per_day: Floats, seed: int) -> Finding:
+    seen = watch(world, per_day, seed)
+    return Finding(
+        f"Alerts open on day {DAYS}: {name}",
+        f"{seen.open_at_end:.0%}",
+        textbook=f"{seen.textbook:.0%}",
+    )
+
+
+def measure(quick: bool) -> list[Finding]:
+    def volume(per_day: float, groups: int) -> Floats:
+        return np.full(groups // 8 if quick else groups, float(per_day))
+
+    unequal = np.geomspace(2, 100, 40 if quick else 300)
+    stable = [
+        ("5 a day", prompt, volume(5, 600)),
+        ("20 a day", prompt, volume(20, 300)),
+        ("2 to 100 a day, uneven days", uneven_days, unequal),
+        ("5 a day, errors first", errors_first, volume(5, 600)),
+        ("20 a day, errors first", errors_first, volume(20, 300)),
+        ("2 to 100 a day, errors first", errors_first, unequal),
+        ("20 a day, success by time-out", success_by_timeout, volume(20, 200)),
+    ]
+    changed = [
+        ("harder inputs, honestly scored", harder_inputs),
+        ("review cut from all to banded", less_review),
+        ("a stricter judge beside people", stricter_judge),
+    ]
+    drops = [
+        ("20 a day", prompt, volume(20, 96), 9),
+        ("100 a day", prompt, volume(100, 32), 4),
+        ("20 a day, errors first", errors_first, volume(20, 96), None),
+        ("100 a day, errors first", errors_first, volume(100, 32), None),
+        ("20 a day, success by time-out", success_by_timeout, volume(20, 96), None),
+    ]
+    return [
+        *(
+            false_alerts(name, world, per_day, seed, _FIRST_TESTED_DAY)
+            for seed, (name, world, per_day) in enumerate(stable)
+        ),
+        *(
+            false_alerts(name, world, volume(20, 300), seed, CHANGE)
+            for seed, (name, world) in enumerate(changed, 10)
+        ),
+        *(
+            nights_to_detect(name, dropping(world), per_day, seed, target)
+            for seed, (name, world, per_day, target) in enumerate(drops, 20)
+        ),
+        still_open("a slide over two months, 20 a day", sliding, volume(20, 96), 30),
+        still_open("a drop on day 20, 20 a day", dropping(prompt, 20), volume(20, 96), 31),
+    ]
