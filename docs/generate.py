@@ -1,0 +1,87 @@
+"""Rewrites the generated parts of the manual from the code: `python docs/generate.py`."""
+
+import inspect
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ledger_pipelines.config import Config
+from ledger_pipelines.tables import catalog
+
+DOCS = Path(__file__).parent
+MARK = "<!-- What follows is written by docs/generate.py. -->\n"
+
+
+def table_dictionary() -> Iterator[str]:
+    published = sorted((t for t in catalog.build_order() if t.published), key=lambda t: t.name)
+    yield " · ".join(f"[{table.name}](#{table.name})" for table in published)
+    for table in published:
+        kept = "Kept for each day." if table.keep == "history" else "In `latest/` only."
+        key = ", ".join(f"`{name}`" for name in table.key)
+        yield f"\n### {table.name}\n\n{table.description}\n\nKey: {key}. {kept}\n"
+        yield "| Column | Type | Meaning |\n| --- | --- | --- |"
+        for column in table.columns:
+            yield f"| `{column.name}` | {column.kind} | {' '.join(column.description.split())} |"
+
+
+def config_sections(
+    section: type = Config, path: str = "", title: str = "Top level"
+) -> Iterator[tuple[str, str, type, list[msgspec.inspect.Field]]]:
+    """Each table of the config, with its plain keys."""
+    plain, nested = [], []
+    for field in msgspec.inspect.type_info(section).fields:
+        name = path + field.name
+        item = getattr(field.type, "item_type", None)
+        value = getattr(field.type, "value_type", None)
+        if isinstance(field.type, msgspec.inspect.StructType):
+            nested.append((field.type.cls, f"{name}.", f"`[{name}]`"))
+        elif isinstance(item, msgspec.inspect.StructType):
+            nested.append((item.cls, f"{name}.", f"`[[{name}]]`"))
+        elif isinstance(value, msgspec.inspect.StructType):
+            nested.append((value.cls, f"{name}.NAME.", f"`[{name}.NAME]`"))
+        else:
+            plain.append(field)
+    yield title, path, section, plain
+    for child in nested:
+        yield from config_sections(*child)
+
+
+def config_keys() -> Iterator[str]:
+    for title, _, section, fields in config_sections():
+        source = "".join(
+            inspect.getsource(base) for base in section.__mro__ if "config" in base.__module__
+        )
+        comments = {
+            name: " ".join(comment.replace("#:", " ").split())
+            for comment, name in re.findall(r"((?: *#: .*\n)+) *(\w+):", source)
+        }
+        yield f"\n### {title}\n\n| Key | Default | Meaning |\n| --- | --- | --- |"
+        for field in fields:
+            yield f"| `{field.name}` | {_default(field)} | {comments[field.name]} |"
+
+
+def _default(field: msgspec.inspect.Field) -> str:
+    if field.required:
+        return "required"
+    if field.default in (None, msgspec.NODEFAULT, (), ""):
+        return ""
+    text = json.dumps(field.default) if not hasattr(field.default, "isoformat") else field.default
+    return f"`{text}`"
+
+
+def pages() -> dict[Path, str]:
+    generated = {DOCS / "tables.md": table_dictionary(), DOCS / "config.md": config_keys()}
+    return {
+        page: f"{page.read_text('utf-8').partition(MARK)[0]}{MARK}\n"
+        + "\n".join(lines).strip()
+        + "\n"
+        for page, lines in generated.items()
+    }
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, "utf-8")
