@@ -65,7 +65,7 @@ def test_the_job_reads_the_recorders_files_even_when_every_claim_is_low(ledger):
 
 
 def test_held_decisions_do_not_bias_the_corrected_accuracy(ledger, write_profile):
-    """Of 400 equal scores, 100 are escalated and all wrong, and 300 are right: the truth is 0.75."""
+    """Of 400 equal scores, 100 are escalated and all wrong, and 300 are right: 0.75 in truth."""
     draws = iter(np.tile(np.arange(10) / 10, 40))
     scorer = Scorer.load(write_profile(), draw=lambda: next(draws))
     with Recorder(ledger.folder / "logs") as log:

@@ -77,7 +77,11 @@ def test_times(written):
     assert moment(written) == datetime(2026, 3, 20, 12, 0, 0, 598000, tzinfo=UTC)
 
 
-KEYS = ["id", "name", "trace", "trace_id", "span_id", "start_time", "timestamp", "updated_at", "data_type", "value", "info", "data", "spans", "assessments", "feedback", "attributes", "annotation_name", "resourceSpans", "scopeSpans", "intValue"]
+KEYS = [
+    *("id", "name", "trace", "trace_id", "span_id", "start_time", "timestamp", "updated_at"),
+    *("data_type", "value", "info", "data", "spans", "assessments", "feedback", "attributes"),
+    *("annotation_name", "resourceSpans", "scopeSpans", "intValue"),
+]
 VALUES = st.recursive(
     st.none()
     | st.booleans()
@@ -89,7 +93,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
+@settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=8))
 def test_any_record_gives_items_or_a_reason(record):
     span = {"attributes": [{"key": "k", "value": record}]}

@@ -184,11 +184,11 @@ class _Export:
             "errored, overridden or expected verdicts": self.withdrawn_count,
         }
         if counts := [f"{what}: {count:,}" for what, count in passed_over.items() if count]:
-            yield f"{self.source.path}: passed over {'; '.join(counts)}."
+            yield f"passed over {'; '.join(counts)}."
         if self.decision_ids and (empty := self.path_of.keys() - self.filled_fields):
-            yield f"{self.source.path}: no decision has a value for {_listed(empty)}."
+            yield f"no decision has a value for {_listed(empty)}."
         if missing := wanted - self.seen_scores.keys():
-            yield f"{self.source.path}: no score is named {_listed(missing)}."
+            yield f"no score is named {_listed(missing)}."
 
     def _fill(self, span: Span, cells: dict[str, object]) -> bool:
         """Adds the fields that scores hold, and says whether the span is a decision."""
