@@ -32,7 +32,7 @@ def _underconfident(score: Floats) -> Floats:
     return expit(1.2 * logit(score) + 0.8)
 
 
-_REFERENCE = _World("underconfident, 5,000 labels", _underconfident, (5000,), 200)
+_REFERENCE = _World("underconfident, 5,000 labels", _underconfident, (5000,), 600)
 _WORLDS = (
     _REFERENCE,
     _World("calibrated, 300 to 3,000 labels", lambda score: score, (300, 1000, 3000), 300),

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from ledger_calibration.bands import Bands
-from ledger_calibration.segments import Bools, Floats, Ints, ratio
+from ledger_calibration.segments import Bools, Floats, Ints, ratio, sum_groups
 
 #: A floor is not tested while a stretch of its zone has no label and holds more than this share
 #: of the zone's decisions, or more than this many labels should have covered.
@@ -99,14 +99,13 @@ def certify(
     )
     size = ratio(weight**2, weight_sq, 0.0)
     error_rate = np.clip(1 - ratio(correct, weight, 1.0), 0, 1)
-    everything = np.zeros(len(groups)), np.full(len(groups), 2.0)
-    traffic = bands.between(bands.decisions, *everything)
-    coverage = ratio(
-        decisions, bands.between(bands.decisions, everything[0], ceiling)[:, None], 0.0
-    )
+    traffic, labels = (sum_groups(each, bands.starts) for each in (bands.decisions, bands.count))
+    under_ceiling = bands.between(bands.decisions, np.zeros(len(groups)), ceiling)
+    coverage = ratio(decisions, under_ceiling[:, None], 0.0)
 
     allowed = np.maximum(_UNSEEN_SHARE, _UNSEEN_LABELS / np.maximum(count, 1))
     seen = np.maximum.accumulate(table["unseen"], axis=1) <= allowed * decisions
+    seen &= (count > 0) | (decisions * ratio(labels, traffic, 0.0)[:, None] <= _UNSEEN_LABELS)
     testable = exists & seen & (size >= policy.min_labels - 1e-6)
     held = (current >= bottom) & (current < top)
     held_at = np.where(held, top - 1 - current, 0)
@@ -126,7 +125,6 @@ def certify(
     # With few labels, the best hope lies at the floors where a walk would begin.
     hopes = _start_levels(exists & seen, coverage, np.zeros_like(held), held_at, policy)
     hopes = hopes.cumsum(axis=1) * (hopes > 0) * (sensible | (count == 0))
-    labels = bands.between(bands.count, *everything)
     needed = _labels_needed(
         hopes * ~found[:, None], error_rate, size, coverage, labels, tolerance, policy
     )

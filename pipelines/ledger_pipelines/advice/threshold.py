@@ -76,8 +76,8 @@ def _certified(zone: _Zone, costs: Costs, waived: bool) -> Iterable[Advice]:
     else:
         shown = "over" if _over(zone) else "not shown to be within"
         sentence = (
-            f"Raise {zone.zone} from {_floor(zone.current_floor)} to {floor}, {there}; "
-            f"now it is {_right_now(zone)}, {shown} {within}"
+            f"Raise {zone.zone} from {_floor(zone.current_floor)}, where it is {_right_now(zone)}, "
+            f"{shown} {within}, to {floor}, {there}"
         )
     yield _advice(zone, sentence, costs)
 
@@ -160,7 +160,7 @@ def _effect(zone: _Zone, costs: Costs) -> tuple[str, float | None, str | None]:
         amount = f"{abs(gain):,.{0 if abs(gain) >= 100 else 2}f} {costs.currency}".strip()
         text += f", a {kind} {'saving' if gain >= 0 else 'cost'} of {amount}"
         unit = f"{costs.currency or 'money'} saved {zone.period}"
-    return f": that {text}", gain + 0.0, unit
+    return f"; that {text}", gain + 0.0, unit
 
 
 def _impact(zone: _Zone) -> float:

@@ -58,13 +58,13 @@ def _change(plan: GroupPlan, review: WeightReview, new: dict[str, float], trial:
         heaviest = max(new, key=new.__getitem__)
         return (
             f"Score from the signals instead of the logged claim, leaning on {heaviest} "
-            f"(weight {new[heaviest]:.2f}), {proof}."
+            f"(weight {new[heaviest]:.3g}), {proof}."
         )
     moves = {name: new[name] - old[name] for name in new}
     up, down = max(moves, key=moves.__getitem__), min(moves, key=moves.__getitem__)
     return (
-        f"Lean more on {up} (weight {old[up]:.2f} to {new[up]:.2f}) and less on {down} "
-        f"({old[down]:.2f} to {new[down]:.2f}), {proof}."
+        f"Lean more on {up} (weight {old[up]:.3g} to {new[up]:.3g}) and less on {down} "
+        f"({old[down]:.3g} to {new[down]:.3g}), {proof}."
     )
 
 

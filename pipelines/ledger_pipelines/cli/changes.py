@@ -92,7 +92,7 @@ def _lines(group: "GroupChange") -> Iterator[str]:
     if before.trust_basis not in (None, after.trust_basis):
         yield f"Trust: {before.trust_basis} → {after.trust_basis}"
     if before.weights != after.weights:
-        old = _weights(before.weights) if before.version else "as logged"
+        old = _weights(before.weights) if before.version or before.weights else "as logged"
         yield f"Weights: {old} → {_weights(after.weights)}"
     for zone, floor in after.floors.items():
         if floor != before.floors.get(zone):

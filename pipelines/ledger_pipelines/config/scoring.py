@@ -102,11 +102,11 @@ class Weights(Section, frozen=True):
     #: The pull towards the current weights, in nats per unit of squared distance.
     ridge: NonNegative = 1.0
     #: New weights must cut the held-out log loss by this share.
-    min_gain: Fraction = 0.005
+    min_gain: Fraction = 0.001
     #: That gain must exceed this many standard errors,
     min_z: NonNegative = 1.28
     #: unless the earlier labels already reject the current weights at this level.
-    decisive_level: Fraction = 0.002
+    decisive_level: Fraction = 0.05
     #: The share of the weight that must move for a change to be worth making.
     min_shift: Fraction = 0.05
 

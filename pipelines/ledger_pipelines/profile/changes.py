@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from itertools import groupby
 from pathlib import Path
@@ -119,7 +119,7 @@ def changes(
     latest = build.path / "profile.json"
     after = _load(_locate(lake, new) if new else latest)
     given = _load(_locate(lake, old)) if old else None
-    _load(latest)
+    newest = _load(latest).profile if new else after.profile
     document = json.loads(latest.read_bytes())
     hints = {(group["agent_id"], group["task_type"]): group for group in document["groups"]}
     if agent_id is not None and all(agent_id != agent for agent, _ in hints):
@@ -133,7 +133,12 @@ def changes(
     for version, users in groupby(rows, lambda row: row.newest_version):
         before = given or _named(lake, version)
         for key, decisions in groupby(users, lambda row: (row.agent_id, row.task_type)):
-            groups.append(_compare(list(decisions), before, after, hints[key], config, now))
+            change = _compare(list(decisions), before, after, hints[key], config, now)
+            if before is None and not hints[key]["as_logged"]:
+                # The latest profile changes nothing, so it holds the weights behind the log.
+                logged = replace(change.before, weights=_weights(newest, key))
+                change = replace(change, before=logged)
+            groups.append(change)
     groups.sort(key=lambda g: (-g.zone_change_share * g.decisions, g.agent_id, g.task_type))
     total = sum(group.decisions for group in groups)
     moved = sum(group.zone_change_share * group.decisions for group in groups)
@@ -230,11 +235,16 @@ def _settings(loaded: _Loaded | None, decision: _Decision, config: Config) -> Se
         floors = {zone.name: zone.floor for zone in config.zones if zone.tolerance is not None}
         return Settings(None, None, None, dict(floors))
     profile, key = loaded.profile, (decision.agent_id, decision.task_type)
-    group, weights = profile.group(*key), profile.weights_for(*key)
+    group = profile.group(*key)
     open_zones = {zone.name: zone.floor for zone in group.weighted.ladder}
     return Settings(
         profile.version,
         EARNED if group.earned else UNEARNED,
-        None if weights is None else dict(weights),
+        _weights(profile, key),
         {z.name: open_zones.get(z.name) for z in profile.zones if z.tolerance is not None},
     )
+
+
+def _weights(profile: Profile, key: tuple[str, str]) -> dict[str, float] | None:
+    weights = profile.weights_for(*key)
+    return None if weights is None else dict(weights)
