@@ -13,6 +13,8 @@ from ledger_calibration.segments import Bools, Floats, ratio, reduce_groups
 #: The cumulative test finds most real faults, so it gets most of the level. Buckets get the rest.
 _WALK_SHARE = 0.7
 _BUCKET_SHARE = 1 - _WALK_SHARE
+#: A group that errs both ways is named for the larger error once that is this many times the other.
+_DOMINANCE = 4
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ def assess_groups(
 
     over = shown(fall_p, rate < buckets.score)
     under = shown(rise_p, rate > buckets.score)
+    both = over & under
+    over &= ~(both & (path.rise > _DOMINANCE * path.fall))
+    under &= ~(both & (path.fall > _DOMINANCE * path.rise))
     error_bound = np.minimum(bound(tolerance) * (1 - unknown_share) + unknown_share, 1)
     verdict = np.select(
         [over & under, over, under, error_bound <= tolerance],

@@ -4,6 +4,7 @@ A thin group's own holdout is too noisy to pick a winner. So `pooled` is the sta
 identity gives way only to evidence, and another method has to beat both clearly.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -69,20 +70,21 @@ def fit_calibrators(
     `agent` and `task` hold a number from 0 for each group. A chosen map other than identity never
     falls, and never gives 0 or 1.
     """
-    everything = (train + holdout).graded()
-    temperature, maps = _fit_all(everything, agent, task, policy)
-    maps |= {
-        "identity": Knots.identity(train.n_groups),
-        "temperature": temperature_knots(temperature),
-    }
-    tried = _try_all(train.graded(), holdout.graded(), agent, task, policy)
+    # numpy releases the interpreter's lock, so the trial runs beside the refit.
+    with ThreadPoolExecutor(1) as beside:
+        trial = beside.submit(_try_all, train, holdout, agent, task, policy)
+        everything = (train + holdout).graded()
+        temperature, maps = _fit_all(everything, agent, task, policy)
+        assessment = assess_groups(
+            everything,
+            level=policy.level,
+            tolerance=policy.tolerance,
+            negligible_gap=policy.negligible_gap,
+        )
+    tried = trial.result()
+    maps["identity"] = Knots.identity(train.n_groups)
+    maps["temperature"] = temperature_knots(temperature)
 
-    assessment = assess_groups(
-        everything,
-        level=policy.level,
-        tolerance=policy.tolerance,
-        negligible_gap=policy.negligible_gap,
-    )
     gain, scope = _case_for_pooled(
         everything.coarse,
         assessment,
@@ -138,7 +140,8 @@ def _fit_all(
 def _try_all(
     train: Curves, holdout: Curves, agent: Ints, task: Ints, policy: ChoicePolicy
 ) -> dict[str, Predictions]:
-    temperature, maps = _fit_all(train, agent, task, policy)
+    holdout = holdout.graded()
+    temperature, maps = _fit_all(train.graded(), agent, task, policy)
     predicted = {name: knots(holdout.group, holdout.score) for name, knots in maps.items()}
     predicted["identity"] = holdout.score
     predicted["temperature"] = expit(clipped_logit(holdout.score) / holdout.spread(temperature))

@@ -23,6 +23,9 @@ def counted(*levels):
         ([(0.89, 100, 78)], "overconfident"),
         ([(0.7, 200, 170)], "underconfident"),
         ([(0.6, 300, 240), (0.9, 300, 210)], "mixed"),
+        # Wrong both ways, but one way holds nearly all of the error.
+        ([(0.0, 10, 5), (0.9, 200, 50)], "overconfident"),
+        ([(0.3, 200, 180), (1.0, 10, 5)], "underconfident"),
         # Lucky labels prove nothing, and one miss disproves little.
         ([(1.0, 20, 20)], "undecided"),
         ([(1.0, 50, 49)], "undecided"),
