@@ -1,6 +1,7 @@
 """Score bands: the steps by which a zone's floor can move."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -69,7 +70,9 @@ class Bands:
         above = spread(labels, self.starts) - running_sums(self.count, self.starts)
         step = spread(np.maximum(labels / _MOST_BANDS, _LEAST_LABELS), self.starts)
         begins = np.zeros(len(self.floor) + 1, dtype=np.bool_)
-        begins[run_starts(np.floor(above / step), self.starts)] = True
+        even = run_starts(np.floor(above / step), self.starts)
+        begins[self._at_round_scores(even, above + self.count, step[even] / 2)] = True
+        begins[self.starts] = True
         cut_at = self.first_reaching(cuts)
         begins[cut_at] = True
         first = np.flatnonzero(begins[:-1])
@@ -89,11 +92,24 @@ class Bands:
         )
         return Bands(first.searchsorted(self.starts), floor[first], decisions, unseen, *labelled)
 
+    def _at_round_scores(self, edges: Ints, labels_from: Floats, slack: Floats) -> Ints:
+        """Each edge, moved down to a score of few decimals if that passes few enough labels."""
+        offset = 4.0 * (self.starts.searchsorted(edges, side="right") - 1)
+        moved = edges
+        for places in (4, 3, 2):
+            rounder = self._axis.searchsorted(_down(self.floor[edges], places) + offset - 1e-9)
+            moved = np.where(labels_from[rounder] - labels_from[edges] <= slack, rounder, moved)
+        return moved
+
+    @cached_property
+    def _axis(self) -> Floats:
+        """The groups laid apart on one rising axis, so that one search serves them all."""
+        return self.floor + 4.0 * group_numbers(self.starts)
+
     def first_reaching(self, floors: Floats) -> Ints:
         """For a row of floors per group, the first band at or above each; else the group's end."""
-        axis = self.floor + 4.0 * group_numbers(self.starts)
         offset = 4.0 * np.arange(len(floors))[:, None]
-        return axis.searchsorted(np.nan_to_num(floors, nan=2.0) + offset - 1e-9)
+        return self._axis.searchsorted(np.nan_to_num(floors, nan=2.0) + offset - 1e-9)
 
     def share_from(self, floors: Floats) -> Floats:
         """For a row of floors per group, the share of its decisions at or above each."""
@@ -131,6 +147,10 @@ def _short(floor: Floats, first: Ints, starts: Ints) -> Floats:
     below = np.where(np.isin(first, starts), -1.0, floor[first - 1])
     short = exact
     for places in (6, 5, 4, 3):
-        rounded = np.floor(exact * 10**places + 1e-6) / 10**places
+        rounded = _down(exact, places)
         short = np.where(rounded > below + 1e-9, rounded, short)
     return short
+
+
+def _down(score: Floats, places: int) -> Floats:
+    return np.floor(score * 10.0**places + 1e-6) / 10.0**places

@@ -20,7 +20,7 @@ def log(ledger, agent, n, weights, *, days=(40, 10), truth=LEANING, keep=True, t
     signals = {name: rng.beta(3, 1.2, n).round(4) for name in {**truth, **(weights or {})}}
     chance = expit(10 * sum(w * signals[name] for name, w in truth.items()) - 5)
     claim = sum(w * signals[name] for name, w in weights.items()) if weights else rng.random(n)
-    # Outcomes follow their chances as closely as whole numbers can, so no rule's test rests on luck.
+    # Outcomes follow their chances as closely as they can, so that no test rests on luck.
     order = np.argsort(chance)
     right = np.empty(n, int)
     right[order] = np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0)

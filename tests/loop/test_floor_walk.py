@@ -172,3 +172,10 @@ def test_earned_ranges_match_counting_the_neighbours(seed):
         for asked in np.linspace(0, 1, 101):
             earned = count[np.abs(score - asked) <= 0.1].sum() >= 10
             assert any(low <= asked <= high for low, high in ranges) == earned
+
+
+def test_band_edges_fall_on_round_scores():
+    score = np.sort(np.random.default_rng(4).uniform(0.3, 1, 2000).round(6))
+    floors = levels(*((each, 1, 1, 0) for each in score)).merged(np.empty((1, 0))).floor
+    assert len(floors) > 80
+    assert np.mean(floors == floors.round(3)) > 0.95

@@ -23,6 +23,9 @@ def fleet(tmp_path_factory):
 
     graded("lower", (95, 500, 495), (80, 1000, 970), (40, 500, 200))
     graded("raise", (99, 400, 396), (92, 600, 414))
+    graded("nearly", (93, 400, 390), (91, 10, 7), (40, 400, 100))
+    graded("absorbing", (95, 800, 700), (70, 200, 140))
+    graded("marginal", (95, 2000, 1901))
     graded("stop", (95, 300, 200))
     graded("thin", (95, 60, 60))
     graded("keep", (95, 400, 398), (70, 400, 340), (40, 400, 100))
@@ -64,7 +67,7 @@ def test_a_review_zone_that_is_right_enough_lowers_the_floor(fleet):
     assert (row["current_floor"], row["certified_floor"]) == (0.91, 0.8)
     assert (row["current_share"], row["automation_share"]) == (0.25, 0.75)
     assert advice(fleet, "lower")["reason"] == (
-        "Lower auto_approve from 0.91 to 0.8, where it is right 97.7% of the time (1,500 graded) "
+        "Lower the floor of auto_approve from 0.91 to 0.8, where it is right 97.7% of the time (1,500 graded) "
         "and takes 75% of decisions; that saves about 200 reviews a week and lets about 6 more "
         "errors through."
     )
@@ -74,7 +77,9 @@ def test_a_review_zone_that_is_right_enough_lowers_the_floor(fleet):
 def test_a_zone_that_is_wrong_too_often_raises_the_floor(fleet):
     assert zone(fleet, "raise")["certified_floor"] == 0.99
     found = advice(fleet, "raise")
-    assert found["reason"].startswith("Raise auto_approve from 0.91, where it is right 81% of")
+    assert found["reason"].startswith(
+        "Raise the floor of auto_approve from 0.91, where it is right 81% of"
+    )
     assert found["expected_gain"] == pytest.approx(186 * (0.3 - 0.1))
 
 
@@ -94,6 +99,21 @@ def test_floors_that_hold_are_kept(fleet):
         assert advice(fleet, "keep", name)["action"] == "keep"
 
 
+def test_a_slight_move_is_no_change(fleet):
+    found = advice(fleet, "nearly")
+    assert (found["action"], found["proposed"]) == ("keep", "0.93")
+
+
+def test_a_middle_zone_says_when_its_figures_rest_on_the_move_above(fleet):
+    reason = advice(fleet, "absorbing", "log_and_proceed")["reason"]
+    assert "right 84% of the time (1,000 graded) once auto_approve closes" in reason
+
+
+def test_labels_out_of_reach_are_not_asked_for(fleet):
+    assert advice(fleet, "marginal")["reason"].startswith("Labels alone are unlikely")
+    assert fleet.rows("recommendations", "marginal", subject="auto_approve floor") == []
+
+
 def test_an_adopted_floor_is_not_advised_again(fleet):
     row = zone(fleet, "adopted")
     assert row["current_floor"] == row["certified_floor"] == 0.78
@@ -102,7 +122,7 @@ def test_an_adopted_floor_is_not_advised_again(fleet):
 
 def test_a_profiles_zone_opens_and_closes_with_its_certificate(fleet):
     assert zone(fleet, "closed")["current_floor"] is None
-    assert advice(fleet, "closed")["reason"].startswith("Open auto_approve at 0.95")
+    assert advice(fleet, "closed")["reason"].startswith("Open auto_approve with a floor of 0.95")
     assert advice(fleet, "lapsed")["reason"].startswith("Close auto_approve for now")
 
 

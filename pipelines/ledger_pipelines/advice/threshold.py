@@ -1,15 +1,25 @@
 """One sentence per group and zone: move its floor, keep it, or collect labels."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from ledger_pipelines.advice.item import Advice
+from ledger_pipelines.config import Config
 from ledger_pipelines.config.scoring import Costs
-from ledger_pipelines.tables.computed.zone_thresholds import NO_TRAFFIC, TOO_FEW_LABELS, UNREVIEWED
+from ledger_pipelines.tables.computed.zone_thresholds import (
+    TOO_FEW_LABELS,
+    TOO_MANY_ERRORS,
+    UNREVIEWED,
+)
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 INPUTS = ("zone_thresholds", "historical_accuracy")
+
+#: A quieter week than this says little about the next, so effects are quoted per 1,000 decisions.
+_BUSY_WEEK = 100
+#: Labels are not asked for beyond this multiple of the window's decisions (or of 1,000).
+_WITHIN_REACH = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,7 @@ class _Zone:
     error_rate: float | None
     graded_count: int
     labels_needed: int | None
+    moved_share: float | None
     review_change: float | None
     missed_error_change: float | None
     weekly_decisions: int | None
@@ -39,91 +50,115 @@ class _Zone:
     decision_count: int
 
     @property
-    def volume(self) -> int:
-        """The decisions that an effect is quoted for."""
-        return self.weekly_decisions or 1000
-
-    @property
-    def period(self) -> str:
-        return "a week" if self.weekly_decisions else "per 1,000 decisions"
+    def limit(self) -> str:
+        return f"the {_percent(self.tolerance)} tolerance"
 
 
 def advise(inputs: Inputs) -> Iterable[Advice]:
+    config = inputs.config
     volumes = inputs.scan("historical_accuracy").select(*GROUP, "decision_count")
-    zones = inputs.scan("zone_thresholds").join(volumes, on=GROUP)
-    for row in zones.select(*_Zone.__annotations__).collect().iter_rows():
-        zone = _Zone(*row)
-        advice = _certified if zone.certified_floor is not None else _uncertified
-        yield from advice(zone, inputs.config.costs, inputs.config.scorer.waive_certification)
+    rows = inputs.scan("zone_thresholds").join(volumes, on=GROUP).select(*_Zone.__annotations__)
+    rank = {zone.name: position for position, zone in enumerate(config.zones)}
+    zones = [_Zone(*row) for row in rows.collect().iter_rows()]
+    # A zone is judged on what the zones above it leave, so a move up there changes its figures.
+    premises: dict[tuple[str, str], str] = {}
+    for zone in sorted(zones, key=lambda zone: -rank[zone.zone]):
+        premise = premises.get((zone.agent_id, zone.task_type), "")
+        if zone.certified_floor is None:
+            yield from _uncertified(zone, premise, config)
+        else:
+            yield _certified(zone, premise, config)
+        if (zone.moved_share or 0) >= config.floors.min_gain:
+            move = "closes" if zone.certified_floor is None else "takes its new floor"
+            premises[zone.agent_id, zone.task_type] = f" once {zone.zone} {move}"
 
 
-def _certified(zone: _Zone, costs: Costs, waived: bool) -> Iterable[Advice]:
-    floor = _floor(zone.certified_floor)
-    record = _right(zone.error_rate, zone.graded_count)
-    within = f"the {_percent(zone.tolerance)} tolerance"
-    # A new historical accuracy shifts every score, and the floor with them.
-    stays = zone.current_floor is not None and zone.review_change == 0
-    if not zone.new_formula and (stays or zone.certified_floor == zone.current_floor):
-        yield _advice(zone, f"Keep {zone.zone} at {floor}: it is {record}, within {within}")
-        return
+def _certified(zone: _Zone, premise: str, config: Config) -> Advice:
+    old, new = _floor(zone.current_floor), _floor(zone.certified_floor)
+    record = _right(zone.error_rate, zone.graded_count) + premise
     there = f"where it is {record} and takes {_percent(zone.automation_share)} of decisions"
+    over = (zone.current_error_rate or 0) > zone.tolerance
     if zone.new_formula:
-        sentence = f"On the new score, start {zone.zone} at {floor}, {there}"
+        sentence = f"On the new score, set the floor of {zone.zone} to {new}, {there}"
     elif zone.current_floor is None:
-        sentence = f"Open {zone.zone} at {floor}, {there}"
+        sentence = f"Open {zone.zone} with a floor of {new}, {there}"
+    elif not zone.moved_share or (zone.moved_share < config.floors.min_gain and not over):
+        kept = f"at {new}" if old == new else f"about where it is, certified from {new}"
+        sentence = f"Keep the floor of {zone.zone} {kept}: it is {record}, within {zone.limit}"
+        return _keep(zone, sentence, new)
     elif (zone.review_change or 0) < 0:
-        sentence = f"Lower {zone.zone} from {_floor(zone.current_floor)} to {floor}, {there}"
+        sentence = f"Lower the floor of {zone.zone} from {old} to {new}, {there}"
     else:
-        shown = "over" if _over(zone) else "not shown to be within"
+        fault = "over" if over else "not shown to be within"
         sentence = (
-            f"Raise {zone.zone} from {_floor(zone.current_floor)}, where it is {_right_now(zone)}, "
-            f"{shown} {within}, to {floor}, {there}"
+            f"Raise the floor of {zone.zone} from {old}, where it is {_right_now(zone)}, "
+            f"{fault} {zone.limit}, to {new}, {there}"
         )
-    yield _advice(zone, sentence, costs)
+    return _change(zone, sentence, config.costs)
 
 
-def _uncertified(zone: _Zone, costs: Costs, waived: bool) -> Iterable[Advice]:
-    within = f"the {_percent(zone.tolerance)} tolerance"
-    in_use = bool(zone.current_share)
-    if in_use and (zone.current_error_low or 0) > zone.tolerance:
-        yield _advice(
-            zone,
-            f"Stop routing to {zone.zone}: it is {_right_now(zone)}, over {within}, and no "
-            "higher floor is certified",
-            costs,
+def _uncertified(zone: _Zone, premise: str, config: Config) -> Iterable[Advice]:
+    reach = _WITHIN_REACH * max(zone.decision_count, 1000)
+    far = zone.reason == TOO_FEW_LABELS and (zone.labels_needed or 0) > reach
+    withdrawn = zone.profile_version is not None and not config.scorer.waive_certification
+    if zone.moved_share and (zone.current_error_low or 0) > zone.tolerance:
+        sentence = (
+            f"Stop routing to {zone.zone}: it is {_right_now(zone)}, over {zone.limit}, and no "
+            "higher floor is certified"
         )
-    elif in_use and zone.profile_version is not None and not waived:
-        sentence = f"Close {zone.zone} for now: no floor is still shown to be within {within}"
-        yield _advice(zone, sentence, costs)
-    elif zone.reason not in (NO_TRAFFIC, TOO_FEW_LABELS, UNREVIEWED):
-        yield _advice(
-            zone,
-            f"No number of labels would certify {zone.zone} at the error rate seen, which is "
-            f"over {within} at every floor: only a better agent or better signals can",
+        yield _change(zone, sentence, config.costs)
+    elif zone.moved_share and withdrawn:
+        sentence = f"Close {zone.zone} for now: no floor is still shown to be within {zone.limit}"
+        yield _change(zone, sentence + premise, config.costs)
+    elif zone.reason == TOO_MANY_ERRORS:
+        sentence = (
+            f"No number of labels would certify {zone.zone}: the decisions left to it{premise} "
+            f"are over {zone.limit} at every floor"
         )
+        yield _keep(zone, sentence, _floor(zone.current_floor))
+    elif far:
+        sentence = (
+            f"Labels alone are unlikely to certify {zone.zone}{premise}: its error rate is so "
+            f"near {zone.limit} that it would take about {_more(zone)}"
+        )
+        yield _keep(zone, sentence, _floor(zone.current_floor))
+
     if zone.reason == UNREVIEWED:
         sentence = f"Draw a review sample of the highest scores: {zone.zone} cannot be certified"
         yield _collect(zone, f"{sentence} while nobody checks them")
-    elif zone.reason == TOO_FEW_LABELS:
-        yield _collect(zone, f"Collect about {_more(zone)} to certify {zone.zone} within {within}")
+    elif zone.reason == TOO_FEW_LABELS and not far:
+        sentence = f"Collect about {_more(zone)} to certify a floor for {zone.zone}"
+        yield _collect(zone, f"{sentence} within {zone.limit}")
 
 
-def _advice(zone: _Zone, sentence: str, costs: Costs | None = None) -> Advice:
-    """With `costs`, a change, and what it does; without, advice to keep what is there."""
-    action: Literal["change", "keep"] = "keep" if costs is None else "change"
-    effect, gain, unit = ("", None, None) if costs is None else _effect(zone, costs)
-    kept_as_is = costs is None and zone.certified_floor is None
+def _keep(zone: _Zone, sentence: str, floor: str) -> Advice:
     return Advice(
         agent_id=zone.agent_id,
         task_type=zone.task_type,
         kind="threshold",
         subject=zone.zone,
-        action=action,
+        action="keep",
         current=_floor(zone.current_floor),
-        proposed=_floor(zone.current_floor if kept_as_is else zone.certified_floor),
+        proposed=floor,
+        reason=f"{sentence}.",
+    )
+
+
+def _change(zone: _Zone, sentence: str, costs: Costs) -> Advice:
+    effect, gain, unit = _effect(zone, costs)
+    reviews, errors = zone.review_change or 0.0, zone.missed_error_change or 0.0
+    return Advice(
+        agent_id=zone.agent_id,
+        task_type=zone.task_type,
+        kind="threshold",
+        subject=zone.zone,
+        action="change",
+        current=_floor(zone.current_floor),
+        proposed=_floor(zone.certified_floor),
         expected_gain=gain,
         gain_unit=unit,
-        impact=0.0 if costs is None else _impact(zone),
+        # An error caught counts in full, and a review saved as the error rate that is tolerated.
+        impact=(-reviews * zone.tolerance if reviews < 0 else -errors) * zone.decision_count,
         reason=f"{sentence}{effect}.",
     )
 
@@ -144,33 +179,25 @@ def _effect(zone: _Zone, costs: Costs) -> tuple[str, float | None, str | None]:
     """The end of the sentence, and the gain with its unit."""
     if not zone.review_change or zone.missed_error_change is None:
         return "", None, None
-    reviews, errors = zone.review_change * zone.volume, zone.missed_error_change * zone.volume
+    week = zone.weekly_decisions or 0
+    volume, period = (week, "a week") if week >= _BUSY_WEEK else (1000, "per 1,000 decisions")
+    reviews, errors = zone.review_change * volume, zone.missed_error_change * volume
     if reviews < 0:
-        text = f"saves {_about(-reviews, 'review')} {zone.period}"
+        text = f"saves {_about(-reviews, 'review')} {period}"
         text += f" and lets {_about(errors, 'more error')} through"
-        gain, unit = -reviews, f"reviews saved {zone.period}"
+        gain, unit = -reviews, f"reviews saved {period}"
     else:
-        text = f"catches {_about(-errors, 'more error')} {zone.period}"
+        text = f"catches {_about(-errors, 'more error')} {period}"
         text += f" for {_about(reviews, 'more review')}"
-        gain, unit = -errors, f"errors caught {zone.period}"
+        gain, unit = -errors, f"errors caught {period}"
     if costs.review is not None:
         # Without a price for errors, only the reviews can be priced.
         kind = "review" if costs.missed_error is None else "net"
         gain = -reviews * costs.review - errors * (costs.missed_error or 0)
-        amount = f"{abs(gain):,.{0 if abs(gain) >= 100 else 2}f} {costs.currency}".strip()
+        amount = f"{abs(gain):,.{0 if abs(gain) >= 10 else 2}f} {costs.currency}".strip()
         text += f", a {kind} {'saving' if gain >= 0 else 'cost'} of {amount}"
-        unit = f"{costs.currency or 'money'} saved {zone.period}"
-    return f"; that {text}", gain + 0.0, unit
-
-
-def _impact(zone: _Zone) -> float:
-    """Errors caught count in full; a review saved counts as the error rate that is tolerated."""
-    reviews, errors = zone.review_change or 0.0, zone.missed_error_change or 0.0
-    return (-reviews * zone.tolerance if reviews < 0 else -errors) * zone.decision_count
-
-
-def _over(zone: _Zone) -> bool:
-    return (zone.current_error_rate or 0) > zone.tolerance
+        unit = f"{costs.currency or 'money'} saved {period}"
+    return f"; that {text}", round(gain, 6) + 0.0, unit
 
 
 def _right_now(zone: _Zone) -> str:
@@ -198,4 +225,6 @@ def _about(amount: float, noun: str) -> str:
 
 
 def _more(zone: _Zone) -> str:
-    return f"{zone.labels_needed:,} more label{'s' * (zone.labels_needed != 1)}"
+    needed = zone.labels_needed or 0
+    step = 10 ** max(len(str(needed)) - 2, 0)
+    return f"{math.ceil(needed / step) * step:,} more label{'s' * (needed != 1)}"

@@ -5,7 +5,7 @@ import polars as pl
 
 from ledger_calibration.bands import Bands
 from ledger_calibration.floors import Certificate, error_bounds
-from ledger_calibration.segments import Floats, group_numbers, ratio, sum_groups
+from ledger_calibration.segments import Floats, Ints, group_numbers, ratio, sum_groups
 from ledger_pipelines.config import Config
 from ledger_pipelines.scoring.batches import keyed
 from ledger_pipelines.scoring.ladders import Ladders, certify_zones
@@ -36,6 +36,7 @@ automation_share = ["fraction", "The share of decisions in the zone at the certi
 error_rate = ["fraction", "Their corrected error rate."]
 graded_count = ["count", "The verdicts behind it."]
 labels_needed = ["count", "About how many more labels would certify a floor; null when no number would at the error rate seen."]
+moved_share = ["fraction", "The share of decisions that this zone's move sends elsewhere, after the moves of the zones above."]
 review_change = ["number", "The change in reviews per decision from this zone's move, after those of the zones above."]
 missed_error_change = ["number", "The same for wrong answers that nobody reviews."]
 weekly_decisions = ["count", "The group's decisions in the window's last seven days; null when undated."]
@@ -49,6 +50,15 @@ NO_TRAFFIC = "no decision falls in the zone"
 UNREVIEWED = "its highest scores are never reviewed"
 TOO_MANY_ERRORS = "too many errors at every floor"
 TOO_FEW_LABELS = "too few labels"
+
+#: Bands leave out decisions whose review is forced; these figures are of all decisions.
+_PER_DECISION = (
+    "current_share",
+    "automation_share",
+    "moved_share",
+    "review_change",
+    "missed_error_change",
+)
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
@@ -69,20 +79,19 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     for position, zone in reversed(list(enumerate(config.zones))):
         if (certificate := certificates.get(zone.name)) is None:
             continue
-        before = _review_rates(ladders.bands, floors, config)
+        before = _zones(ladders.bands, floors)
         waived = zone.floor if config.scorer.waive_certification else np.nan
         floors[:, position] = np.nan_to_num(certificate.floor, nan=waived)
-        change = _review_rates(ladders.bands, floors, config) - before
         figures = {
             **_current(ladders, position, config),
-            **_effects(ladders.bands, change),
+            **_effects(ladders.bands, before, _zones(ladders.bands, floors), config),
             "certified_floor": certificate.floor,
             "automation_share": certificate.share,
             "error_rate": certificate.error_rate,
             "graded_count": np.nan_to_num(certificate.count),
             "labels_needed": certificate.labels_needed,
         }
-        for name in ("current_share", "automation_share", "review_change", "missed_error_change"):
+        for name in _PER_DECISION:
             figures[name] = figures[name] * unforced
         frames.append(
             groups.with_columns(
@@ -120,18 +129,18 @@ def _current(ladders: Ladders, position: int, config: Config) -> dict[str, Float
     }
 
 
-def _review_rates(bands: Bands, floors: Floats, config: Config) -> Floats:
-    """Each band's review rate: that of the highest open zone whose floor it reaches."""
+def _zones(bands: Bands, floors: Floats) -> Ints:
+    """The position of each band's zone: the highest open one whose floor it reaches."""
     group = group_numbers(bands.starts)
-    reaching = bands.first_reaching(floors)[group]
-    rates = np.ones(len(group))
-    for position, zone in enumerate(config.zones):
-        rates[np.arange(len(group)) >= reaching[:, position]] = zone.review_rate
-    return rates
+    reached = np.arange(len(group))[:, None] >= bands.first_reaching(floors)[group]
+    positions: Ints = (reached * np.arange(floors.shape[1])).max(axis=1)
+    return positions
 
 
-def _effects(bands: Bands, change: Floats) -> dict[str, Floats]:
-    """What a change in each band's review rate does, per decision of the group."""
+def _effects(bands: Bands, before: Ints, after: Ints, config: Config) -> dict[str, Floats]:
+    """What moving bands between zones does, per decision of the group."""
+    rates = np.array([zone.review_rate for zone in config.zones])
+    change = rates[after] - rates[before]
 
     def total(column: Floats) -> Floats:
         return sum_groups(column, bands.starts)
@@ -145,6 +154,7 @@ def _effects(bands: Bands, change: Floats) -> dict[str, Floats]:
     error_rate = np.where(np.isnan(error_rate), usual[group_numbers(bands.starts)], error_rate)
     missed = np.where(change != 0, -moved * error_rate, 0.0)
     return {
+        "moved_share": np.minimum(ratio(total(bands.decisions * (before != after)), traffic), 1),
         "review_change": ratio(total(moved), traffic),
         "missed_error_change": ratio(total(missed), traffic),
     }
