@@ -1,6 +1,8 @@
 """The fleet's figures in Prometheus's text format, for the node exporter's textfile collector."""
 
 import calendar
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
 import polars as pl
@@ -10,112 +12,91 @@ from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 _PREFIX = "confidence_ledger_"
 _JUDGED = (*GROUP, "trust_basis")
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
-# For each table: its labels, and each gauge's name, value and help.
-_GAUGES: dict[str, tuple[tuple[str, ...], list[tuple[str, pl.Expr, str]]]] = {
-    "calibration_summary": (
-        _JUDGED,
-        [
-            ("accuracy_ratio", pl.col("accuracy"), "Corrected accuracy in the window."),
-            ("accuracy_low_ratio", pl.col("accuracy_low"), "The low end of its 95% interval."),
-            ("accuracy_high_ratio", pl.col("accuracy_high"), "The high end of its 95% interval."),
-            ("claim_ratio", pl.col("weighted_confidence"), "The mean claim, corrected likewise."),
-            ("plain_accuracy_ratio", pl.col("empirical_rate"), "Right verdicts over all verdicts."),
-            ("ece_ratio", pl.col("ece"), "Expected calibration error."),
-            ("graded_decisions", pl.col("graded_count"), "Verdicts behind the corrected figures."),
-        ],
-    ),
-    "historical_accuracy": (
-        (*GROUP,),
-        [
-            ("decisions", pl.col("decision_count"), "Decisions in the window."),
-            ("abstentions", pl.col("abstained_count"), "Abstentions in the window."),
-            ("pending_decisions", pl.col("pending_count"), "Decisions with no verdict."),
-            ("trust_earned", pl.col("trust_basis") == "EARNED", "1 when trust is earned, else 0."),
-            ("labels_needed", pl.col("labels_needed"), "Further outcomes that would earn trust."),
-        ],
-    ),
-    "drift_status": (
-        (*GROUP,),
-        [
-            (
-                "drift_open",
-                pl.when(pl.col("drift_state").is_in(["open", "steady"])).then("drift_open"),
-                "1 while drift is open, else 0. Absent where drift could not be seen.",
-            ),
-            ("drift_statistic", pl.col("statistic"), "The evidence that errors have risen."),
-        ],
-    ),
-    "resolution_lag": (
-        (*GROUP,),
-        [
-            ("overdue_decisions", pl.col("overdue_count"), "Pending decisions that are past due."),
-            ("median_lag_seconds", pl.col("median_lag_hours") * 3600, "Median time to a verdict."),
-            ("p95_lag_seconds", pl.col("p95_lag_hours") * 3600, "Its 95th percentile."),
-        ],
-    ),
-    "zone_audit": (
-        (*_JUDGED, "zone", "zone_derived"),
-        [
-            ("zone_decisions", pl.col("decisions"), "The zone's decisions in the window."),
-            ("zone_accuracy_ratio", pl.col("accuracy"), "The zone's corrected accuracy."),
-            ("zone_expected_errors", pl.col("expected_errors"), "About how many were wrong."),
-        ],
-    ),
-    "data_quality": (
-        ("source",),
-        [
-            ("quarantined_rows", pl.col("quarantined_count"), "Rows that stand rejected."),
-            (
-                "last_record_timestamp_seconds",
-                pl.col("last_record_at").dt.epoch("s"),
-                "The time of the source's newest record.",
-            ),
-        ],
-    ),
+# For each table and its labels: each gauge's name, value and help.
+_GAUGES: dict[tuple[str, tuple[str, ...]], list[tuple[str, str | pl.Expr, str]]] = {
+    ("calibration_summary", _JUDGED): [
+        ("accuracy_ratio", "accuracy", "Corrected accuracy in the window."),
+        ("accuracy_low_ratio", "accuracy_low", "The lower end of accuracy's 95% interval."),
+        ("accuracy_high_ratio", "accuracy_high", "The upper end of accuracy's 95% interval."),
+        ("claim_ratio", "weighted_confidence", "The mean claim, corrected as accuracy is."),
+        ("plain_accuracy_ratio", "empirical_rate", "Right verdicts over all verdicts."),
+        ("ece_ratio", "ece", "Expected calibration error."),
+        ("graded_decisions", "graded_count", "Verdicts behind the corrected figures."),
+    ],
+    ("calibration_summary", (*_JUDGED, "assessment")): [
+        ("assessment", pl.lit(1), "1, labelled with the verdict on the group's claims."),
+    ],
+    ("historical_accuracy", (*GROUP,)): [
+        ("decisions", "decision_count", "Decisions in the window."),
+        ("abstentions", "abstained_count", "Abstentions in the window."),
+        ("pending_decisions", "pending_count", "Decisions with no verdict."),
+        ("trust_earned", pl.col("trust_basis") == "EARNED", "1 when trust is earned, else 0."),
+        ("labels_needed", "labels_needed", "Further outcomes that would earn trust."),
+    ],
+    ("drift_status", (*GROUP,)): [
+        (
+            "drift_open",
+            pl.when(pl.col("drift_state").is_in(["open", "steady"])).then("drift_open"),
+            "1 while drift is open, else 0. Absent where drift could not be seen.",
+        ),
+        ("drift_statistic", "statistic", "The evidence that errors have risen."),
+    ],
+    ("resolution_lag", (*GROUP,)): [
+        ("overdue_decisions", "overdue_count", "Pending decisions that are past due."),
+        ("median_lag_seconds", pl.col("median_lag_hours") * 3600, "The median time to a verdict."),
+        ("p95_lag_seconds", pl.col("p95_lag_hours") * 3600, "The 95th percentile of that time."),
+    ],
+    ("zone_audit", (*_JUDGED, "zone", "zone_derived")): [
+        ("zone_decisions", "decisions", "The zone's decisions in the window."),
+        ("zone_accuracy_ratio", "accuracy", "The zone's corrected accuracy."),
+        ("zone_expected_errors", "expected_errors", "About how many in the zone were wrong."),
+    ],
+    ("data_quality", ("source",)): [
+        ("quarantined_rows", "quarantined_count", "Rows that stand rejected."),
+        (
+            "last_record_timestamp_seconds",
+            pl.col("last_record_at").dt.epoch("s"),
+            "The time of the source's newest record.",
+        ),
+    ],
 }
 
-INPUTS = (*_GAUGES, "alerts")
+INPUTS = (*dict.fromkeys(table for table, _ in _GAUGES), "alerts")
 
 
 def render(inputs: Inputs) -> str:
     """An unknown figure has no sample: it is never written as 0."""
     day = calendar.timegm(inputs.as_of.timetuple())
-    text = [_gauge("as_of_timestamp_seconds", "The start of the day that was built.", [f" {day}"])]
+    text = [_gauge("as_of_timestamp_seconds", "The start of the day that was built.", [""], [day])]
 
-    frames = pl.collect_all(
-        inputs.scan(table).select(_sample(labels, value).alias(name) for name, value, _ in gauges)
-        for table, (labels, gauges) in _GAUGES.items()
+    for (table, names), gauges in _GAUGES.items():
+        values = {f"value_{name}": value for name, value, _ in gauges}
+        rows = inputs.scan(table).select(pl.col(names).cast(pl.String), **values)
+        frame = rows.collect(engine="in-memory")
+        labels = [_labels(names, row) for row in frame[names].iter_rows()]
+        text += [_gauge(name, why, labels, frame[f"value_{name}"]) for name, _, why in gauges]
+
+    found = Counter(inputs.frame("alerts", "kind", "severity").iter_rows())
+    every = [(kind, severity) for kind in get_args(Kind) for severity in get_args(Severity)]
+    labels = [_labels(("kind", "severity"), each) for each in every]
+    counts = [found[each] for each in every]
+    return "".join([*text, _gauge("open_alerts", "Alerts that are open.", labels, counts)])
+
+
+def _labels(names: Sequence[str], texts: Sequence[str]) -> str:
+    pairs = (
+        f'{name}="{text.translate(_ESCAPES)}"' for name, text in zip(names, texts, strict=True)
     )
-    for (_, gauges), frame in zip(_GAUGES.values(), frames, strict=True):
-        text += [_gauge(name, why, frame[name].drop_nulls().to_list()) for name, _, why in gauges]
-
-    verdicts = inputs.scan("calibration_summary").select(
-        _sample((*_JUDGED, "assessment"), pl.lit(1))
-    )
-    why = "1, labelled with the verdict on the group's claims."
-    text.append(_gauge("assessment", why, verdicts.collect().to_series().to_list()))
-
-    alerts = inputs.frame("alerts", "kind", "severity").rows()
-    counts = [
-        f'{{kind="{kind}",severity="{severity}"}} {alerts.count((kind, severity))}'
-        for kind in get_args(Kind)
-        for severity in get_args(Severity)
-    ]
-    return "".join([*text, _gauge("open_alerts", "Alerts that are open.", counts)])
+    return f"{{{','.join(pairs)}}}"
 
 
-def _sample(labels: tuple[str, ...], value: pl.Expr) -> pl.Expr:
-    """A line without its metric's name; null where the value is."""
-    pairs = (pl.lit(f'{label}="') + _escaped(pl.col(label)) + '"' for label in labels)
-    return "{" + pl.concat_str(pairs, separator=",") + "} " + value.cast(pl.Float64).cast(pl.String)
-
-
-def _escaped(label: pl.Expr) -> pl.Expr:
-    return label.cast(pl.String).str.replace_many(["\\", '"', "\n"], ["\\\\", '\\"', "\\n"])
-
-
-def _gauge(name: str, description: str, samples: list[str]) -> str:
+def _gauge(name: str, why: str, labels: Sequence[str], values: Iterable[float | None]) -> str:
     name = _PREFIX + name
-    lines = "".join(f"{name}{sample}\n" for sample in samples)
-    return f"# HELP {name} {description}\n# TYPE {name} gauge\n{lines}"
+    samples = "".join(
+        f"{name}{label} {value:.12g}\n"
+        for label, value in zip(labels, values, strict=True)
+        if value is not None
+    )
+    return f"# HELP {name} {why}\n# TYPE {name} gauge\n{samples}"

@@ -8,16 +8,23 @@ import json
 import polars as pl
 
 from ledger_pipelines.report.news import News
+from ledger_pipelines.report.tables import collect
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
-#: Only so many groups, those most in need of attention, get charts: the file must stay mailable.
-MOST_CHARTED = 1200
+# The file must stay mailable: about what it may take, and what a row and a group's charts do.
+_BUDGET_BYTES, _ROW_BYTES, _CHART_BYTES, _LEAST_CHARTED = 8_000_000, 500, 6_000, 200
 _MOST_DAYS, _MOST_STEPS, _MOST_TAGS, _MOST_SIGNALS, _MOST_ZONES = 92, 24, 6, 12, 12
+
+
+def charted_count(group_count: int) -> int:
+    """How many groups get charts, from the one most in need of attention."""
+    room = (_BUDGET_BYTES - _ROW_BYTES * group_count) // _CHART_BYTES
+    return min(group_count, max(room, _LEAST_CHARTED))
 
 
 def chart_data(inputs: Inputs, fleet: pl.DataFrame, news: News) -> str:
     """Safe inside a script element: it holds no `<`."""
-    charted = fleet.head(MOST_CHARTED).lazy()
+    charted = fleet.head(charted_count(fleet.height)).lazy()
     numbers = charted.select(*GROUP, "group")
 
     def own(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -35,9 +42,9 @@ def chart_data(inputs: Inputs, fleet: pl.DataFrame, news: News) -> str:
             "calibration_buckets",
             f"conf_bucket {estimate} weighted_confidence attempts correct_count assessment",
         ),
-        "zones": read(
-            "zone_audit", f"zone zone_derived tolerance {estimate} expected_errors known_errors"
-        ).filter(_rank() < _MOST_ZONES),
+        "zones": read("zone_audit", f"zone zone_derived {estimate} ^expected_errors.*$").filter(
+            _rank() < _MOST_ZONES
+        ),
         "floors": read(
             "zone_thresholds",
             "zone current_floor current_share current_error_rate certified_floor "
@@ -48,7 +55,10 @@ def chart_data(inputs: Inputs, fleet: pl.DataFrame, news: News) -> str:
             "drift_windows", "recent_accuracy recent_count baseline_accuracy baseline_count"
         ),
         "drift": read("drift_status", "drift_state days_to_detect change_began_on opened_on"),
-        "lag": read("resolution_lag", "median_lag_hours p95_lag_hours timed_count overdue_count"),
+        "lag": read(
+            "resolution_lag",
+            "median_lag_hours p95_lag_hours timed_count overdue_count lag_outgrows_window",
+        ),
         "weights": read("signal_weights", "signal current_weight proposed_weight published")
         .sort("proposed_weight", descending=True, nulls_last=True, maintain_order=True)
         .with_columns(signal_count=pl.len().over("group"))
@@ -62,7 +72,7 @@ def chart_data(inputs: Inputs, fleet: pl.DataFrame, news: News) -> str:
         .sort("automation_share", maintain_order=True)
         .select("group", "floor", _rounded(pl.col("^(automation_share|error_rate.*)$"), 4)),
     }
-    encoded = pl.concat([_columns(rows) for rows in tables.values()]).collect()["json"]
+    encoded = collect(pl.concat([_columns(rows) for rows in tables.values()]))["json"]
     parts = [f'"{name}":{columns}' for name, columns in zip(tables, encoded, strict=True)]
     text = f'{{"policy":{json.dumps(_policy(inputs))},"tables":{{{",".join(parts)}}}}}'
     return text.replace("<", "\\u003c")
@@ -145,19 +155,14 @@ def _telling_tags(evidence: pl.LazyFrame) -> pl.LazyFrame:
 
 def _in_steps(inputs: Inputs, days: pl.LazyFrame) -> pl.LazyFrame:
     """Days counted from the window's last; a long span is cut into steps of several days."""
-    offset = (pl.col("day") - inputs.plan.window_end).dt.total_days()
-    day = pl.col("day")
-    step = (day.max() - day.min()).over("group") // _MOST_DAYS + 1
+    day, step = pl.col("day"), pl.col("step")
+    last = day.max().over("group")
     return (
         days.filter(day >= inputs.plan.window_start.date())
-        .with_columns(day=offset)
-        .with_columns(step=step)
-        .with_columns(day=day.max().over("group") - _whole_steps(day.max().over("group") - day))
+        .with_columns(day=(day - inputs.plan.window_end).dt.total_days())
+        .with_columns(step=(last - day.min().over("group")) // _MOST_DAYS + 1)
+        .with_columns(day=last - (last - day) // step * step)
     )
-
-
-def _whole_steps(days: pl.Expr) -> pl.Expr:
-    return days // pl.col("step") * pl.col("step")
 
 
 def _daily(inputs: Inputs, days: pl.LazyFrame) -> pl.LazyFrame:
@@ -189,4 +194,6 @@ def _lag_curve(steps: pl.LazyFrame) -> pl.LazyFrame:
 def _histogram(curves: pl.LazyFrame) -> pl.LazyFrame:
     """Decisions by claim, in bins of two points."""
     points = (pl.col("score_min") * 50 + 1e-6).cast(pl.Int32).clip(0, 49) * 2
-    return curves.group_by(*GROUP, points=points).agg(pl.col("decisions").sum()).sort("points")
+    bins = curves.group_by(*GROUP, points=points).agg(pl.col("decisions").sum())
+    # The one large input, so it is streamed.
+    return bins.collect(engine="streaming").lazy().sort("points")

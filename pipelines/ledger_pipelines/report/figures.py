@@ -20,7 +20,7 @@ def percent(share: float | None, places: int = 1) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    return f"{percent(low, 0).removesuffix('%')}–{percent(high, 0)}"
+    return f"{percent(min(low, 0.99), 0).removesuffix('%')}–{percent(high, 0)}"
 
 
 def whole(number: float) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 
 from ledger_pipelines.findings import Row, read_table
 from ledger_pipelines.lake.builds import builds_by_day
-from ledger_pipelines.report.tables import numbered
+from ledger_pipelines.report.tables import collect, numbered
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 _ALERT_KEY = ["kind", *GROUP, "subject"]
@@ -26,7 +26,7 @@ class News:
 
 
 def read_news(inputs: Inputs, fleet: pl.DataFrame) -> News:
-    alerts = numbered(inputs.scan("alerts"), fleet).collect()
+    alerts = collect(numbered(inputs.scan("alerts"), fleet))
     previous = _previous_day(inputs)
     if previous is None:
         alerts = alerts.with_columns(is_new=pl.col("first_raised_on") >= inputs.as_of)

@@ -53,7 +53,7 @@ def read_fleet(inputs: Inputs) -> pl.DataFrame:
         .group_by(GROUP)
         .agg(alert_count=pl.len(), critical_count=(pl.col("severity") == "critical").sum())
     )
-    return (
+    return collect(
         inputs.scan("calibration_summary")
         .join(record, on=GROUP)
         .join(alerts, on=GROUP, how="left")
@@ -68,7 +68,6 @@ def read_fleet(inputs: Inputs) -> pl.DataFrame:
             nulls_last=True,
         )
         .with_row_index("group")
-        .collect()
     )
 
 
@@ -76,3 +75,8 @@ def numbered(rows: pl.LazyFrame, fleet: pl.DataFrame) -> pl.LazyFrame:
     """`rows` with their `group`, which is null for a row that is on none."""
     numbers = fleet.lazy().select(*GROUP, "group")
     return rows.join(numbers, on=GROUP, how="left", maintain_order="left")
+
+
+def collect(rows: pl.LazyFrame) -> pl.DataFrame:
+    """On tables this small, starting the streaming engine costs more than the query."""
+    return rows.collect(engine="in-memory")

@@ -10,7 +10,7 @@ Chart.defaults.font.family = pageStyle.fontFamily;
 Chart.defaults.font.size = 11;
 Chart.defaults.color = MUTED;
 
-// Names the marks that rest on the data, in place. `labels`: {x, y, text, colour, dy}.
+// Names the marks that rest on the data, in place. `labels`: {x, y, text, colour}.
 // `bands`: {from, to, text}, shaded behind the data.
 const annotations = {
   id: "annotations",
@@ -37,8 +37,8 @@ const annotations = {
     ctx.lineJoin = "round";
     for (const label of labels) {
       const width = ctx.measureText(label.text).width;
-      const left = Math.max(area.left + 4, Math.min(x.getPixelForValue(label.x) - width / 2, area.right - width));
-      const top = Math.max(10, y.getPixelForValue(label.y) + (label.dy ?? -6));
+      const left = Math.max(area.left + 4, Math.min(x.getPixelForValue(label.x) - width / 2, area.right + 14 - width));
+      const top = y.getPixelForValue(label.y) - 8;
       ctx.fillStyle = label.colour ?? MUTED;
       ctx.strokeText(label.text, left, top);
       ctx.fillText(label.text, left, top);
@@ -105,7 +105,7 @@ function plot({ title, size = "plot", series, x, y, labels, bands }) {
     maintainAspectRatio: false,
     // Sharp in print too.
     devicePixelRatio: Math.max(2, devicePixelRatio),
-    layout: { padding: { top: bands ? 30 : 12, right: 16 }, autoPadding: false },
+    layout: { padding: { top: bands ? 30 : 20, right: 16 }, autoPadding: false },
     interaction: { mode: "nearest", intersect: false },
     // One width, so that charts above each other share their days.
     scales: { x, y: { ...y, afterFit: (scale) => (scale.width = 56) } },

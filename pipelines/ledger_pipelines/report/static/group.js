@@ -81,7 +81,7 @@ function findingsPanel(group) {
 }
 
 function advicePanel({ advice }) {
-  return panel("What to do", advice.length ? advice.map((row) => element("p", element("span.action." + row.action, row.action), row.reason)) : element("p", "Nothing."));
+  return panel("What to do", advice.length ? advice.map((row) => element(`p.advice.${row.action}`, row.reason)) : element("p", "Nothing."));
 }
 
 // `title` is the group's name and `steps` the links to its neighbours.

@@ -5,6 +5,15 @@ const blank = (...why) => element("div.blank.hatched", element("span", why));
 const basisOf = ({ summary: [own] }) => `${own.trust_basis}, ${graded(own.graded_count, own.decision_count)}`;
 const stepDown = (share, step) => Math.max(0, Math.floor(share / step - 1e-9) * step);
 
+// The part of a calibrator that lies over the claims made. It is flat beyond its last knots.
+function between(knots, from, to) {
+  const at = (x) => {
+    const [before, after] = [knots.findLast((knot) => knot.x <= x) ?? knots[0], knots.find((knot) => knot.x > x) ?? knots.at(-1)];
+    return { x, y: before.y + (after.y - before.y) * (after.x > before.x ? (x - before.x) / (after.x - before.x) : 0) };
+  };
+  return [at(from), ...knots.filter(({ x }) => x > from && x <= to).map(({ x, y }) => ({ x, y })), at(to)];
+}
+
 function reliabilityPanel(group, policy) {
   const title = "Is 80% really 80%?";
   const known = group.buckets.filter((row) => row.accuracy !== null);
@@ -19,25 +28,25 @@ function reliabilityPanel(group, policy) {
       `${group.summary[0].trust_basis}, ${graded(row.graded_count, row.decisions)}`,
     ],
   });
-  const lowest = Math.min(...known.flatMap((row) => [row.conf_bucket / 100, row.accuracy]));
-  const min = lowest > 0.5 ? 0.5 : 0;
+  const lowest = Math.min(...known.flatMap((row) => [row.conf_bucket / 100, row.accuracy_low]));
+  const min = lowest >= 0.5 ? 0.5 : 0;
   const method = group.calibrator[0].method;
-  const knots = group.calibrator.map(({ x, y }) => ({ x, y }));
+  const knots = between(group.calibrator, Math.max(min, group.buckets[0].conf_bucket / 100), group.buckets.at(-1).conf_bucket / 100 + 0.1);
   const thin = known.filter((row) => !solid(row));
   const series = [
     known.some(solid) && dots(known.filter(solid).map(point), BLUE, { label: "Is right, 95% interval" }),
     thin.length && dots(thin.map(point), BLUE, { backgroundColor: "#fff", label: `Under ${policy.min_graded} graded` }),
-    ...known.map((row) => line(upright(row.weighted_confidence, Math.max(min, row.accuracy_low), row.accuracy_high), solid(row) ? BLUE : PALE, { borderWidth: 1.5 })),
-    method !== "identity" && line([{ ...knots[0], x: 0 }, ...knots, { ...knots.at(-1), x: 1 }], PLUM, { label: `Calibrator (${method})`, clip: 0 }),
+    ...known.map((row) => line(upright(row.weighted_confidence, row.accuracy_low, row.accuracy_high), solid(row) ? BLUE : PALE, { borderWidth: 1.5 })),
+    method !== "identity" && line(knots, PLUM, { label: `Calibrator (${method})`, clip: 0 }),
     guide([{ x: min, y: min }, { x: 1, y: 1 }], MUTED, { label: "Claims hold" }),
   ];
   const since = group.summary[0].record_since;
   return panel(
     title,
-    element("p", "Below the dashed line, claims are too high. ",
-      method === "identity" ? "No calibrator is chosen: the raw score stands."
+    element("p", "Below the dashed line claims are too high, and above it too low. ",
+      method === "identity" ? "No calibrator is chosen."
         : since ? `The calibrator rests on decisions since ${dayName(since)}, and the points on the whole window.`
-        : "The calibrator gives what each claim is worth."),
+        : null),
     plot({
       title: "Accuracy against claimed confidence; the figures are in the next table",
       size: "tall",
@@ -66,7 +75,7 @@ function bucketPanel(group) {
 function timeSpan(group, policy) {
   const days = [...group.days, ...group.drift_days].map((row) => row.day);
   const origin = Date.parse(policy.window_end);
-  const [from, to] = [Math.min(...days), Math.max(...days)];
+  const [from, to] = [Math.min(...days), Math.max(...days, 0)];
   return { origin, from: Math.min(from, to - 6), to, name: (day) => dayName(origin + day * DAY) };
 }
 
@@ -93,9 +102,9 @@ function accuracyPanel(group, policy) {
   ];
   return panel(
     title,
-    element("p", `The last ${policy.recent_days} days: `, rate(weeks.recent_accuracy), ` (${counted(weeks.recent_count, "verdict")}). The ${policy.baseline_days} before: `,
+    element("p", `The ${policy.recent_days} days to ${name(0)}: `, rate(weeks.recent_accuracy), ` (${counted(weeks.recent_count, "verdict")}). The ${policy.baseline_days} before: `,
       rate(weeks.baseline_accuracy), ` (${counted(weeks.baseline_count, "verdict")}).`),
-    plot({ title, series: series.filter(Boolean), x: dayAxis(origin, from, to), y: shareAxis("Plain rate", { min: stepDown(Math.min(...daily.map((day) => day.y)), 0.2), max: 1 }) }),
+    plot({ title, series: series.filter(Boolean), x: dayAxis(origin, from, to), y: shareAxis("Plain rate", { min: stepDown(Math.min(0.7, ...daily.map((day) => day.y)), 0.2), max: 1 }) }),
     note("Plain rates, by day of decision. Chance, selective review and late verdicts move them too; the drift test allows for those."),
   );
 }
@@ -130,6 +139,10 @@ function driftPanel(group, policy) {
   );
 }
 
+function errorCount({ expected_errors: errors, expected_errors_low: low, expected_errors_high: high }) {
+  return high - low < 1 ? whole(errors) : [`about ${whole(errors)} `, element("small", `${whole(low)}–${whole(high)}`)];
+}
+
 function zonePanel(group, policy) {
   const title = "Claims and zones";
   if (!group.histogram.length) return panel(title, blank("It made no claim."));
@@ -145,7 +158,7 @@ function zonePanel(group, policy) {
     [element("bdi", row.zone), row.zone_derived && "*"],
     accuracyWithInterval(row),
     `${whole(row.graded_count)}/${whole(row.decisions)}`,
-    row.expected_errors === null ? unknown() : `${row.expected_errors === row.known_errors && row.graded_count === row.decisions ? "" : "about "}${whole(row.expected_errors)}`,
+    row.expected_errors === null ? unknown() : errorCount(row),
   ]);
   return panel(
     title,
@@ -217,7 +230,7 @@ function floorPanel(group, policy) {
       ],
       x: shareAxis("Share of decisions automated", { min: 0, max: 1 }),
       y: shareAxis("Wrong", { min: 0, max: Math.min(1, Math.ceil(23 * highest) / 20) }),
-      labels: [{ x: 1, y: top.tolerance, text: `${setting(top.tolerance)} tolerated`, colour: RED }],
+      labels: [{ x: 0.9, y: top.tolerance, text: `${setting(top.tolerance)} tolerated`, colour: RED }],
     }),
     listing,
   );
@@ -247,7 +260,8 @@ function lagPanel(group) {
       x: axis(`${unit} since the decision`, { min: 0, max: end / hours, ticks: { includeBounds: false } }),
       y: shareAxis("Verdicts in", { min: 0, max: 1 }),
     }),
-    note("Among decisions that get a verdict, allowing for those still to come."),
+    note("Among decisions that get a verdict, allowing for those still to come.",
+      lag.lag_outgrows_window && " The group is young for such lags, so longer ones may be out of sight."),
   );
 }
 
