@@ -20,7 +20,7 @@ World = Callable[[Traffic], None]
 
 
 def set_accuracy(traffic: Traffic, accuracy: Floats | float) -> None:
-    """Decides, with errors in proportion to the claimed ones and this accuracy at standard scores."""
+    """Decides, with errors in proportion to the claimed ones and this mean accuracy."""
     traffic.chance = 1 - (1 - traffic.score) * (1 - accuracy) / 0.2
     traffic.decide()
 
@@ -99,10 +99,8 @@ def watch(world: World, per_day: Floats, seed: int, textbook_night: int = DAYS -
     alerts = series.filter(pl.col("day") == pl.col("opened_on")).select(
         "agent_id", night=(pl.col("day") - _FIRST_DAY).dt.total_days()
     )
-    groups = len(per_day)
-    return Watched(
-        groups, alerts, plain["dropped"].sum() / groups, status["drift_open"].sum() / groups
-    )
+    flagged, still = plain.filter("dropped").height, status.filter("drift_open").height
+    return Watched(len(per_day), alerts, flagged / len(per_day), still / len(per_day))
 
 
 def false_alerts(name: str, world: World, per_day: Floats, seed: int, since: int) -> Finding:

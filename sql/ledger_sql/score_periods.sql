@@ -13,6 +13,7 @@ starts_at = ["timestamp", "Its start. Periods are counted from 1970."]
 decisions = "shared"
 abstained_count = "shared"
 mean_claim = ["fraction", "The mean claim."]
+claim_variance = ["number", "The variance of the claims."]
 min_claim = ["fraction", "The lowest."]
 p05_claim = ["fraction", "The 5th percentile."]
 p25_claim = ["fraction", "The 25th."]
@@ -45,6 +46,7 @@ by_zone as (
         how_many(score is not null and not zone_derived) as logged_count,
         list(score) filter (score is not null) as scores,
         sum(trillionths(score)) as score_sum,
+        sum(trillionths(score * score)) as square_sum,
         how_many(score < (select review_floor from policy)) as below_floor_count
     from verdicts, (select 1440 as minutes union select $alerts_period_minutes::integer)
     group by all
@@ -60,6 +62,7 @@ periods as (
         len(sorted) as decisions,
         sum(n) - decisions as abstained_count,
         ratio(sum(score_sum) / 1e12, decisions) as mean_claim,
+        greatest(ratio(sum(square_sum) / 1e12, decisions) - mean_claim * mean_claim, 0) as claim_variance,
         sum(below_floor_count) as below_floor_count,
         sum(logged_count) as logged_zone_count,
         sum(if(list_contains(manual_zones, zone), logged_count, 0)) as escalated_count,

@@ -48,8 +48,8 @@ def test_miscalibration_carries_its_trust_basis_and_the_day_it_showed(ledger, ra
     assert over.first_raised_on == day(ledger, 10)
     assert (under.agent_id, under.severity) == ("modest", "warning")
     assert "60% (UNEARNED, 40 graded)" in under.message
-    # After n right answers at 60%, z is the root of 2n / 3: over 3 from the fourth day.
-    assert under.first_raised_on == day(ledger, 9)
+    # It takes eight days to have the thirty outcomes that an alert needs.
+    assert under.first_raised_on == day(ledger, 5)
 
 
 def test_a_borderline_finding_is_dropped_among_many_groups(ledger, raised):

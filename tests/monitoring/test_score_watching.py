@@ -54,7 +54,7 @@ def test_expected_accuracy_maps_graded_and_ungraded_scores_through_the_calibrato
 
 
 def test_each_level_needs_enough_decisions(ledger, raised):
-    for agent, around in (("fine", 61), ("low", 55), ("collapsed", 40)):
+    for agent, around in (("fine", 61), ("hovering", 59.6), ("low", 55), ("collapsed", 40)):
         claims(ledger, around, agent_id=agent, days_ago=0)
     claims(ledger, 20, n=19, agent_id="few", days_ago=0)
     ledger.decide(100, 20, agent_id="stuck", days_ago=0)

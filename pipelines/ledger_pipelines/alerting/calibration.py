@@ -16,7 +16,7 @@ INPUTS = ("calibration_summary", "zone_audit", *onset.INPUTS)
 _VERDICTS = {
     "overconfident": "Overconfident",
     "underconfident": "Underconfident",
-    "mixed": "Overconfident at some scores and underconfident at others",
+    "mixed": "Miscalibrated both ways",
 }
 
 
@@ -29,14 +29,16 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     since = pl.col("since").fill_null(inputs.plan.window_end)
 
     gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
-    groups = groups.join(onset.showing_since(counts, gap, GROUP), on=GROUP, how="left")
+    enough = counts.filter(pl.col("count") >= inputs.config.audit.min_graded)
+    groups = groups.join(onset.showing_since(enough, gap, GROUP), on=GROUP, how="left")
     for row in groups.with_columns(since).iter_rows(named=True):
         yield _miscalibration(row, inputs.config.calibration.tolerance)
 
     key = [*GROUP, "zone"]
     counts = counts.join(zones.select(*key, "tolerance"), on=key, maintain_order="left")
     tolerated = pl.col("count") * pl.col("tolerance")
-    excess = (pl.col("errors") - tolerated) / (tolerated * (1 - pl.col("tolerance"))).sqrt()
+    # Without the continuity correction, a zone's first error would look like proof.
+    excess = (pl.col("errors") - 0.5 - tolerated) / (tolerated * (1 - pl.col("tolerance"))).sqrt()
     zones = zones.join(onset.showing_since(counts, excess, key), on=key, how="left")
     for row in zones.with_columns(since).iter_rows(named=True):
         yield _zone_error_rate(row)
@@ -66,18 +68,16 @@ def _intolerable(inputs: Inputs) -> pl.DataFrame:
 
 
 def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
-    def claim(column: str) -> str:
-        return confidence(row[column], row["trust_basis"], row["graded_count"])
-
+    claim = confidence(row["weighted_confidence"], row["trust_basis"], row["graded_count"])
     message = (
-        f"{_VERDICTS[row['assessment']]}, since {row['since']}: it claims {claim('weighted_confidence')} "
-        f"on average and is right {rate(row['accuracy'])} of the time."
+        f"{_VERDICTS[row['assessment']]} since {row['since']}: it claims {claim} on average and "
+        f"is right {rate(row['accuracy'])} of the time."
     )
     worst_gap = abs(row["worst_bucket_accuracy"] - row["worst_bucket_claim"])
     if row["assessment"] == "mixed" or worst_gap > abs(row["gap"]) + tolerance:
         message += (
-            f" Where it claims {claim('worst_bucket_claim')}, it is right "
-            f"{rate(row['worst_bucket_accuracy'])} of the time, on "
+            f" Where it claims {confidence(row['worst_bucket_claim'], row['trust_basis'])}, it is "
+            f"right {rate(row['worst_bucket_accuracy'])} of the time, on "
             f"{counted(row['worst_bucket_count'], 'outcome')}."
         )
     return Alert(

@@ -13,6 +13,8 @@ from ledger_pipelines.tables.inputs import GROUP, Inputs
 INPUTS = ("score_periods", "historical_accuracy")
 
 _DAY_MINUTES = 1440
+# A mean that hovers at the level dips under it by chance: a spell must be this far under in all.
+_STANDARD_ERRORS = 2.0
 # An agent that mostly gives one score is constant for a while by chance, unless the odds of that
 # are under this.
 _FLUKE_CHANCE = 1e-4
@@ -27,15 +29,19 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     def rows(spells: pl.DataFrame) -> Iterator[dict[str, Any]]:
         return spells.join(trust, on=GROUP).iter_rows(named=True)
 
-    for row in rows(_open_spells(periods, mean < policy.low_mean, worst=mean)):
+    low = _open_spells(periods, mean < policy.low_mean, worst=mean)
+    shortfall = policy.low_mean * pl.col("spell_decisions") - pl.col("spell_sum")
+    for row in rows(low.filter(shortfall > _STANDARD_ERRORS * pl.col("spell_variance").sqrt())):
+        points = 100 * (policy.low_mean - row["mean_claim"])
         finding = (
-            f"The mean claim was {_claim(row, 'mean_claim')}, under {policy.low_mean * 100:g}%,"
+            f"The mean claim was {_claim(row, 'mean_claim')}, {points:.1f} points under the alert "
+            "level,"
         )
         yield Alert(kind="low_confidence", severity="warning", **_fields(row, finding))
 
     p95 = pl.col("p95_claim")
     for row in rows(_open_spells(periods, p95 < policy.collapse_p95, worst=p95)):
-        finding = f"Confidence collapsed: 95% of claims were at most {_claim(row, 'p95_claim')}"
+        finding = f"Confidence collapsed: even the 95th percentile was {_claim(row, 'p95_claim')}"
         yield Alert(kind="confidence_collapse", severity="critical", **_fields(row, finding))
 
     spread = pl.col("max_claim") - pl.col("min_claim")
@@ -65,7 +71,7 @@ def _judged_periods(inputs: Inputs) -> pl.DataFrame:
         inputs.scan("score_periods")
         .filter(pl.col("minutes") == policy.period_minutes)
         .filter(pl.col("decisions") >= policy.min_decisions)
-        .select(*GROUP, "starts_at", "minutes", "decisions", pl.col("^(mean|min|p95|max)_claim$"))
+        .select(*GROUP, "starts_at", "minutes", "decisions", "claim_variance", "^.*_claim$")
         .with_columns(day=start.dt.date(), recent=(start > reach - timedelta(days=1)) & ~idle)
         .collect()
     )
@@ -88,6 +94,8 @@ def _open_spells(periods: pl.DataFrame, flagged: pl.Expr, worst: pl.Expr) -> pl.
         .with_columns(
             since=pl.col("day").min().over(GROUP),
             spell_decisions=pl.col("decisions").sum().over(GROUP),
+            spell_sum=pl.col("decisions").dot("mean_claim").over(GROUP),
+            spell_variance=pl.col("decisions").dot("claim_variance").over(GROUP),
         )
         .filter("recent")
         .sort(worst, "starts_at")

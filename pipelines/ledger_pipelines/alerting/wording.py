@@ -12,8 +12,10 @@ def rate(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def confidence(score: float, trust_basis: str, graded_count: int) -> str:
-    return f"{percent(score)} ({trust_basis}, {graded_count:,} graded)"
+def confidence(score: float, trust_basis: str, graded_count: int | None = None) -> str:
+    """A score with its trust basis. Leave the group's count out where another stands beside it."""
+    graded = "" if graded_count is None else f", {graded_count:,} graded"
+    return f"{percent(score)} ({trust_basis}{graded})"
 
 
 def counted(count: int, noun: str) -> str:
