@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -68,15 +69,32 @@ def test_collecting_says_how_many_or_where(ledger):
     assert "no label stands for 50% of decisions" in reasons["blind"]
 
 
+def test_a_gain_shown_only_by_neighbours_is_not_claimed_for_the_group(ledger):
+    ledger.decide(90, 500, right=250, agent_id="neighbour")
+    ledger.decide(90, 21, right=11, days_ago=11)
+    ledger.decide(90, 9, right=8)
+    found = advice(ledger)["a", "calibrator"]
+    assert (found.action, found.expected_gain, found.impact) == ("change", None, 0)
+    assert "this task's agents together" in found.reason
+
+
 def test_adopted_advice_is_not_given_again(ledger):
-    ledger.decide(90, 300, right=180)
-    assert advice(ledger)["a", "calibrator"].action == "change"
+    ledger.decide(90, 300, right=180, agent_id="adopts")
+    ledger.decide(90, 300, right=180, agent_id="ignores")
+    ledger.decide(90, 300, right=180, agent_id="renewed")
+    for good, coin in itertools.product((0.1, 0.9), repeat=2):
+        reweighed = {"agent_id": "reweighed", "signals": {"good": good, "coin": coin}}
+        ledger.decide(50 * (good + coin), 150, right=round(150 * good), **reweighed)
     ledger.publish()
     version = json.loads((ledger.lake.root / "latest" / "profile.json").read_text())["version"]
-    ledger.decide(90, days_ago=1, profile_version=version)
-    adopted = advice(ledger)["a", "calibrator"]
-    assert (adopted.action, adopted.impact) == ("keep", 0)
-    assert "keep loading the profile" in adopted.reason
+    for fields in ({"agent_id": "adopts"}, {"agent_id": "renewed"}, reweighed):
+        ledger.decide(90, days_ago=1, profile_version=version, **fields)
+    ledger.configure(baselines=[{"agent_id": "renewed", "date": "2026-03-25"}])
 
-    ledger.configure(baselines=[{"agent_id": "a", "date": "2026-03-25"}])
-    assert "no longer supports" in advice(ledger)["a", "calibrator"].reason
+    found = {agent: item for (agent, kind), item in advice(ledger).items() if kind == "calibrator"}
+    assert found["ignores"].action == "change"
+    assert (found["adopts"].action, found["adopts"].impact) == ("keep", 0)
+    assert "keep loading the profile" in found["adopts"].reason
+    assert "no longer supports" in found["renewed"].reason
+    # Its logged scores mix two formulas, so no figure is drawn from them.
+    assert (found["reweighed"].proposed, found["reweighed"].expected_gain) == ("profile", None)

@@ -100,7 +100,7 @@ def _calibrate(group: _Group, config: Config) -> Advice:
         )
     else:
         peers = "this task's agents" if group.gain_scope == "task" else "this agent's tasks"
-        proof = f"cut log loss by {gain:.2g} on the held-out decisions of {peers} together"
+        proof = f"won on the held-out decisions of {peers} together, though not yet on its own"
     verb = "keep loading the profile for" if group.calibrator_in_force else "apply"
     sentence = (
         f"{_fault(group.gap, group.graded_count, group.assessment, config)}: "
@@ -158,6 +158,8 @@ def _collect(group: _Group, config: Config) -> Advice:
 
 
 def _advice(group: _Group, action: Literal["change", "keep"], sentence: str) -> Advice:
+    # What its neighbours gained says little of how much this group would.
+    gain = group.holdout_gain if group.gain_scope == "group" else None
     return Advice(
         agent_id=group.agent_id,
         task_type=group.task_type,
@@ -166,9 +168,9 @@ def _advice(group: _Group, action: Literal["change", "keep"], sentence: str) -> 
         action=action,
         current="profile" if group.calibrator_in_force else "identity",
         proposed=group.method,
-        expected_gain=group.holdout_gain,
-        gain_unit=None if group.holdout_gain is None else "log loss per decision",
-        impact=(group.holdout_gain or 0.0) * group.decision_count if action == "change" else 0.0,
+        expected_gain=gain,
+        gain_unit=None if gain is None else "log loss per decision",
+        impact=(gain or 0.0) * group.decision_count if action == "change" else 0.0,
         reason=f"{sentence}.",
     )
 
@@ -180,7 +182,9 @@ def _fault(gap: float | None, count: int, assessment: str, config: Config) -> st
         return f"Claims run too high at some scores and too low at others, on {graded}"
     if gap is None or abs(gap) < max(config.calibration.negligible_gap, 0.005):
         return f"Claims are about right on average but off at some scores, on {graded}"
-    way = "high (overconfident)" if gap < 0 else "low (underconfident)"
+    way, name = ("high", "overconfident") if gap < 0 else ("low", "underconfident")
+    if name == assessment:
+        way += f" ({name})"
     return f"Claims run {_points(round(abs(gap), 2))} too {way} on {graded}"
 
 
