@@ -25,6 +25,11 @@ def test_rounding_never_turns_doubt_into_certainty(share, text):
     assert figures.percent(share) == text
 
 
+def test_rounding_never_closes_an_interval():
+    assert figures.interval(0.998, 1 - 1e-16) == "99–100%"
+    assert figures.interval(1e-17, 0.002) == "0–1%"
+
+
 def zone_row(decisions, graded, errors, unknown_share=0.0):
     wilson = binomtest(errors, graded).proportion_ci(method="wilson")
     return {
@@ -92,3 +97,21 @@ def test_a_damaged_earlier_day_does_not_stop_the_report(fleet, tmp_path):
     page = report.render(Inputs(plan, report.INPUTS))
     assert "New since yesterday" in page
     assert "Closed:" not in page
+
+
+def test_a_flood_of_one_kind_hides_no_other_and_a_collapse_is_told_once(fleet, rerender):
+    def flood(name, rows):
+        if name != "alerts":
+            return rows
+        one = rows.filter(kind="miscalibration", agent_id="boastful").row(0, named=True)
+        new = one | {"first_raised_on": fleet.DAY}
+        alerts = [one | {"kind": "zone_error_rate", "subject": str(n)} for n in range(300)]
+        alerts += [new | {"kind": kind} for kind in ("confidence_collapse", "low_confidence")]
+        alerts += [one | {"kind": "stale_source", "severity": "warning"}]
+        return pl.DataFrame(alerts, rows.schema)
+
+    first, later = rerender(flood).read_text("utf-8").split("<details>")
+    assert "Stale source" in first
+    assert "Confidence collapse" in first
+    assert "low confidence" not in first.lower()
+    assert "297 more alerts" in later

@@ -153,6 +153,16 @@ def test_the_chosen_calibrator_is_drawn(page):
     assert nearest[1] == pytest.approx(0.5, abs=0.05)
 
 
+def test_the_pointer_finds_the_nearest_figure(page):
+    show(page, "boastful")
+    canvas = page.locator("canvas").first
+    canvas.hover(position={"x": 100, "y": 200})
+    tip = page.wait_for_function(
+        "canvas => Chart.getChart(canvas).tooltip.body?.[0]?.lines", arg=canvas.element_handle()
+    )
+    assert tip.json_value() == ["Claims 89.0%, is right 50.0% (45–55%)", "EARNED, graded 400/400"]
+
+
 def test_it_says_why_the_plain_rate_differs(page):
     text = show(page, "sampled")
     assert "Why 75.0%, when the plain rate is 60.0%?" in text

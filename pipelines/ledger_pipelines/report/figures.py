@@ -20,7 +20,8 @@ def percent(share: float | None, places: int = 1) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    return f"{percent(min(low, 0.99), 0).removesuffix('%')}–{percent(high, 0)}"
+    """It never narrows to 0 or to 100% by rounding."""
+    return f"{100 * min(low, 0.99):.0f}–{max(high, 0.01):.0%}"
 
 
 def whole(number: float) -> str:

@@ -15,6 +15,10 @@ from ledger_pipelines.report.wrong_answers import count_wrong_answers
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 _FIRST_ALERTS, _MOST_ALERTS, _MOST_CHANGES, _MOST_ROWS = 6, 200, 3, 10
+# A collapse also lowers the mean: one event, which the first screen tells once.
+_ECHO = (pl.col("kind") == "low_confidence") & (pl.col("kind") == "confidence_collapse").any().over(
+    GROUP
+)
 
 
 def render(inputs: Inputs) -> str:
@@ -22,11 +26,13 @@ def render(inputs: Inputs) -> str:
     news = read_news(inputs, fleet)
     verdicts = Counter(fleet["assessment"])
     zones = collect(numbered(inputs.scan("zone_audit"), fleet))
+    first = inputs.plan.first_decision_on
     widest_gap = fleet.select(pl.col("gap").abs().max()).item() or 0.0
     return fill(
         as_of=inputs.as_of,
         yesterday=inputs.as_of - timedelta(days=1),
-        plan=inputs.plan,
+        first_day=first and max(first, inputs.plan.window_start.date()),
+        last_day=inputs.plan.window_end,
         config=inputs.config,
         simulated=(inputs.plan.lake.root / "demo" / "ledger.toml").exists(),
         groups=fleet.to_dicts(),
@@ -55,14 +61,14 @@ def _alerts(alerts: pl.DataFrame) -> dict[str, Any]:
     count = pl.int_range(pl.len())
     turn = pl.max_horizontal(count.over("kind"), count.over(GROUP))
     turns = alerts.with_row_index("position").sort(
-        count.over("kind") > 0, pl.col("severity") != "critical", turn, maintain_order=True
+        _ECHO, count.over("kind") > 0, pl.col("severity") != "critical", turn, maintain_order=True
     )
     return {
         "first_alerts": turns.head(_FIRST_ALERTS).sort("position").to_dicts(),
         "later_alerts": turns[_FIRST_ALERTS:_MOST_ALERTS].sort("position").to_dicts(),
         "unlisted_alert_count": max(alerts.height - _MOST_ALERTS, 0),
         "critical_count": (alerts["severity"] == "critical").sum(),
-        "new_alerts": alerts.filter("is_new").to_dicts(),
+        "new_alerts": alerts.filter("is_new", ~_ECHO).to_dicts(),
     }
 
 

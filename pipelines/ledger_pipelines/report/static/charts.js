@@ -10,6 +10,17 @@ Chart.defaults.font.family = pageStyle.fontFamily;
 Chart.defaults.font.size = 11;
 Chart.defaults.color = MUTED;
 
+// The pointer picks the nearest point that has something to say, never the end of a guide.
+Chart.Interaction.modes.nearestTip = (chart, event) => {
+  const pointer = Chart.helpers.getRelativePosition(event, chart);
+  const distance = ({ element }) => Math.hypot(element.x - pointer.x, element.y - pointer.y);
+  return chart.data.datasets
+    .flatMap(({ data }, datasetIndex) =>
+      data.flatMap(({ tip }, index) => (tip ? [{ datasetIndex, index, element: chart.getDatasetMeta(datasetIndex).data[index] }] : [])))
+    .sort((a, b) => distance(a) - distance(b))
+    .slice(0, 1);
+};
+
 // Names the marks that rest on the data, in place. `labels`: {x, y, text, colour}.
 // `bands`: {from, to, text}, shaded behind the data.
 const annotations = {
@@ -106,7 +117,7 @@ function plot({ title, size = "plot", series, x, y, labels, bands }) {
     // Sharp in print too.
     devicePixelRatio: Math.max(2, devicePixelRatio),
     layout: { padding: { top: bands ? 30 : 20, right: 16 }, autoPadding: false },
-    interaction: { mode: "nearest", intersect: false },
+    interaction: { mode: "nearestTip" },
     // One width, so that charts above each other share their days.
     scales: { x, y: { ...y, afterFit: (scale) => (scale.width = 56) } },
     plugins: {
@@ -117,7 +128,7 @@ function plot({ title, size = "plot", series, x, y, labels, bands }) {
         onClick: null,
         labels: { usePointStyle: true, boxHeight: 8, filter: (item) => item.text, generateLabels: legendKeys },
       },
-      tooltip: { displayColors: false, filter: (item) => item.raw.tip, callbacks: { title: () => "", label: (item) => item.raw.tip } },
+      tooltip: { displayColors: false, callbacks: { title: () => "", label: (item) => item.raw.tip } },
     },
   };
   waitingCharts.push([canvas, { type: "scatter", data: { datasets: series }, options, plugins: [annotations] }]);
@@ -141,3 +152,7 @@ function drawWaitingCharts() {
   for (const chart of Object.values(Chart.instances)) chart.destroy();
   for (const [canvas, config] of waitingCharts.splice(0)) new Chart(canvas, config);
 }
+
+// A column on paper has one width, whatever the screen's.
+addEventListener("beforeprint", () => Object.values(Chart.instances).forEach((chart) => chart.resize(440, chart.height)));
+addEventListener("afterprint", () => Object.values(Chart.instances).forEach((chart) => chart.resize()));
