@@ -11,6 +11,7 @@ from ledger_pipelines.errors import UsageError
         ("[trust]\nmin_outcome = 3", "`trust.min_outcome`. Did you mean `min_outcomes`?"),
         ('[[sources]]\nkind = "decisions"\npth = "x"', "`sources[0].pth`. Did you mean `path`?"),
         ('[engine]\nlake = "x"', "belongs at the top"),
+        ("[[sources]]\nverdicts.judge.atleast = 1", "Did you mean `at_least`?"),
         ("window_days = -1", "`window_days`: Expected `int` >= 0"),
         ("[audit]\nmild_gap = nan", "`audit.mild_gap`"),
         ('[[zones]]\nname = "x"\nfloor = 0.5', "floor 0"),

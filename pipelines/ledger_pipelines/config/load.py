@@ -56,6 +56,9 @@ def _refuse_unknown_keys(file: Path, value: object, kind: msgspec.inspect.Type, 
     elif isinstance(kind, msgspec.inspect.CollectionType) and isinstance(value, list):
         for index, item in enumerate(value):
             _refuse_unknown_keys(file, item, kind.item_type, f"{at[:-1]}[{index}].")
+    elif isinstance(kind, msgspec.inspect.DictType) and isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_unknown_keys(file, item, kind.value_type, f"{at}{key}.")
     elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
         known = {field.encode_name: field.type for field in kind.fields}
         for key, item in value.items():
