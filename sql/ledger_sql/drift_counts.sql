@@ -14,8 +14,7 @@ versioned = ["boolean", "Whether the verdicts came from a judge with a version."
 decided_on = ["date", "The day of the decisions."]
 zone = "shared"
 mean_score = ["fraction", "Their mean score."]
-cells = ["numbers", "Each cell's lag in days × 64 + its score band × 2 + 1 if wrong."]
-counts = ["numbers", "The outcomes in each cell."]
+cells = ["numbers", "Each is its count × 2^26 + its lag in days × 64 + its score band × 2 + 1 if wrong."]
 */
 with outcomes as (
     select
@@ -45,12 +44,17 @@ days as (
         decided_on,
         zone,
         sum(trillionths(score)) / 1e12 / count(*) as mean_score,
-        histogram((lag_days * 64 + band * 2 + (not correct)::integer)::integer) as cell_counts
+        list((1 << 26) + least(lag_days, 65535)::integer * 64 + band * 2 + (not correct)::integer) as singles
     from outcomes
     group by all
 )
 
-select days.*, map_keys(cell_counts) as cells, map_values(cell_counts) as counts
+-- Merging equal cells is slow, and only pays on a busy day.
+select
+    days.* exclude (singles),
+    case when len(singles) <= 500 then list_sort(singles) else list_transform(
+        map_entries(list_histogram(singles)), lambda cell: cell.key + ((cell.value::bigint - 1) << 26)
+    ) end as cells
 from days
 join groups using (agent_id, task_type)
 where baseline_date is null or decided_on >= baseline_date

@@ -71,6 +71,16 @@ def test_people_rechecking_a_judges_failures_is_not_drift(ledger):
     assert not ledger.table("drift_series")["drift_open"].any()
 
 
+def test_busy_days_are_counted_alike_in_blocks_of_any_size(ledger, monkeypatch):
+    for agent in "abc":
+        ledger.decide(90, 600, right=450, agent_id=agent, lag_hours=48)
+        ledger.decide(100, 3, right=1, agent_id=agent, days_ago=3)
+    monkeypatch.setattr("ledger_pipelines.tables.drift_cells._BLOCK_CELLS", 2)
+    series = ledger.table("drift_series").select("agent_id", "day", "outcome_count", "error_count")
+    expected = [(ago(ledger, 8), 600, 150), (ago(ledger, 3), 3, 2)]
+    assert series.rows() == [(agent, *counts) for agent in "abc" for counts in expected]
+
+
 def test_a_later_night_does_not_redraw_the_chart():
     traffic = Traffic.standard(1, np.full(4, 25.0), 80)
     drift.errors_first(traffic, np.where(traffic.day < 40, 0.88, 0.7))

@@ -28,7 +28,7 @@ class Outcomes:
     past, so a stricter judge is not mistaken for a worse agent.
     """
 
-    stream_group: Ints  # the group of each stream
+    stream_group: Ints  # the group of each stream; it never falls
     band_score: Floats  # the score in the middle of each score band
     stream: Ints
     decided_on: Ints  # days, from any origin

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ledger_calibration.drift.arrivals import totals
 from ledger_calibration.drift.reference import odds, scale_odds
-from ledger_calibration.segments import Bools, Floats, Ints, ratio
+from ledger_calibration.segments import Bools, Floats, Ints, ratio, starts_of, sum_groups
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class DriftSeries:
     statistic: Floats
     is_open: Bools
     rising_since: Ints  # where open: the day on which the statistic last left zero
-    began_on: Ints  # where open: the day on which the decisions behind that rise were made
+    began_on: Ints  # where open: the day of the decisions behind that rise
     opened_on: Ints  # where open: the day on which the statistic passed the threshold
 
 
 @dataclass(frozen=True)
 class Day:
-    """The cells that count on one day, with what the reference expects of them."""
+    """The cells that count on one day, by group, with what the reference expects of them."""
 
     day: int
     group: Ints
@@ -96,13 +95,13 @@ class Chart:
     def step(self, today: Day, reference_count: Floats) -> DriftSeries:
         """Move the charts of the groups that had outcomes today."""
         policy, n_groups = self._policy, len(self.is_open)
+        starts = starts_of(today.group, n_groups)
 
         def total(values: Floats) -> Floats:
-            return totals(today.group, values, n_groups)
+            return sum_groups(values, starts)
 
-        def evidence(errors: Floats, rate: Floats) -> Floats:
-            gain = errors * np.log(policy.odds_ratio)
-            return total(gain - count * np.log1p((policy.odds_ratio - 1) * rate))
+        def allowance(rate: Floats) -> Floats:
+            return total(count * np.log(1 + (policy.odds_ratio - 1) * rate))
 
         all_count = total(today.count)
         active = np.flatnonzero(all_count)
@@ -118,13 +117,14 @@ class Chart:
         self._rise[:, resting] = 0
         self._rise += tested + expected
         ceiling = 2 * policy.threshold
-        step = evidence(errors, today.rate) / damping
+        per_error, allowed = np.log(policy.odds_ratio), allowance(today.rate)
+        step = (tested[1] * per_error - allowed) / damping
         self._statistic = np.clip(self._statistic + step, 0, ceiling)
         # A scorer that learns from outcomes lowers its scores after a drop, and errors then look
         # expected again. So an alert also stays open while they exceed the rate it opened against.
         if self.is_open.any():
             frozen = scale_odds(today.blind_rate, self._mix[today.group])
-            step = evidence(errors, frozen) / damping
+            step = (tested[1] * per_error - allowance(frozen)) / damping
             self._blind_statistic = np.clip(self._blind_statistic + step, 0, ceiling) * self.is_open
             self.is_open &= (self._statistic > 0) | (self._blind_statistic > 0)
         self._open(np.flatnonzero(~self.is_open & (self._statistic > policy.threshold)), today.day)
@@ -143,7 +143,7 @@ class Chart:
             tested_count=tested[0][active],
             tested_errors=tested[1][active],
             expected_errors=expected[0][active],
-            sensitivity=(evidence(drifted, today.rate) / damping)[active],
+            sensitivity=((total(drifted) * per_error - allowed) / damping)[active],
             reference_count=reference_count[active],
             statistic=np.maximum(self._statistic, self._blind_statistic)[active],
             is_open=self.is_open[active],

@@ -26,7 +26,7 @@ def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
 
     The reference is the first half of a stream's decision days, within the policy's limits, less
     any days of an alert. Each day is judged against the reference as it stood then, so a later
-    night does not redraw the chart.
+    night redraws the chart only where earlier verdicts were replaced or reported late.
     """
     arrivals = order_arrivals(outcomes, policy.min_reference_days)
     warming = arrivals.age < policy.min_reference_days

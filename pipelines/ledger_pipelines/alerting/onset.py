@@ -1,8 +1,9 @@
 """Dates a finding on the whole window, by replaying a plain version of its test day by day."""
 
+import numpy as np
 import polars as pl
 
-from ledger_pipelines.tables.computed.drift_series import unpack_counts
+from ledger_pipelines.tables.drift_cells import blocks, unpack
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 INPUTS = ("drift_counts",)
@@ -11,38 +12,47 @@ INPUTS = ("drift_counts",)
 # second. Chance alone keeps faint runs going for weeks, so they date only what has no clear run.
 _CLEAR = (3.0, 2.0)
 _FAINT = (1.5, 0.5)
+_SUMS = ["count", "errors", "claimed_errors", "variance"]
 
 
 def trailing_counts(inputs: Inputs, groups: pl.DataFrame) -> pl.DataFrame:
-    """Per group, zone and day with an outcome: what had come in over the window ending that day."""
-    days = (
-        inputs.scan("drift_counts")
-        .join(groups.lazy(), on=GROUP, how="semi")
-        .with_row_index("stream")
-        .with_columns(group=0)
-        .collect()
-    )
-    cells = unpack_counts(days)
-    score = pl.col("mean_score").clip(0.001, 0.999)
-    sums = ["count", "errors", "claimed_errors", "variance"]
-    daily = (
-        days.select(*GROUP, "zone", "mean_score")[cells.stream]
-        .with_columns(day=cells.decided_on + cells.lag_days, count=cells.count, errors=cells.errors)
-        .with_columns(
-            pl.col("day").cast(pl.Date),
-            claimed_errors=pl.col("count") * (1 - score),
-            variance=pl.col("count") * score * (1 - score),
-        )
-    )
-    # The null zone is the whole group.
-    by_zone_and_whole = pl.concat([daily, daily.with_columns(zone=pl.lit(None, pl.String))])
+    """What had come in over the window ending on each day, per zone; a null zone is all of them."""
+    counts = inputs.frame("drift_counts").join(groups, on=GROUP, how="semi", maintain_order="left")
+    by_zone = pl.concat(map(_arrivals, blocks(counts)))
+    whole = by_zone.group_by(*GROUP, "day").agg(pl.col(_SUMS).sum())
     window = f"{inputs.config.window_days or 10**6}d"
     return (
-        by_zone_and_whole.group_by(*GROUP, "zone", "day")
-        .agg(pl.col(sums).sum())
+        pl.concat([by_zone, whole], how="diagonal")
         .sort("day")
-        .with_columns(pl.col(sums).rolling_sum_by("day", window).over(*GROUP, "zone"))
+        .with_columns(pl.col(_SUMS).rolling_sum_by("day", window).over(*GROUP, "zone"))
+        .with_columns(pl.col("claimed_errors", "variance") / 1e6)
     )
+
+
+def _arrivals(counts: pl.DataFrame) -> pl.DataFrame:
+    """What came in, per group, zone and day."""
+    cells = unpack(counts, stream=pl.int_range(pl.len()))
+    rows = counts.with_row_index().select(
+        *GROUP, "zone", series=pl.col("index").first().over(*GROUP, "zone")
+    )
+    # Whole millionths add up to the same in any order.
+    score = np.round(counts["mean_score"].to_numpy().clip(0.001, 0.999) * 1e6)[cells.stream]
+    sums = (
+        pl.DataFrame(
+            {
+                "series": rows["series"].to_numpy()[cells.stream],
+                "day": cells.decided_on + cells.lag_days,
+                "count": cells.count,
+                "errors": cells.errors,
+                "claimed_errors": cells.count * (1e6 - score),
+                "variance": cells.count * np.round(score * (1 - score / 1e6)),
+            }
+        )
+        .group_by("series", "day")
+        .sum()
+    )
+    named = rows.drop("series")[sums["series"]].hstack(sums.drop("series"))
+    return named.with_columns(pl.col("day").cast(pl.Date))
 
 
 def showing_since(counts: pl.DataFrame, z: pl.Expr, key: list[str]) -> pl.DataFrame:

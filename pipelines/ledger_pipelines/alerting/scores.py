@@ -108,7 +108,7 @@ def _beyond_chance(spells: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
     same = pl.col("claim_sample").is_between(pl.col("min_claim"), pl.col("max_claim"))
     before = (
         inputs.scan("score_periods")
-        .filter(pl.col("minutes") == _DAY_MINUTES, pl.col("decisions") > 0)
+        .filter(pl.col("minutes") == _DAY_MINUTES)
         .select(*GROUP, "starts_at", "claim_sample")
         .join(spells.lazy().select(*GROUP, "since", "min_claim", "max_claim"), on=GROUP)
         .filter(pl.col("starts_at").dt.date() < pl.col("since"))

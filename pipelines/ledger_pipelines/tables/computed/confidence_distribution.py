@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from ledger_calibration.segments import sum_groups
 from ledger_pipelines.tables.computed.expected_accuracy import (
     chosen_calibrators,
     if_graded,
@@ -12,7 +13,7 @@ from ledger_pipelines.tables.inputs import GROUP, Inputs, group_index
 
 RECORD = """
 description = "One row per group and day: the spread of its claims, and where they went."
-inputs = ["score_periods", "calibrators", "historical_accuracy"]
+inputs = ["score_periods", "daily_zones", "calibrators", "historical_accuracy"]
 key = ["agent_id", "task_type", "day"]
 keep = "latest"
 
@@ -43,22 +44,36 @@ _DAY_MINUTES = 1440
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    days = inputs.scan("score_periods").filter(pl.col("minutes") == _DAY_MINUTES).collect()
     groups = chosen_calibrators(inputs)
-    sizes = days["claim_sample"].list.len().cast(pl.Int64).to_numpy()
-    calibrated = knots_of(groups)(
-        np.repeat(group_index(groups, days), sizes),
-        days["claim_sample"].explode().drop_nulls().to_numpy(),
-    )
-    day_of_claim = np.repeat(np.arange(days.height), sizes)
+    zoned = pl.col("zone").is_not_null()
     return (
-        days.with_columns(score_sum=np.bincount(day_of_claim, calibrated, days.height), size=sizes)
+        inputs.frame("daily_zones")
+        .group_by(*GROUP, "day")
+        .agg(
+            pl.col("decisions", "^.*_count$").sum(),
+            zones=pl.col("zone").filter(zoned),
+            zone_counts=pl.col("decisions").filter(zoned),
+        )
+        .join(_claims(inputs, groups), on=[*GROUP, "day"], how="left")
         .join(groups.select(*GROUP, "graded_count", "trust_basis"), on=GROUP)
         .with_columns(
-            day=pl.col("starts_at").dt.date(),
             below_floor_share=pl.col("below_floor_count") / pl.col("decisions"),
             escalated_share=pl.col("escalated_count") / pl.col("logged_zone_count"),
             zone_shares=pl.col("zone_counts") / pl.col("decisions"),
-            expected_accuracy=if_graded(pl.col("score_sum") / pl.col("size")),
+            expected_accuracy=if_graded(pl.col("mean_calibrated")),
         )
+    )
+
+
+def _claims(inputs: Inputs, groups: pl.DataFrame) -> pl.DataFrame:
+    days = inputs.scan("score_periods").filter(pl.col("minutes") == _DAY_MINUTES).collect()
+    sizes = days["claim_sample"].list.len().cast(pl.Int64).to_numpy()
+    calibrated = knots_of(groups)(
+        np.repeat(group_index(groups, days), sizes), days["claim_sample"].explode().to_numpy()
+    )
+    return days.select(
+        *GROUP,
+        "^.*_claim$",
+        day=pl.col("starts_at").dt.date(),
+        mean_calibrated=sum_groups(calibrated, np.concatenate([[0], np.cumsum(sizes)])) / sizes,
     )

@@ -1,10 +1,12 @@
 """The drift chart of every group, day by day."""
 
-import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+
 import polars as pl
 
-from ledger_calibration.drift import DriftPolicy, Outcomes, watch_drift
+from ledger_calibration.drift import DriftPolicy, watch_drift
 from ledger_pipelines.config.monitoring import Drift
+from ledger_pipelines.tables.drift_cells import blocks, unpack
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 RECORD = '''
@@ -33,17 +35,19 @@ change_began_on = ["date", "While open: the estimated first day of the worse dec
 opened_on = ["date", "While open: the day on which the statistic passed the threshold."]
 '''
 
-# How drift_counts packs a cell, and the middle of each of its score bands.
-_LAG_UNIT = 64
-_BAND_SCORE = 1 / (1 + np.exp(-0.4 * (np.arange(24) - 5.5)))
-
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    days = inputs.frame("drift_counts").with_columns(
-        group=pl.struct(GROUP).rle_id(), stream=pl.struct(*GROUP, "verifier", "versioned").rle_id()
-    )
-    series = watch_drift(unpack_counts(days), _policy(inputs.config.drift))
-    names = days.filter(pl.col("group").is_first_distinct()).select(GROUP)
+    policy = _policy(inputs.config.drift)
+    # Groups are independent, and numpy releases the interpreter's lock.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        parts = pool.map(lambda block: _chart(block, policy), blocks(inputs.frame("drift_counts")))
+        return pl.concat(parts, how="vertical_relaxed")
+
+
+def _chart(counts: pl.DataFrame, policy: DriftPolicy) -> pl.DataFrame:
+    stream = pl.struct(*GROUP, "verifier", "versioned").rle_id()
+    series = watch_drift(unpack(counts, stream), policy)
+    names = counts.select(GROUP).unique(maintain_order=True)
     dates = ("rising_since", "change_began_on", "opened_on")
     return (
         names[series.group]
@@ -69,24 +73,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             pl.when(pl.col("tested_count") > 0).then("expected_errors"),
             pl.when(pl.col("tested_count").cum_sum().over("group") > 0).then("statistic"),
         )
-    )
-
-
-def unpack_counts(days: pl.DataFrame) -> Outcomes:
-    """The cells of rows of `drift_counts`, which have been given a `group` and a `stream`."""
-    sizes = days["cells"].list.len().to_numpy()
-    cells = days["cells"].explode().cast(pl.Int64).to_numpy()
-    count = days["counts"].explode().to_numpy()
-    streams = days.filter(pl.col("stream").is_first_distinct())
-    return Outcomes(
-        stream_group=streams["group"].cast(pl.Int64).to_numpy(),
-        band_score=_BAND_SCORE,
-        stream=np.repeat(days["stream"].cast(pl.Int64).to_numpy(), sizes),
-        decided_on=np.repeat(days["decided_on"].cast(pl.Int64).to_numpy(), sizes),
-        lag_days=cells // _LAG_UNIT,
-        band=(cells & (_LAG_UNIT - 1)) >> 1,
-        count=count,
-        errors=count * (cells & 1),
     )
 
 
