@@ -72,7 +72,7 @@ class Ingest(Section, frozen=True):
     max_columns: PositiveCount = 2_000
     #: A file with more groups is refused: some id was probably read as the agent or the task.
     max_groups: PositiveCount = 100_000
-    #: A gzip file or workbook that unpacks to more is refused.
+    #: A gzip file, workbook or Parquet file that unpacks to more is refused.
     max_unpacked_bytes: Bytes = 100 * 2**30
     #: So is one that unpacks to more than 64 MiB and to this many times its own size.
     max_unpacked_ratio: PositiveCount = 200

@@ -140,7 +140,8 @@ def report(plan: Plan, notes: list[str]) -> IngestReport:
     files += map(_file_report, plan.readings)
     accepted = [reading for reading in plan.readings if not reading.refusal]
     quarantined = [
-        f"{r.name}: {r.quarantined:,} quarantined, in the table `rejected`. The first is {r.first_problem}."
+        f"{r.name}: {r.quarantined:,} quarantined, in the table `rejected`. "
+        f"The first is {r.first_problem}."
         for r in accepted
         if r.quarantined
     ]

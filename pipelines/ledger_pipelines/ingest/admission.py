@@ -37,8 +37,8 @@ def refuse_foreign_ledgers(
         if reading.recipe.source.kind == "sqlite" and other > same + (_EDITS if known else 0):
             refused = True
             reading.refusal = (
-                f"{other:,} of its decision ids already stand for other decisions, so it seems to be "
-                "another ledger that counts alike. Give its [[sources]] entry an `id_prefix`."
+                f"{other:,} of its decision ids already stand for other decisions, so it seems "
+                "to be another ledger that counts alike. Give its [[sources]] entry an `id_prefix`."
             )
     return refused
 
@@ -81,7 +81,9 @@ def settle_scales(
     by_source: dict[tuple[str, str], list[Reading]] = defaultdict(list)
     for reading in readings:
         reading.scale = reading.recipe.source.scale
-        if reading.number in claims and not reading.refusal:
+        # Claims of 0 are the same on both scales, and say nothing worth remembering.
+        telling = any(agent.highest for agent in claims.get(reading.number, {}).values())
+        if telling and not reading.refusal:
             by_source[reading.source, scale_column(reading)].append(reading)
     notes = []
     for (source, column), group in by_source.items():
@@ -116,9 +118,9 @@ def _apply_remembered(
         looks = sum(claims[reading.number].values(), scale.Claims()).looks
         if remembered == 100 and looks == "fractions":
             notes.append(
-                f"Warning: the claims in {reading.name} are at most 1, and were read as percentages "
-                "like the rest of its source. If they run 0–1, withdraw the batch and read the "
-                "file with --scale 1."
+                f"Warning: the claims in {reading.name} are at most 1, and were read as "
+                "percentages like the rest of its source. If they run 0–1, withdraw the batch and "
+                "read the file with --scale 1."
             )
     if any(reading.scale for reading in readings):
         notes.insert(0, f"{source}: claims were read on the scale 0–{remembered}, as remembered.")

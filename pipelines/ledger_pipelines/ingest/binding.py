@@ -61,6 +61,8 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
     Args:
         sparse: The file is one of many with optional keys, so a mapped column may be absent.
     """
+    if len(columns) > recipe.limits.max_columns:
+        raise too_many_columns(recipe.limits.max_columns)
     places: dict[str, tuple[Place, ...]] = {}
     for field in (*ALL_FIELDS, *_signal_fields(recipe, columns)):
         mapped = _find(recipe.columns[field], columns) if field in recipe.columns else ()
@@ -77,8 +79,6 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
     if recipe.is_tool and kind == "decisions" and ALIAS in columns:
         places[ALIAS] = _named(ALIAS, columns)
     constants = {field: value for field, value in recipe.constants.items() if applies(field)}
-    if len(columns) > recipe.limits.max_columns:
-        raise too_many_columns(recipe.limits.max_columns)
     notes = [
         f"has its own {field}, so the value set for it fills only blanks"
         for field in constants.keys() & places.keys()

@@ -19,7 +19,18 @@ ROW_BITS = 40
 _POINTS = (
     "least(greatest(if({0} = 1, round(claimed_confidence * 100, 12), claimed_confidence), 0), 100)"
 )
+_OVERSHOOT = "claimed_confidence is not between 0 and 1, the scale of its source (see --scale): "
 _VERDICT = {"correct": "nullif(correct, -1) = 1", "void": "correct = -1"}
+_ALWAYS_FILLED = (
+    "id",
+    "logged_id",
+    "decided_at",
+    "undated",
+    "abstained",
+    "decision_id",
+    "void",
+    "known_at",
+)
 _OUTCOME_DETAILS = [field for field in VERDICT_FIELDS if field != "correct"]
 
 
@@ -59,12 +70,18 @@ class Candidates:
         for name, selects in views.items():
             connection.execute(f"create temp view {name} as {_union(selects)}")
 
+    def filled_columns(self, readings: Sequence[Reading], table: str) -> set[str]:
+        """The columns of `table` in which these readings may have values."""
+        numbers = {reading.number for reading in readings}
+        parts = [
+            part
+            for part in self._parts.values()
+            if (part.kind == table or part.graded) and numbers & part.tallies.keys()
+        ]
+        return {*_ALWAYS_FILLED, *(name for part in parts for name in part.columns)}
+
     def _per_file(self, part: Part, value: Callable[[Reading], str]) -> str:
-        values = {number: value(self._readings[number]) for number in part.tallies}
-        if len(set(values.values())) == 1:
-            return next(iter(values.values()))
-        listed = ", ".join(values.get(n, "null") for n in range(min(values), max(values) + 1))
-        return f"[{listed}][file - {min(values) - 1}]"
+        return per_file({number: value(self._readings[number]) for number in part.tallies})
 
     def _scale(self, part: Part) -> str:
         settled = self._per_file(part, lambda reading: str(reading.scale or 100))
@@ -81,12 +98,13 @@ class Candidates:
     def _rows(self, number: int, part: Part) -> str:
         problem = "problem"
         if self._overshoots(part):
-            problem = f"""coalesce(problem, case when not is_within(claimed_confidence, {self._scale(part)})
-                then 'claimed_confidence is not between 0 and 1, the scale of its source (see --scale): '
-                    || claimed_confidence end)"""
+            problem = f"""coalesce(problem, if(
+                not is_within(claimed_confidence, {self._scale(part)}),
+                {literal(_OVERSHOOT)} || claimed_confidence, null))"""
         refused = [file for file in part.tallies if self._readings[file].refusal]
         return f"""
-            select {number << ROW_BITS}::bigint + file_row_number as seq, * replace ({problem} as problem)
+            select {number << ROW_BITS}::bigint + file_row_number as seq,
+                * replace ({problem} as problem)
             from {parquet_scan([part.path])}
             {f"where file not in {refused}" if refused else ""}"""
 
@@ -110,7 +128,9 @@ class Candidates:
     def _graded(self, number: int, part: Part) -> str:
         # Invalid rows are counted too, so that mending one does not renumber its equals.
         rows = f"""
-            select *, row_number() over (partition by file, agent_id, task_type, content order by seq) as nth
+            select *, row_number() over (
+                partition by file, agent_id, task_type, content order by seq
+            ) as nth
             from ({self._rows(number, part)})"""
         own_id = "id" if "id" in part.columns else "null::varchar"
         when = "decided_at" if "decided_at" in part.columns else "null::timestamptz"
@@ -127,6 +147,14 @@ class Candidates:
             **{name: name for name in _OUTCOME_DETAILS if name in part.columns},
         }
         return _select(columns, rows)
+
+
+def per_file(values: dict[int, str]) -> str:
+    """SQL that picks, by the column `file`, one of these SQL values."""
+    if len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    listed = ", ".join(values.get(n, "null") for n in range(min(values), max(values) + 1))
+    return f"[{listed}][file - {min(values) - 1}]"
 
 
 def record_columns(table: str) -> list[str]:

@@ -121,7 +121,8 @@ class Deduplication:
 
             insert into passed_over
             select again.seq, again.file, true, first.seq < 0,
-                'id ' || shown(coalesce(again.logged_id, again.id)) || ' was seen before with another '
+                'id ' || shown(coalesce(again.logged_id, again.id))
+                    || ' was seen before with another '
                     || case {" ".join(differs)} end || '; the first stands'
             from rivals as again
             join (select id, min(seq) as seq from rivals group by id) as earliest
@@ -138,13 +139,14 @@ class Deduplication:
         """
         self._sql.execute(
             f"""create temp table graded_verdicts as
-            select seq, file, id as decision_id, decided_at, correct, void, resolved_at, notes, {_JUDGE},
-                coalesce(was_stored, false) as came_later,
-                resolved_at is null and (void, correct) is distinct from first_value((void, correct))
-                    over (partition by id, resolved_at, {_JUDGE} order by seq) as contradicts,
-                row_number() over (partition by id, resolved_at, {_JUDGE} order by seq) > 1 as repeats
+            select seq, file, id as decision_id, decided_at, correct, void, resolved_at, notes,
+                {_JUDGE}, coalesce(was_stored, false) as came_later,
+                resolved_at is null and (void, correct)
+                    is distinct from first_value((void, correct)) over alike as contradicts,
+                row_number() over alike > 1 as repeats
             from graded_rows left join (from passed_over where is_decision) using (seq, file)
-            where void is not null and conflict is null;
+            where void is not null and conflict is null
+            window alike as (partition by id, resolved_at, {_JUDGE} order by seq);
 
             update passed_over
             set conflict = 'the same row stands above with another verdict; the first stands'
@@ -155,7 +157,8 @@ class Deduplication:
                 select decision_id, hash({_JUDGE}) as judge, max(known_at) as known_at,
                     arg_max((void, correct), known_at) as verdict
                 from ({self._stored_outcomes})
-                where resolved_at is null and decision_id in (select decision_id from graded_verdicts)
+                where resolved_at is null
+                    and decision_id in (select decision_id from graded_verdicts)
                 group by all
             )
             select new.* exclude (decided_at, came_later, contradicts, repeats),
@@ -166,7 +169,8 @@ class Deduplication:
                 )) as known_at
             from graded_verdicts as new
             left join standing on standing.decision_id = new.decision_id and judge = hash({_JUDGE})
-            where resolved_at is not null or (not repeats and verdict is distinct from (void, correct))"""
+            where resolved_at is not null
+                or (not repeats and verdict is distinct from (void, correct))"""
         )
 
     def _compare_outcomes(self) -> bool:
@@ -181,7 +185,9 @@ class Deduplication:
         key = "hash(decision_id, known_at)"
         if not self._count(
             f"""create temp table repeated_outcomes as
-            select key from (select {key} as key from all_outcomes union all select {key} from {stored})
+            select key from (
+                select {key} as key from all_outcomes union all select {key} from {stored}
+            )
             group by key having count(*) > 1"""
         ):
             return False
@@ -194,6 +200,7 @@ class Deduplication:
             )
             qualify seq >= 0 and seq > min(seq) over (partition by {_OUTCOME_CONTENT});
             insert into spare_outcomes select seq from spare;
-            insert into passed_over select seq, file, false, null, null from spare where not graded"""
+            insert into passed_over
+            select seq, file, false, null, null from spare where not graded"""
         )
         return True

@@ -16,7 +16,7 @@ from ledger_pipelines.lake import Lake
 from ledger_pipelines.ledger.manifest import Manifest
 
 # A task is large enough to pay for its queries, and small enough to share out.
-_TASK_BYTES = 2**30
+_TASK_BYTES = 2**27
 _TASK_FILES = 1_000
 
 

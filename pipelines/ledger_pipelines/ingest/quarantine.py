@@ -16,6 +16,9 @@ from ledger_pipelines.ingest.planning import Reading
 from ledger_pipelines.ingest.staging import Part
 from ledger_pipelines.ledger.schema import COLUMNS
 
+# A wrong mapping can reject millions of rows.
+_PAGE_ROWS = 500_000
+
 
 def gather(
     connection: duckdb.DuckDBPyConnection,
@@ -61,13 +64,21 @@ def _rejections(
         starts = accumulate((sheet.rows for _, sheet in part.sheets), initial=index << ROW_BITS)
         for (number, sheet), start in zip(part.sheets, starts, strict=False):
             if (index, number) in affected:
-                found = connection.execute(
-                    f"""select seq - {start}, problem from turned_away
-                    where seq >= {start} and seq < {start + sheet.rows} order by seq"""
-                ).fetchall()
-                places = locate(sheet, [row for row, _ in found], connection)
-                for (_, reason), (line, raw) in zip(found, places, strict=True):
-                    yield number, line, reason, raw
+                yield from ((number, *found) for found in _of_sheet(connection, sheet, start))
+
+
+def _of_sheet(
+    connection: duckdb.DuckDBPyConnection, sheet: Sheet, start: int
+) -> Iterator[tuple[int, str, str]]:
+    done = -1
+    while page := connection.execute(
+        f"""select seq - {start}, problem from turned_away
+        where seq > {start + done} and seq < {start + sheet.rows} order by seq limit {_PAGE_ROWS}"""
+    ).fetchall():
+        places = locate(sheet, [row for row, _ in page], connection)
+        for (_, reason), (line, raw) in zip(page, places, strict=True):
+            yield line, reason, raw
+        done = page[-1][0]
 
 
 def rewrite(
@@ -77,14 +88,16 @@ def rewrite(
     gathered: Path,
     path: Path,
 ) -> None:
-    """Writes the gathered rows, and the `standing` ones of each file in `carried` under its new name."""
+    """Writes the gathered rows, and the `standing` ones of the files that are `carried`."""
     names = msgspec.json.encode([{"old": old, "new": new} for old, new in carried.items()]).decode()
     columns = ", ".join(f"{name}: '{kind}'" for name, kind in COLUMNS["rejected"].items())
     connection.execute(
         f"""copy (
             select new as source_file, line, reason, raw from ({standing}) as standing
             join (
-                select unnest(from_json($names, '[{{"old": "varchar", "new": "varchar"}}]'), max_depth := 2)
+                select unnest(
+                    from_json($names, '[{{"old": "varchar", "new": "varchar"}}]'), max_depth := 2
+                )
             ) on old = standing.source_file
             union all from read_json(
                 {literal(glob.escape(str(gathered)))}, columns = {{{columns}}}, format = 'nd',

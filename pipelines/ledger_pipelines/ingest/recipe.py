@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +43,7 @@ def make_recipe(source: Source, everyone: Sequence[Source], limits: Ingest) -> R
     # A tool's reader applies `columns` itself.
     columns = dict(source.columns) if other_kind else {}
     constants = {field: _as_text(value) for field, value in source.set.items()}
-    for field, value in (*columns.items(), *constants.items()):
+    for field, value in (*source.columns.items(), *constants.items()):
         _check(field, value)
     if source.kind == "decisions":
         # A verdict that was set for the outcomes beside it must not grade every decision.
@@ -66,9 +67,7 @@ def _as_text(value: Any) -> str:
 
 
 def _check(field: str, value: str) -> None:
-    if not (field + value).isprintable() and any(
-        letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in field + value
-    ):
+    if re.search("[\0\ud800-\udfff]", field + value):
         raise UsageError(f"The mapping {field!r} = {value!r} is not valid text. Type it as UTF-8.")
     if field not in ALL_FIELDS and not (field.startswith(SIGNAL_PREFIX) and field != SIGNAL_PREFIX):
         nearest = difflib.get_close_matches(field, ALL_FIELDS, n=1)

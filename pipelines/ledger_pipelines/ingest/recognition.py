@@ -38,7 +38,10 @@ class Found:
 
     @property
     def unchanged(self) -> bool:
-        return self.before is not None and self.before.stamp == self.stamp
+        if self.before is None or self.before.stamp != self.stamp:
+            return False
+        # A file with no usable row passes in a feed's folder, but not when it is asked for by name.
+        return bool(self.before.usable) or not self.log.named
 
     @property
     def source(self) -> Source:

@@ -33,3 +33,11 @@ class ToolRow(NamedTuple):
     file: int
     kind: Kind
     row: Row
+
+
+def too_long(limit: int) -> str:
+    return f"the row is longer than {limit:,} bytes (ingest.max_line_bytes)"
+
+
+def too_deep(limit: int) -> str:
+    return f"the row nests more than {limit} levels deep (ingest.max_nesting)"

@@ -1,11 +1,12 @@
 """One ingest, from sources to a changed ledger."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import duckdb
 
-from ledger_pipelines import engine
+from ledger_pipelines import cluster, engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import LedgerError
@@ -13,15 +14,12 @@ from ledger_pipelines.ingest import accounting, admission
 from ledger_pipelines.ingest.discovery import source_name
 from ledger_pipelines.ingest.planning import Plan, make_plan, make_tasks
 from ledger_pipelines.ingest.report import IngestReport
-from ledger_pipelines.ingest.staging import Staged, Task, stage_on
+from ledger_pipelines.ingest.staging import Staged, Task, stage, stage_on
 from ledger_pipelines.ingest.storing import Store
 from ledger_pipelines.ingest.validation import define_macros
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.ledger.journal import recover
 from ledger_pipelines.ledger.manifest import load_manifest
-
-#: Gives `staging.stage(task)` for each task, in the tasks' order.
-RunTasks = Callable[[Sequence[Task]], Iterable[Staged]]
 
 
 def ingest(
@@ -30,16 +28,14 @@ def ingest(
     sources: Sequence[Source],
     day: date,
     progress: Callable[[str], None] = lambda text: None,
-    run_tasks: RunTasks | None = None,
 ) -> IngestReport:
     """Adds what is new in `sources` to the ledger, and finishes any change that a crash cut short.
 
     Args:
         day: The date given to graded rows that have none.
-        run_tasks: Stages the files elsewhere. Left out, this process does.
     """
     try:
-        return _ingest(lake, config, sources, day, progress, run_tasks)
+        return _ingest(lake, config, sources, day, progress)
     except (OSError, duckdb.IOException) as error:
         raise LedgerError(
             f"Ingest stopped: {error}. Nothing is lost: see to the disk or the permissions of "
@@ -58,7 +54,6 @@ def _ingest(
     sources: Sequence[Source],
     day: date,
     progress: Callable[[str], None],
-    run_tasks: RunTasks | None,
 ) -> IngestReport:
     with lake.scratch() as scratch, engine.connect(config.engine, scratch / "spill") as connection:
         recover(lake)
@@ -69,8 +64,11 @@ def _ingest(
         if plan.readings:
             define_macros(connection)
             tasks = list(make_tasks(plan.readings, scratch, config))
-            results = run_tasks(tasks) if run_tasks else _stage_here(connection, tasks, progress)
-            staged = _merge(plan, results)
+            if config.engine.scheduler:
+                progress("Reading logs on the cluster")
+                staged = _merge(plan, cluster.run(stage, tasks))
+            else:
+                staged = _merge(plan, _stage_here(connection, tasks, progress))
             admission.check_groups(plan.readings, staged.parts)
             notes = admission.settle_scales(plan.readings, staged.parts, manifest.logs)
             notes += _file_notes(plan, staged)
@@ -85,10 +83,19 @@ def _ingest(
 def _stage_here(
     connection: duckdb.DuckDBPyConnection, tasks: Sequence[Task], progress: Callable[[str], None]
 ) -> Iterable[Staged]:
-    for task in tasks:
-        first, *others = task.files.values()
-        progress(f"Reading {first.name}" + (f" and {len(others):,} more" if others else ""))
-        yield stage_on(connection, task)
+    def on_cursor(task: Task) -> Staged:
+        with connection.cursor() as cursor:
+            return stage_on(cursor, task)
+
+    # While Python skims one task's files on one core, DuckDB has another task for the rest.
+    pool = ThreadPoolExecutor(max_workers=1 if tasks[0].engine.threads == 1 else 2)
+    try:
+        for task, staging in [(task, pool.submit(on_cursor, task)) for task in tasks]:
+            first, *others = task.files.values()
+            progress(f"Reading {first.name}" + (f" and {len(others):,} more" if others else ""))
+            yield staging.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _merge(plan: Plan, results: Iterable[Staged]) -> Staged:

@@ -56,8 +56,8 @@ def infer(agents: Mapping[str, Claims]) -> int:
         return 1
     if total.highest <= 10 and total.points >= ENOUGH_CLAIMS:
         raise Refusal(
-            f"its claims go no higher than {total.highest:g}, so their scale is ambiguous: they may "
-            "be ratings out of 5 or 10, which must be made 0–1 or 0–100 first. If they are "
+            f"its claims go no higher than {total.highest:g}, so their scale is ambiguous: they "
+            "may be ratings out of 5 or 10, which must be made 0–1 or 0–100 first. If they are "
             "percentages, pass --scale 100."
         )
     return 100

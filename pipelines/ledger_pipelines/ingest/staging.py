@@ -26,7 +26,9 @@ from ledger_pipelines.ingest.tally import Tally, count_rows, decide_month_first
 from ledger_pipelines.ingest.validation import Validation, define_macros
 
 # Staged files are read back once or twice, so the time to compress them would be lost.
-_STAGED = "format parquet, compression uncompressed, dictionary_size_limit 2048"
+_STAGED = (
+    "format parquet, compression uncompressed, dictionary_size_limit 2048, write_bloom_filter false"
+)
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,12 @@ class _Stager:
     def _read_tool(self, paths: dict[int, Path]) -> dict[Kind, list[_Opened]]:
         from ledger_pipelines.ingest import tools
 
+        source, limits = self._recipe.source, self._recipe.limits
         while numbers := list(paths):
             converters: dict[tuple[int, Kind], Converter] = {}
             notes = []
             try:
-                for item in tools.read(self._recipe.source, list(paths.values())):
+                for item in tools.read(source, list(paths.values()), limits):
                     if isinstance(item, str):
                         notes.append(item)
                         continue
@@ -222,7 +225,7 @@ class _Stager:
         numbers = [one.file for one in group]
         cells = select_cells(layout, [one.sheet.path for one in group], limits.max_line_bytes)
         file = f"{numbers}[file_index::bigint + 1]" if len(group) > 1 else numbers[0]
-        validation = Validation(self._recipe, binding, layout.columns, month_first)
+        validation = Validation(self._recipe, binding, layout, month_first)
         query = validation.query(f"select {file}::integer as file, * from ({cells})")
         path = self._opening(binding.kind).new_path(".parquet")
         try:

@@ -9,7 +9,6 @@ from pathlib import Path
 import duckdb
 from msgspec.structs import replace
 
-from ledger_pipelines.engine import literal
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.ingest import accounting, admission, quarantine
 from ledger_pipelines.ingest.candidates import Candidates
@@ -21,6 +20,7 @@ from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.files import describe
 from ledger_pipelines.ledger import journal
 from ledger_pipelines.ledger.manifest import Batch, Manifest
+from ledger_pipelines.ledger.placeholders import add_placeholders
 from ledger_pipelines.ledger.schema import select_all
 
 _TABLES = ("decisions", "outcomes")
@@ -64,7 +64,7 @@ class Store:
             if reading.stored or reading.filled_in:
                 alike[reading.recipe.digest].append(reading)
         for group in alike.values():
-            self._write_batch(group)
+            self._write_batch(group, candidates)
 
     def commit(
         self, plan: Plan, configured: dict[str, str], origins: tuple[str, ...], day: date
@@ -93,15 +93,9 @@ class Store:
             standing = select_all("rejected", self._lake.root, list(removed))
             quarantine.rewrite(self._sql, standing, register.carried, self._rejections, path)
             other_files[name] = describe(path)
-        for table in (*_TABLES, "rejected"):
-            # A reader's glob fails when it matches nothing.
-            if not replace(after, other_files=other_files).files_of(table):
-                name, path = self._new_file(table, f"empty-{secrets.token_hex(8)}")
-                empty = select_all(table, self._lake.root, [])
-                self._sql.execute(f"copy ({empty}) to {literal(path)} (format parquet)")
-                other_files[name] = describe(path)
         after = replace(after, revision=before.revision + 1, other_files=other_files)
-        journal.commit(self._lake, after, self._added, removed)
+        after, placeholders = add_placeholders(self._sql, after, self._scratch)
+        journal.commit(self._lake, after, self._added | placeholders, removed)
 
     def _quarantine_changes(self, register: accounting.Register) -> bool:
         return self._rejections.stat().st_size > 0 or any(
@@ -133,7 +127,7 @@ class Store:
             reading.stored = reading.usable
         in_conflict = set()
         for number, repeats, conflicts in self._sql.execute(
-            "select file, count(*) - count(conflict), count(conflict) from passed_over group by file"
+            "select file, count(*) - count(conflict), count(conflict) from passed_over group by 1"
         ).fetchall():
             readings[number].stored -= repeats
             in_conflict |= {number} if conflicts else set()
@@ -148,13 +142,14 @@ class Store:
         self._added[name] = self._scratch / f"{table}-{stem}.parquet"
         return name, self._added[name]
 
-    def _write_batch(self, readings: list[Reading]) -> None:
+    def _write_batch(self, readings: list[Reading], candidates: Candidates) -> None:
         # The random part keeps a name from coming back after a lake is restored from a backup.
         batch = f"{self._manifest.batches_made + len(self._batches) + 1:06d}-{secrets.token_hex(3)}"
         written, files = {}, {}
         for table in _TABLES:
             name, path = self._new_file(table, batch)
-            if found := write_table(self._sql, table, batch, readings, path):
+            filled = candidates.filled_columns(readings, table)
+            if found := write_table(self._sql, table, batch, readings, filled, path):
                 written[table], files[name] = found, describe(path)
             else:
                 del self._added[name]

@@ -16,10 +16,9 @@ from ledger_pipelines.ingest.fields import (
     required_fields,
     sort_of,
 )
+from ledger_pipelines.ingest.formats.sheet import Layout
 from ledger_pipelines.ingest.recipe import Recipe
-
-#: The `problem` of a row of empty cells, which is not a record at all.
-BLANK = ""
+from ledger_pipelines.ingest.rows import too_deep, too_long
 
 _FAULTS = {
     "number": "is not a number",
@@ -40,24 +39,17 @@ def define_macros(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute((files(__package__) / "values.sql").read_text("utf-8"))
 
 
-def too_long(limit: int) -> str:
-    return f"the row is longer than {limit:,} bytes (ingest.max_line_bytes)"
-
-
-def too_deep(limit: int) -> str:
-    return f"the row nests more than {limit} levels deep (ingest.max_nesting)"
-
-
 class Validation:
     """Builds the query for files with the same columns.
 
     Its input has `file` and the text cells `c0`, `c1`, ... Field number n becomes the text `tn`,
     then the value `vn`, so that no name from a file or a mapping is ever an SQL name.
+    The `problem` of a spreadsheet's empty row, which is not a record at all, is the empty text.
     """
 
-    def __init__(
-        self, recipe: Recipe, binding: Binding, columns: Sequence[str], month_first: bool
-    ) -> None:
+    def __init__(self, recipe: Recipe, binding: Binding, layout: Layout, month_first: bool) -> None:
+        columns = layout.columns
+        self._is_grid = layout.format != "parquet" and not layout.sparse
         self._recipe = recipe
         self._binding = binding
         self._columns = columns
@@ -96,7 +88,7 @@ class Validation:
         match sort_of(field):
             case "time":
                 zone = literal(source.timezone)
-                return f"plausible_time(as_time({text}, {zone}, {self._month_first}))"
+                return f"as_time({text}, {zone}, {self._month_first})"
             case "verifier":
                 words = {name: name for name in ("human", "downstream", "monitor")}
                 for word, name in (self._recipe.limits.verifiers | source.verifiers).items():
@@ -154,65 +146,71 @@ class Validation:
         return mapped
 
     def _extra(self) -> str:
-        pairs = []
-        names: set[str] = set()
+        names: dict[str, None] = {}
         for index in self._binding.unknown:
             name = self._columns[index]
-            if not name or name in names:
-                name = f"{name or 'column'}_{index + 1}"
-            names.add(name)
-            value = f"if(is_json(c{index}), c{index}, to_json(nullif(c{index}, ''))::varchar)"
-            pairs.append(f"{_key(name)} || {value}")
-        return f"nullif('{{' || concat_ws(',', {', '.join(pairs)}) || '}}', '{{}}')"
+            names[name if name and name not in names else f"{name or 'column'}_{index + 1}"] = None
+        return f"json_of_cells([{', '.join(map(_key, names))}], {self._unknown_cells()})"
+
+    def _unknown_cells(self) -> str:
+        """As one list, so that a thousand columns do not make a thousand macros."""
+        return f"[{', '.join(self._cells[index] for index in self._binding.unknown)}]"
 
     def _content(self) -> str:
         """What stands in for a graded row's id: its cells apart from the verdict's.
 
         It is made of the file's own columns, so that a changed mapping does not make new rows.
         """
-        cells = {index: f"identity_text(c{index})" for index in range(len(self._columns))}
+        cells = dict(enumerate(self._cells))
         for field, places in self._binding.places.items():
             if field in VERDICT_FIELDS:
                 for place in places:
-                    cells[place.column] = _without(cells[place.column], place)
+                    cells[place.column] = _without(place)
         for place in self._binding.places.get("decided_at", ()):
             if not place.keys:
-                cells[place.column] = f"epoch_us({self._value['decided_at']})"
+                cells[place.column] = f"epoch_us({self._value['decided_at']})::varchar"
         # A column with no name is a saved row index, which changes when the rows are sorted.
-        named = sorted((plain_name(self._columns[index]), cell) for index, cell in cells.items())
-        parts = [f"{literal(name + '=')} || {cell}" for name, cell in named if name]
-        content = f"md5(concat_ws(chr(31), '', {', '.join(parts or ['null'])}))"
+        named = sorted(
+            (literal(f"{name}="), cell)
+            for index, cell in cells.items()
+            if (name := plain_name(self._columns[index]))
+        )
+        names, texts = (", ".join(pair[side] for pair in named) for side in (0, 1))
+        content = f"identity_of_cells([{names}]::varchar[], [{texts}]::varchar[])"
         return f"case when {self._value.get('id', 'null')} is null then {content} end"
 
     def _problems(self) -> list[str]:
         limits = self._recipe.limits
-        filled = ", ".join(f"nullif(trim({cell}), '')" for cell in self._cells)
-        # A cell that some field took proves cheaply that the row is not blank.
-        taken = [self._value[field] for field in self._binding.places if field not in self._signals]
-        taken = [v for v in taken if v not in map(self._value.get, self._binding.constants)]
-        hint = f"{taken[0]} is null" if taken else "true"
         rules = [
-            f"when case when {hint} then coalesce({filled}) is null end then {literal(BLANK)}",
             f"when {_total(self._cells)} > {limits.max_line_bytes}"
-            f" then {literal(too_long(limits.max_line_bytes))}",
+            f" then {literal(too_long(limits.max_line_bytes))}"
         ]
-        balanced = literal(r"(?:[\[{]" * limits.max_nesting + r"[\]}])*" * limits.max_nesting)
-        rules += [
-            f"when nests_deeper(c{index}, {limits.max_nesting}, {balanced})"
-            f" then {literal(too_deep(limits.max_nesting))}"
-            for index in self._binding.unknown
-        ]
+        if self._is_grid:
+            blank = f"trim(concat({', '.join(self._cells)})) = ''"
+            rules.append(f"when case when is_plain(c0) then false else {blank} end then ''")
+        if self._binding.unknown:
+            depth = limits.max_nesting
+            balanced = literal(r"(?:[\[{]" * depth + r"[\]}])*" * depth)
+            deeper = f"lambda cell: nests_deeper(cell, {depth}, {balanced})"
+            rules.append(
+                f"when list_contains(list_transform({self._unknown_cells()}, {deeper}), true)"
+                f" then {literal(too_deep(depth))}"
+            )
         for field, text in self._text.items():
             rules += self._field_problems(field, text, self._value[field])
         return rules
 
     def _field_problems(self, field: str, text: str, value: str) -> list[str]:
+        """The inner `case`s keep DuckDB from running a costly test on rows that passed."""
         rules = []
         if fault := _FAULTS.get(sort_of(field)):
-            rules.append(
-                f"when case when {value} is null and {text} is not null then not is_absent({text}) end"
-                f" then {literal(f'{field} {fault}: ')} || shown({text})"
+            unread = (
+                f"case when {value} is null and {text} is not null then not is_absent({text}) end"
             )
+            rules.append(f"when {unread} then {literal(f'{field} {fault}: ')} || shown({text})")
+        if sort_of(field) == "time":
+            fault = f"{field} is before 1900, after 2200 or the zero of computer time: "
+            rules.append(f"when not is_plausible_time({value}) then '{fault}' || shown({text})")
         if field in self._required:
             excused = "false"
             if field == "claimed_confidence" and "abstained" in self._value:
@@ -226,10 +224,9 @@ class Validation:
             )
         if field == "signals":
             most = self._recipe.limits.max_signals
-            rules.append(
-                f"when case when strlen({value}) > {5 * most} then len(json_keys({value})) > {most} end"
-                f" then 'the decision has more than {most:,} signals (ingest.max_signals)'"
-            )
+            count = f"case when strlen({value}) > {5 * most} then len(json_keys({value})) end"
+            fault = f"the decision has more than {most:,} signals (ingest.max_signals)"
+            rules.append(f"when {count} > {most} then '{fault}'")
         return rules
 
 
@@ -253,12 +250,13 @@ def _cell(place: Place) -> str:
     return f"case when is_json({cell}) then {cell} ->> {literal(pointer)} end"
 
 
-def _without(cell: str, place: Place) -> str:
+def _without(place: Place) -> str:
     """A cell's text, less the part that `place` names."""
     if not place.keys:
-        return "null"
+        return "null::varchar"
+    cell = f"c{place.column}"
     removal: object = None
     for key in reversed(place.keys):
         removal = {key: removal}
-    patch = literal(json.dumps(removal))
-    return f"case when is_json({cell}) then nullif(json_merge_patch({cell}, {patch})::varchar, '{{}}') end"
+    patched = f"json_merge_patch({cell}, {literal(json.dumps(removal))})::varchar"
+    return f"case when is_json({cell}) then nullif({patched}, '{{}}') end"

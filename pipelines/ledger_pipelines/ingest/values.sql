@@ -13,12 +13,15 @@ create or replace macro is_absent(x) as x is null or regexp_full_match(
 
 create or replace macro as_text(x) as nullif(x, '');
 
+-- ASCII with nothing to trim. This is several times quicker than a pattern.
+create or replace macro is_plain(x) as x >= '!' and strlen(x) = length(x) and right(x, 1) >= '!';
+
 -- `NA` can be a real id, agent or task, so only a blank is missing here.
 create or replace macro as_name(x) as
-    case when regexp_full_match(x, '[!-~]+') then x else nullif(tidy(x), '') end;
+    case when is_plain(x) then x else nullif(tidy(x), '') end;
 
 create or replace macro as_label(x) as case
-    when regexp_full_match(x, '[!-~]{5,}') then x
+    when strlen(x) > 4 and is_plain(x) then x
     when not is_absent(x) then tidy(x)
 end;
 
@@ -35,7 +38,7 @@ create or replace macro as_fraction(x) as case
     when regexp_full_match(x, '0(\.\d+)?|1(\.0+)?') then x::double
     when x is not null then list_transform(
         [as_number(x) / if(contains(x, '%'), 100, 1)],
-        lambda n: case when is_within(n, 1) then least(greatest(round(n, 15), 0), 1) end
+        lambda n: case when is_within(n, 1) then least(greatest(round(n, 17), 0), 1) end
     )[1]
 end;
 
@@ -81,9 +84,10 @@ create or replace macro nests_deeper(x, depth, balanced) as case
 end;
 
 create or replace macro signal_value(x) as case
-    when as_fraction(x) is not null then as_fraction(x)::varchar
+    when regexp_full_match(x, '0\.\d+') then x
     when regexp_full_match(x, '(?i)true|false') then (lower(x) = 'true')::integer::varchar
     when is_absent(x) then 'null'
+    else as_fraction(x)::varchar
 end;
 
 create or replace macro all_or_null(opening, items, closing) as case
@@ -193,7 +197,7 @@ create or replace macro written_time(x, zone, month_first) as list_transform([ti
 )[1];
 
 create or replace macro as_time(x, zone, month_first) as case
-    when regexp_full_match(x, '\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00|\+00:00)')
+    when regexp_full_match(x, '\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|\+00|\+00:00)')
         then in_utc(try_cast(x as timestamp))
     when regexp_full_match(x, '\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?)?')
         then in_zone(try_cast(x as timestamp), zone)
@@ -211,14 +215,21 @@ create or replace macro as_time(x, zone, month_first) as case
 end;
 
 -- Zero and the far future are what programs write for "no time".
-create or replace macro plausible_time(moment) as case
-    when epoch_us(moment) between -2208988800000000 and 7258118400000000 and epoch_us(moment) != 0 then moment
-end;
+create or replace macro is_plausible_time(moment) as
+    epoch_us(moment) between -2208988800000000 and 7258118400000000 and epoch_us(moment) != 0;
 
 -- A cell as part of a row's identity: equal after a spreadsheet or pandas has saved the file again.
 create or replace macro identity_text(x) as case
     when regexp_full_match(x, '-?\d+[.,]\d+([eE][+-]?\d\d?)?') then printf('%.12g', replace(x, ',', '.')::double)
     when not is_absent(x) then lower(as_name(x))
 end;
+
+create or replace macro identity_of_cells(names, cells) as md5(coalesce(
+    array_to_string(list_transform(cells, lambda cell, n: names[n] || identity_text(cell)), chr(31)), ''
+));
+
+create or replace macro json_of_cells(keys, cells) as '{' || nullif(array_to_string(list_transform(
+    cells, lambda cell, n: keys[n] || if(is_json(cell), cell, to_json(nullif(cell, ''))::varchar)
+), ','), '') || '}';
 
 create or replace macro shown(x) as to_json(if(length(x) > 60, left(x, 60) || '…', x))::varchar;

@@ -5,7 +5,7 @@ every row group has narrow bounds on all three. Ids are random, and get a Bloom 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
@@ -14,19 +14,19 @@ from pathlib import Path
 import duckdb
 
 from ledger_pipelines.engine import literal
+from ledger_pipelines.ingest.candidates import per_file, record_columns
 from ledger_pipelines.ingest.planning import Reading
 from ledger_pipelines.ledger.schema import COLUMNS
 
 _TIME = {"decisions": "decided_at", "outcomes": "known_at"}
-_ORDER = {"decisions": "zone, agent_id, task_type", "outcomes": "known_at"}
+_ORDER = {"decisions": ("zone", "agent_id", "task_type"), "outcomes": ()}
 _ID = {"decisions": "id", "outcomes": "decision_id"}
-_MOSTLY_DISTINCT = ("id", "logged_id", "decision_id", "signals", "extra", "notes")
 
 _SMALLEST_ROW_GROUP = 8_192
 _LARGEST_ROW_GROUP = 122_880
 _ROW_GROUPS = 128
 # A stretch is sorted by itself, which bounds the memory.
-_LARGEST_STRETCH = 2_000_000
+_LARGEST_STRETCH = 1_000_000
 _MOST_STRETCHES = 32
 
 
@@ -42,47 +42,87 @@ def write_table(
     table: str,
     batch: str,
     readings: Sequence[Reading],
+    filled: Collection[str],
     path: Path,
 ) -> Written | None:
-    """Writes the rows of `kept_<table>` that came from `readings`; None when there are none."""
+    """Writes the rows of `kept_<table>` that came from `readings`; None when there are none.
+
+    Args:
+        filled: The columns that may have values. The others are not carried through the sort.
+    """
     numbers = [reading.number for reading in readings]
     low, high = min(numbers), max(numbers)
     mine = f"file between {low} and {high}" if high - low < len(numbers) else f"file in {numbers}"
     rows = f"select * from kept_{table} where {mine}"
-    optional = [name for name in COLUMNS[table] if name not in ("source", "source_file", "batch")]
     [(count, earliest, has_logged_ids)] = connection.execute(
         f"""select count(*), epoch_us(min({_TIME[table]})),
             {"count(logged_id) > 0" if table == "decisions" else "false"} from ({rows})"""
     ).fetchall()
     if not count:
         return None
-    provenance = (
-        f"{_per_file(readings, [reading.source for reading in readings])} as source, "
-        f"{_per_file(readings, [reading.name for reading in readings])} as source_file, "
-        f"{literal(batch)} as batch"
-    )
-    columns = ", ".join(f'"{name}"::{COLUMNS[table][name]} as "{name}"' for name in optional)
-    group_rows = min(max(count // _ROW_GROUPS, _SMALLEST_ROW_GROUP), _LARGEST_ROW_GROUP)
-    queries = [
-        f"select {columns}, {provenance} from ({rows} and {stretch} order by {_ORDER[table]})"
-        for stretch in _stretches(connection, rows, _TIME[table], count, group_rows)
-    ]
+    provenance = {
+        "source": {reading.number: reading.source for reading in readings},
+        "source_file": {reading.number: reading.name for reading in readings},
+        "batch": dict.fromkeys(numbers, batch),
+    }
     if count <= _SMALLEST_ROW_GROUP:
-        # DuckDB gives a Bloom filter to each column that has a dictionary.
-        options = f"format parquet, dictionary_size_limit {_SMALLEST_ROW_GROUP}"
-        connection.execute(f"copy ({queries[0]}) to {literal(path)} ({options})")
+        _write_one_row_group(connection, table, rows, provenance, path)
     else:
-        _write_with_arrow(connection, table, queries, group_rows, path)
+        from ledger_pipelines.ingest.arrow_writing import write_row_groups
+
+        size = min(max(count // _ROW_GROUPS, _SMALLEST_ROW_GROUP), _LARGEST_ROW_GROUP)
+        columns = [name for name in record_columns(table) if name in filled]
+        order = [name for name in _ORDER[table] if name in filled]
+        sorted_by = f"order by {', '.join(order)}" if order else ""
+        selected = _with_ranks(connection, rows, columns, order)
+        queries = [
+            f"select file, {selected} from ({rows} and {stretch}) {sorted_by}"
+            for stretch in _stretches(connection, rows, _TIME[table], count, size)
+        ]
+        batches = (rows for sql in queries for rows in connection.sql(sql).to_arrow_reader(size))
+        write_row_groups(batches, COLUMNS[table], provenance, _ID[table], size, path)
     first_day = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=earliest)).date()
     return Written(count, first_day, has_logged_ids)
 
 
-def _per_file(readings: Sequence[Reading], values: list[str]) -> str:
-    if len(set(values)) == 1:
-        return literal(values[0])
-    by_number = {reading.number: literal(v) for reading, v in zip(readings, values, strict=True)}
-    listed = ", ".join(by_number.get(n, "null") for n in range(min(by_number), max(by_number) + 1))
-    return f"[{listed}][file - {min(by_number) - 1}]"
+def _write_one_row_group(
+    connection: duckdb.DuckDBPyConnection,
+    table: str,
+    rows: str,
+    provenance: dict[str, dict[int, str]],
+    path: Path,
+) -> None:
+    """Spares a small run the import of Arrow."""
+    values = {
+        name: per_file({number: literal(text) for number, text in by_file.items()})
+        for name, by_file in provenance.items()
+    }
+    columns = ", ".join(
+        f'{values.get(name, f"kept.{name}")}::{kind} as "{name}"'
+        for name, kind in COLUMNS[table].items()
+    )
+    order = ", ".join([*_ORDER[table], _TIME[table], "seq"])
+    # DuckDB gives a Bloom filter to each column that has a dictionary.
+    connection.execute(
+        f"""copy (select {columns} from ({rows}) as kept order by {order}) to {literal(path)}
+        (format parquet, dictionary_size_limit {_SMALLEST_ROW_GROUP})"""
+    )
+
+
+def _with_ranks(
+    connection: duckdb.DuckDBPyConnection, rows: str, columns: list[str], order: list[str]
+) -> str:
+    """Selects the sort columns as enums, which sort three times as fast as their text."""
+    selected = {name: f'"{name}"' for name in columns}
+    for name in order:
+        connection.execute(
+            f"""create or replace type ranked_{name} as enum (
+                select distinct {name} from ({rows}) where {name} is not null
+                union select '' order by 1
+            )"""
+        )
+        selected[name] = f"{name}::ranked_{name} as {name}"
+    return ", ".join(selected.values())
 
 
 def _stretches(
@@ -101,35 +141,3 @@ def _stretches(
     edges = [f"make_timestamptz({cut})" for cut in sorted(set(cuts))]
     bounds = ["timestamptz '-infinity'", *edges, "timestamptz 'infinity'"]
     return [f"{time} >= {start} and {time} < {end}" for start, end in pairwise(bounds)]
-
-
-def _write_with_arrow(
-    connection: duckdb.DuckDBPyConnection,
-    table: str,
-    queries: Sequence[str],
-    group_rows: int,
-    path: Path,
-) -> None:
-    """Arrow's writer can filter a column that has no dictionary, and append query after query."""
-    import pyarrow.parquet as pq
-
-    schema = connection.sql(f"{queries[0]} limit 0").to_arrow_table().schema
-    repetitive = [
-        name
-        for name, kind in COLUMNS[table].items()
-        if kind == "varchar" and name not in _MOSTLY_DISTINCT
-    ]
-    filters = {_ID[table]: {"ndv": group_rows, "fpp": 0.01}}
-    with (
-        path.open("wb") as file,
-        pq.ParquetWriter(
-            file,
-            schema,
-            use_dictionary=repetitive,
-            bloom_filter_options=filters,
-            store_schema=False,
-        ) as writer,
-    ):
-        for query in queries:
-            for rows in connection.sql(query).to_arrow_reader(group_rows):
-                writer.write_batch(rows)

@@ -6,54 +6,60 @@ from pathlib import Path
 from ledger_pipelines.engine import parquet_scan
 
 _PROVENANCE = {
-    "extra": "varchar",
-    "source": "varchar",
-    "source_file": "varchar",
-    "batch": "varchar",
+    "extra": ("varchar", "The log's other columns, as a JSON object."),
+    "source": ("varchar", "The source that it was read from."),
+    "source_file": ("varchar", "The file that it was read from, as it was called then."),
+    "batch": ("varchar", "The batch that stored it, which `withdraw` takes."),
 }
 
-COLUMNS = {
+#: For each table, each column's SQL type and meaning.
+DESCRIBED = {
     "decisions": {
-        "id": "varchar",
-        "logged_id": "varchar",
-        "agent_id": "varchar",
-        "task_type": "varchar",
-        "claimed_confidence": "double",
-        "decided_at": "timestamptz",
-        "undated": "boolean",
-        "zone": "varchar",
-        "evidence_sources": "varchar",
-        "signals": "varchar",
-        "calibrated_confidence": "double",
-        "review_probability": "double",
-        "review_drawn": "boolean",
-        "profile_version": "varchar",
-        "due_at": "timestamptz",
-        "abstained": "boolean",
-        "experience_id": "varchar",
+        "id": ("varchar", "Unique in the lake. For a row of a graded file it is made here."),
+        "logged_id": ("varchar", "A graded row's own id. An outcome may name it if it is unique."),
+        "agent_id": ("varchar", "The agent: a deployment, not a model name."),
+        "task_type": ("varchar", "The kind of task."),
+        "claimed_confidence": ("double", "The raw score, 0 to 100. Only an abstention lacks it."),
+        "decided_at": ("timestamptz", "When it was decided; if undated, the day of its ingest."),
+        "undated": ("boolean", "Whether the log gave no time."),
+        "zone": ("varchar", "The zone that was applied, if it was logged."),
+        "evidence_sources": ("varchar", "A JSON array of tags."),
+        "signals": ("varchar", "A JSON object of values from 0 to 1."),
+        "calibrated_confidence": ("double", "What the scorer's calibrator made of the claim."),
+        "review_probability": ("double", "Its chance of being drawn for review."),
+        "review_drawn": ("boolean", "Whether it was drawn."),
+        "profile_version": ("varchar", "The profile that scored it."),
+        "due_at": ("timestamptz", "When it should be graded by."),
+        "abstained": ("boolean", "Whether no answer was given."),
+        "experience_id": ("varchar", "The lesson or rule that it relied on."),
         **_PROVENANCE,
     },
     "outcomes": {
-        "id": "varchar",
-        "decision_id": "varchar",
-        "correct": "boolean",
-        "void": "boolean",
-        "verifier": "varchar",
-        "resolved_at": "timestamptz",
-        "known_at": "timestamptz",
-        "notes": "varchar",
-        "judge_version": "varchar",
-        "reviewer_id": "varchar",
-        "run_id": "varchar",
-        "round_id": "varchar",
+        "id": ("varchar", "Its own id, if it has one. It need not be unique."),
+        "decision_id": ("varchar", "The decision that it grades."),
+        "correct": ("boolean", "The verdict; null when void."),
+        "void": ("boolean", "Whether it annuls the decision."),
+        "verifier": ("varchar", "`human`, `downstream` or `monitor`."),
+        "resolved_at": ("timestamptz", "When it was given; null if a graded file did not say."),
+        "known_at": ("timestamptz", "From when builds see it: `resolved_at`, where there is one."),
+        "notes": ("varchar", "Free text."),
+        "judge_version": ("varchar", "The version of the judge that gave it."),
+        "reviewer_id": ("varchar", "The person who gave it."),
+        "run_id": ("varchar", "The run that it came from."),
+        "round_id": ("varchar", "The round of that run."),
         **_PROVENANCE,
     },
     "rejected": {
-        "source_file": "varchar",
-        "line": "bigint",
-        "reason": "varchar",
-        "raw": "varchar",
+        "source_file": ("varchar", "The file that holds the row."),
+        "line": ("bigint", "Its line, or its row number where the format has no lines."),
+        "reason": ("varchar", "What is wrong with it."),
+        "raw": ("varchar", "The row as it was written, cut if it is very long."),
     },
+}
+
+COLUMNS = {
+    table: {name: kind for name, (kind, _) in columns.items()}
+    for table, columns in DESCRIBED.items()
 }
 
 

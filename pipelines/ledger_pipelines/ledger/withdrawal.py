@@ -8,10 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ledger_pipelines.config import Config
+from ledger_pipelines.engine import connect
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.ledger.journal import commit, recover
 from ledger_pipelines.ledger.manifest import Batch, LogFile, Manifest, load_manifest
+from ledger_pipelines.ledger.placeholders import add_placeholders
 
 _BATCHES_LISTED = 10
 
@@ -34,7 +36,7 @@ class Withdrawal:
 def withdraw(lake: Lake, config: Config, batch: str) -> Withdrawal:
     """Moves `batch` to `withdrawn/`, which frees its ids."""
     lake.require()
-    with lake.lock():
+    with lake.scratch() as scratch, connect(config.engine, None) as connection:
         recover(lake)
         manifest = load_manifest(lake)
         found = _find(manifest, batch)
@@ -46,7 +48,7 @@ def withdraw(lake: Lake, config: Config, batch: str) -> Withdrawal:
             logs=tuple(_forget(log, found.id) for log in manifest.logs),
         )
         kept = {name: f"{kept_in}/{name.replace('/', '-')}" for name in found.files}
-        commit(lake, remaining, {}, kept)
+        commit(lake, *add_placeholders(connection, remaining, scratch), kept)
         return Withdrawal(
             batch=found.id,
             decisions=found.decisions,

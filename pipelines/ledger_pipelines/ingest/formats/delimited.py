@@ -13,14 +13,15 @@ from ledger_pipelines.config.sources import Ingest
 from ledger_pipelines.ingest.binding import fits, too_many_columns
 from ledger_pipelines.ingest.formats import text
 from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet, convert, storable
-from ledger_pipelines.ingest.rows import Row
-from ledger_pipelines.ingest.validation import too_long
+from ledger_pipelines.ingest.rows import Row, too_long
 
 #: Titles and export details may fill this many lines above the header.
 HEADER_SEARCH_ROWS = 50
 
 _IsHeader = Callable[[Sequence[str]], bool]
 
+# Past this many lines read again, each is taken alone: else open quotes could take square time.
+_RETRIED_LINES = 1_000
 _DELIMITERS = ",\t;|"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _FENCE = re.compile(r"```\w*\s*")
@@ -107,12 +108,19 @@ class _Lines:
         self._limit = limit
         self._again: deque[str] = deque()
         self._size = 0
+        self._replaying = False
+        self._retried = 0
         self.record: list[str] = []
 
     def __iter__(self) -> "_Lines":
         return self
 
     def __next__(self) -> str:
+        if self.record and self._retried > _RETRIED_LINES:
+            raise csv.Error
+        if not self.record:
+            self._replaying = bool(self._again)
+            self._retried *= self._replaying
         line = self._again.popleft() if self._again else next(self._lines)
         self._size = len(line) + (self._size if self.record else 0)
         self.record.append(line)
@@ -121,6 +129,7 @@ class _Lines:
         return line
 
     def keep_only_first(self) -> None:
+        self._retried += len(self.record) if self._replaying else 0
         self._again.extendleft(reversed(self.record[1:]))
         del self.record[1:]
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from ledger_pipelines.config.sources import Ingest
 from ledger_pipelines.ingest.formats import text
-from ledger_pipelines.ingest.rows import Refusal, Row
-from ledger_pipelines.ingest.validation import too_deep, too_long
+from ledger_pipelines.ingest.rows import Refusal, Row, too_deep, too_long
 
 # Blank lines, comments and the code fence of a pasted file.
 _FILLER = r"[\s\0\x1a\ufeff]+|//[^\r\n]*|```\w*"
@@ -32,12 +31,12 @@ def line_records(line: str, limits: Ingest) -> list[dict[str, Any] | str]:
     records: list[dict[str, Any] | str] = []
     try:
         # Two writers can put two objects on one line.
-        while content:
-            value, end = _DECODER.raw_decode(content)
+        end = 0
+        while end < len(content):
+            value, end = _DECODER.raw_decode(content, end + content.startswith(" ", end))
             if not isinstance(value, dict):
                 return [_NOT_AN_OBJECT]
             records.append(value)
-            content = content[end:].lstrip()
     except RecursionError:
         return [too_deep(limits.max_nesting)]
     except ValueError as error:

@@ -38,8 +38,9 @@ def read_rows(path: Path, declared: str | None, limits: Ingest) -> Iterator[Row]
         yield from document_rows(text.blocks(path, encoding), limits)
         return
     for number, line in enumerate(text.lines(path, encoding, limits.max_line_bytes), 1):
-        for cells in line_records(line, limits):
-            yield Row(number, cells, line.rstrip("\r\n"))
+        records = line_records(line, limits)
+        raw = line.rstrip("\r\n") if len(records) == 1 else ""
+        yield from (Row(number, cells, raw) for cells in records)
 
 
 def _is_document(start: str) -> bool:

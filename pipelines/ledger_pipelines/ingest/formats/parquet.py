@@ -9,6 +9,7 @@ import duckdb
 
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.engine import connect, parquet_scan
+from ledger_pipelines.ingest.fetching import check_unpacked_size
 from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet
 from ledger_pipelines.ingest.rows import Refusal, Row
 
@@ -23,6 +24,8 @@ def open_parquet(path: Path, opening: Opening) -> Sheet:
         layout = Layout("parquet", tuple(table.columns), types=tuple(map(str, table.types)))
     except (duckdb.Error, UnicodeDecodeError):
         raise Refusal(DAMAGED) from None
+    # A byte for each cell is the least that it can unpack to.
+    check_unpacked_size(rows * len(layout.columns), path.stat().st_size, opening.recipe.limits)
     return Sheet(path, layout, rows)
 
 

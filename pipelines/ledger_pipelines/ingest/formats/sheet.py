@@ -12,8 +12,7 @@ import msgspec
 
 from ledger_pipelines.ingest.binding import too_many_columns
 from ledger_pipelines.ingest.recipe import Recipe
-from ledger_pipelines.ingest.rows import Kind, Row
-from ledger_pipelines.ingest.validation import too_deep
+from ledger_pipelines.ingest.rows import Kind, Row, too_deep
 
 #: The quarantine keeps this much of a row. The file keeps the rest.
 RAW_CHARACTERS = 65_536

@@ -18,6 +18,8 @@ from ledger_pipelines.ingest.formats.delimited import HEADER_SEARCH_ROWS, pick_h
 from ledger_pipelines.ingest.formats.sheet import Opening, Sheet, convert
 from ledger_pipelines.ingest.rows import Refusal, Row
 
+_EXCEL_ROWS = 2**20
+
 
 def open_workbook(path: Path, opening: Opening) -> Sheet:
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -70,7 +72,7 @@ def _row(number: int, cells: list[str], header: list[str]) -> Row:
 def _cells(tab: Any) -> Iterator[list[str]]:
     # Some writers state a wrong size, and openpyxl would stop there.
     tab.reset_dimensions()
-    for row in tab.iter_rows():
+    for row in islice(tab.iter_rows(), _EXCEL_ROWS):
         cells = [_text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
