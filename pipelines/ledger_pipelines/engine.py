@@ -1,6 +1,7 @@
 """The one place where DuckDB is opened, and where text is put into SQL."""
 
 import glob
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,14 +22,21 @@ def connect(settings: Engine, spill_dir: Path | None) -> duckdb.DuckDBPyConnecti
         "python_enable_replacements": False,
         "temp_directory": str(spill_dir or ""),
     }
-    if settings.memory_limit:
-        size, unit = re.split(r" ?(?=[MGT])", settings.memory_limit)
-        options["memory_limit"] = f"{float(size) * _DUCKDB_MEMORY_SHARE:f}{unit}"
+    if limit := limit_in_bytes(settings):
+        options["memory_limit"] = f"{limit * _DUCKDB_MEMORY_SHARE:.0f}B"
     if settings.threads:
         options["threads"] = settings.threads
     connection = duckdb.connect(config=options)
     connection.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
     return connection
+
+
+def limit_in_bytes(settings: Engine) -> float | None:
+    if not settings.memory_limit:
+        return None
+    size, unit = re.split(r" ?(?=[MGT])", settings.memory_limit)
+    power = 2 + "MGT".index(unit[0])
+    return float(size) * math.pow(1024 if "i" in unit else 1000, power)
 
 
 def literal(text: str | Path) -> str:

@@ -4,21 +4,42 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from ledger_pipelines import engine
+from ledger_pipelines import cluster, engine
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.lake import Lake
-from ledger_pipelines.tables import catalog, contract, query
+from ledger_pipelines.tables import catalog, contract, query, shards
 from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.tables.record import Table
 
 
 class ContractError(LedgerError):
     """A table broke its own record, so it was not staged."""
+
+
+@dataclass(frozen=True)
+class _Query:
+    """Makes a table, or one shard of it. It can be sent to a worker, and run twice."""
+
+    table: Table
+    select: str
+    parameters: dict[str, object]
+    config: Config
+    scratch: Path
+    engine: Engine
+
+
+@dataclass(frozen=True)
+class _Written:
+    file: Path
+    rows: int
+    breaches: list[str]
 
 
 @contextmanager
@@ -38,39 +59,78 @@ def build_table(connection: duckdb.DuckDBPyConnection, plan: Plan, table: Table)
             "ledger and config. Materialise it together with its upstream assets."
         )
     with plan.lake.scratch() as scratch:
-        draft = scratch / table.name
-        draft.mkdir()
-        # Readers reopen files by name, so no name is ever used twice.
-        file = draft / f"{uuid.uuid4().hex}.parquet"
         if table.sql is None:
-            rows = _write_computed(plan, table, file)
+            file = _new_file(scratch)
+            parts = [_checked(connection, table, file, _write_computed(plan, table, file))]
         else:
-            rows = _write_query(connection, plan, table, file)
-        if table.published and (found := contract.breaches(connection, table, [file])):
+            parts = _run_queries(connection, plan, table, scratch)
+        if found := [breach for part in parts for breach in part.breaches]:
             raise ContractError(
                 f"{table.name} for {plan.as_of} breaks its contract: {'; '.join(found)}. "
                 "Nothing was published. This is a fault in confidence-ledger: please report it."
             )
+        draft = scratch / table.name
+        draft.mkdir()
+        for number, part in enumerate(parts):
+            # In order of name, the files are in order of key.
+            part.file.rename(draft / f"{number:05}-{part.file.name}")
         plan.stage.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(plan.stage / table.name, ignore_errors=True)
         draft.rename(plan.stage / table.name)
-    return rows
+    return sum(part.rows for part in parts)
 
 
-def _write_query(
-    connection: duckdb.DuckDBPyConnection, plan: Plan, table: Table, file: Path
-) -> int:
+def _run_queries(
+    connection: duckdb.DuckDBPyConnection, plan: Plan, table: Table, scratch: Path
+) -> list[_Written]:
+    cut = shards.shards_of(connection, plan) if shards.is_sharded(table) else []
+    selects = [_select(plan, table, shard) for shard in cut] or [_select(plan, table, None)]
+    settings = plan.config.engine
+    queries = [
+        _Query(table, select, query.bind(plan, select), plan.config, scratch, settings)
+        for select in selects
+    ]
+    if settings.scheduler and shards.reads_rows(table):
+        return cluster.run(_write_query_alone, queries)
+    return [_write_query(connection, each) for each in queries]
+
+
+def _select(plan: Plan, table: Table, shard: shards.Shard | None) -> str:
     columns = ", ".join(
         f"cast({engine.identifier(c.name)} as {c.sql_type}) as {engine.identifier(c.name)}"
         for c in table.columns
     )
-    select = f"select $as_of::date as as_of, {columns} from ({query.with_inputs(plan, table)})"
+    rows = query.with_inputs(plan, table, shard)
+    select = f"select $as_of::date as as_of, {columns} from ({rows})"
     if table.key and not table.row_level:
         select += f" order by {', '.join(map(engine.identifier, table.key))}"
+    return select
+
+
+def _write_query_alone(task: _Query) -> _Written:
+    with engine.connect(task.engine, task.scratch / uuid.uuid4().hex) as connection:
+        query.define_macros(connection, task.config)
+        return _write_query(connection, task)
+
+
+def _write_query(connection: duckdb.DuckDBPyConnection, task: _Query) -> _Written:
+    file = _new_file(task.scratch)
     [(rows,)] = connection.execute(
-        f"copy ({select}) to {engine.literal(file)} (format parquet)", query.bind(plan, select)
+        f"copy ({task.select}) to {engine.literal(file)} (format parquet)", task.parameters
     ).fetchall()
-    return int(rows)
+    return _checked(connection, task.table, file, rows)
+
+
+def _new_file(scratch: Path) -> Path:
+    # Readers reopen files by name, so no name is ever used twice.
+    return scratch / f"{uuid.uuid4().hex}.parquet"
+
+
+def _checked(
+    connection: duckdb.DuckDBPyConnection, table: Table, file: Path, rows: int
+) -> _Written:
+    breaches = contract.breaches(connection, table, [file]) if table.published else []
+    return _Written(file, rows, breaches)
 
 
 def _write_computed(plan: Plan, table: Table, file: Path) -> int:

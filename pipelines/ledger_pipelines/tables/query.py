@@ -10,7 +10,8 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.tables import catalog
 from ledger_pipelines.tables.parameters import CONFIG_RELATIONS, config_relation, parameters
 from ledger_pipelines.tables.plan import Plan
-from ledger_pipelines.tables.record import Table
+from ledger_pipelines.tables.record import GROUP_COLUMNS, Table
+from ledger_pipelines.tables.shards import Shard, is_sharded
 
 
 def define_macros(connection: duckdb.DuckDBPyConnection, config: Config) -> None:
@@ -23,10 +24,10 @@ def define_macros(connection: duckdb.DuckDBPyConnection, config: Config) -> None
     connection.execute(f"create macro configured_zone(score) as case {ladder} end")
 
 
-def with_inputs(plan: Plan, table: Table) -> str:
-    """The table's SELECT, under one CTE per input."""
+def with_inputs(plan: Plan, table: Table, shard: Shard | None = None) -> str:
+    """The table's SELECT, under one CTE per input. With `shard`, they hold its groups only."""
     inputs = ", ".join(
-        f"{name} as not materialized (\n{_relation(plan, name)}\n)" for name in table.inputs
+        f"{name} as not materialized (\n{_relation(plan, name, shard)}\n)" for name in table.inputs
     )
     return f"with {inputs} select * from (\n{table.sql}\n)"
 
@@ -39,12 +40,23 @@ def bind(plan: Plan, sql: str) -> dict[str, object]:
     return {name: value for name, value in parameters(plan).items() if name in named}
 
 
-def _relation(plan: Plan, name: str) -> str:
+def _relation(plan: Plan, name: str, shard: Shard | None) -> str:
     if name in plan.ledger_relations:
-        return plan.ledger_relations[name]
+        whole = plan.ledger_relations[name]
+        if shard and name == "decisions":
+            return f"select * from ({whole}) where {shard.condition}"
+        if shard and name == "outcomes":
+            dealt = shard.outcome_files(plan)
+            return f"select * from {engine.parquet_scan(dealt)}" if dealt else f"({whole}) limit 0"
+        return whole
     if name in CONFIG_RELATIONS:
         return config_relation(plan, name)
     source = catalog.table(name)
     if source.keep == "view":
-        return with_inputs(plan, source)
-    return f"select * exclude (as_of) from {engine.parquet_scan(plan.files(name))}"
+        return with_inputs(plan, source, shard)
+    stored, only = plan.files(name), ""
+    if shard and is_sharded(source):
+        stored = [stored[shard.number]]
+    elif shard and source.key[:2] == GROUP_COLUMNS:
+        only = f" where {shard.condition}"
+    return f"select * exclude (as_of) from {engine.parquet_scan(stored)}{only}"

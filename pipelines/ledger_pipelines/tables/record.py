@@ -10,6 +10,10 @@
     mean_claim = ["fraction", "What it means."]
 
 A "shared" column takes its type and text from `ledger_sql/shared/columns.toml`.
+
+SQL that reads decisions, outcomes or a row-level table, and whose own table is row-level or keyed
+first by group, may be run on a shard of the groups at a time. No group's rows may then depend on
+another's: a figure across groups belongs in a table of its own.
 """
 
 import tomllib
@@ -30,6 +34,8 @@ SQL_TYPES = {
     "numbers": "DOUBLE[]",
     "texts": "VARCHAR[]",
 }
+
+GROUP_COLUMNS = ("agent_id", "task_type")
 
 Keep = Literal["history", "latest", "internal", "view"]
 

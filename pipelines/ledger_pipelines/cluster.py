@@ -1,0 +1,142 @@
+"""Runs tasks on the workers of a Dask cluster that shares the lake's storage.
+
+A task writes only new files in a scratch folder, and its result names them. So when a worker dies
+and Dask runs its tasks again, whatever the first try left is never read.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.errors import LedgerError, UsageError
+from ledger_pipelines.version import __version__
+
+_POLL_SEC = 0.05
+_SAME_RELEASE = f"Install confidence-ledger[dask]=={__version__} on the scheduler and every worker."
+
+
+class Task(Protocol):
+    """A dataclass that can be pickled."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def scratch(self) -> Path: ...
+
+
+_T = TypeVar("_T", bound=Task)
+_R = TypeVar("_R")
+
+
+def capacity(settings: Engine) -> int:
+    """How many tasks the cluster runs at once."""
+    with _connect(settings) as client:
+        return _wait_for_workers(client, settings)
+
+
+def run(work: Callable[[_T], _R], tasks: Sequence[_T]) -> list[_R]:
+    """`work(task)` for each task, in their order, on the cluster that their engine names."""
+    if not tasks:
+        return []
+    settings = tasks[0].engine
+    with _connect(settings) as client:
+        futures = [client.submit(_on_worker, work, task, __version__, pure=False) for task in tasks]
+        while not all(future.done() for future in futures):
+            for future in futures:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+            # Dask itself would wait for ever on a cluster whose last worker has gone.
+            _wait_for_workers(client, settings)
+            time.sleep(_POLL_SEC)
+        return [future.result() for future in futures]
+
+
+def _on_worker(work: Callable[[_T], _R], task: _T, version: str) -> _R:
+    from distributed import get_worker
+
+    worker = get_worker()
+    if version != __version__:
+        raise LedgerError(
+            f"The Dask worker {worker.address} has confidence-ledger {__version__}, and this job "
+            f"{version}. Install the same release on both."
+        )
+    if not task.scratch.is_dir():
+        raise LedgerError(
+            f"The Dask worker {worker.address} does not see {task.scratch}. Mount the lake and "
+            "any local logs at the same paths on every worker."
+        )
+    if not task.engine.memory_limit and (limit := worker.memory_manager.memory_limit):
+        # Dask kills a worker that passes its limit, so DuckDB must spill before that.
+        share = f"{limit // worker.state.nthreads // 10**6}MB"
+        task = dataclasses.replace(task, engine=replace(task.engine, memory_limit=share))
+    try:
+        return work(task)
+    except Exception as error:
+        logging.getLogger("distributed.worker").exception("A confidence-ledger task failed")
+        failure = f"{type(error).__name__}: {error}"
+    # Only text goes back: Dask's client waits for ever on an error that it cannot unpickle.
+    raise LedgerError(
+        f"The Dask worker {worker.address} failed, and its log has the details. {failure}"
+    )
+
+
+@contextlib.contextmanager
+def _connect(settings: Engine) -> Iterator[Any]:
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError(
+            "A scheduler needs the `dask` extra: pip install 'confidence-ledger[dask]'. To run in "
+            "this process, leave out --scheduler and engine.scheduler."
+        ) from None
+    scheduler = f"the Dask scheduler at {settings.scheduler}"
+    try:
+        client = distributed.Client(settings.scheduler, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise LedgerError(
+            f"Could not reach {scheduler}: {error}. Start it, or correct --scheduler or "
+            "engine.scheduler."
+        ) from None
+    try:
+        yield client
+    except distributed.KilledWorker:
+        raise LedgerError(
+            f"A task was given up after it killed several workers of {scheduler}. See their logs: "
+            "they probably need more memory, or a lower engine.memory_limit."
+        ) from None
+    except (CancelledError, OSError):
+        raise LedgerError(f"Lost {scheduler}. Run again once it is back.") from None
+    except (ImportError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "deserialization" not in str(error):
+            raise
+        raise LedgerError(f"The cluster cannot load this job's code. {_SAME_RELEASE}") from None
+    finally:
+        client.close()
+
+
+def _wait_for_workers(client: Any, settings: Engine) -> int:
+    """Waits as long as Dask would for a connection. Returns the workers' threads."""
+    import dask.config
+    import dask.utils
+
+    patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    deadline = time.monotonic() + patience
+    while not (threads := sum(client.nthreads().values())):
+        if time.monotonic() > deadline:
+            raise LedgerError(
+                f"The Dask scheduler at {settings.scheduler} has had no worker for {patience:g} s. "
+                f"Start one with `dask worker {settings.scheduler} --nthreads 1`, and run again."
+            )
+        time.sleep(_POLL_SEC)
+    return int(threads)
