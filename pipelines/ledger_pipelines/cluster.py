@@ -102,7 +102,9 @@ def _connect(settings: Engine) -> Iterator[Any]:
         ) from None
     scheduler = f"the Dask scheduler at {settings.scheduler}"
     try:
-        client = distributed.Client(settings.scheduler, set_as_default=False)
+        client: Any = distributed.Client(  # type: ignore[no-untyped-call]
+            settings.scheduler, set_as_default=False
+        )
     except (OSError, TypeError, ValueError) as error:
         raise LedgerError(
             f"Could not reach {scheduler}: {error}. Start it, or correct --scheduler or "

@@ -55,7 +55,10 @@ select
     max_lag_hours,
     n as resolved_count,
     -- Truncation may not shrink a risk set below 30, or one old straggler would take all the mass.
-    coalesce(product(1 - n / greatest(at_risk, least(resolved_so_far, 30))) over (
+    -- The product is taken as a sum of whole numbers, which does not depend on their order.
+    coalesce(round(exp(sum(
+        (ln(greatest(1 - n / greatest(at_risk, least(resolved_so_far, 30)), 1e-300)) * 1e15)::bigint
+    ) over (
         partition by agent_id, task_type order by step desc rows between unbounded preceding and 1 preceding
-    ), 1) as resolved_share
+    ) / 1e15), 12), 1) as resolved_share
 from risk_sets

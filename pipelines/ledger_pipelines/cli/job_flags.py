@@ -29,6 +29,7 @@ class JobFlags:
     constants: tuple[str, ...] = ()
     scale: Literal["1", "100"] | None = None
     window_days: int | None = None
+    scheduler: str | None = None
     as_json: bool = False
     fail_on_alert: bool = False
 
@@ -60,6 +61,11 @@ def job_options(body: Body) -> Body:
             metavar="N",
             help="Days that the tables cover; 0 means all. Else the config's, else 90.",
         ),
+        click.option(
+            "--scheduler",
+            metavar="ADDRESS",
+            help="A Dask scheduler whose workers share the lake's storage.",
+        ),
         json_option,
         click.option("--fail-on-alert", is_flag=True, help="Exit with 3 when alerts are open."),
     ]
@@ -81,6 +87,8 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     config, lake = open_project(flags.config_file, flags.lake_dir)
     if flags.window_days is not None:
         config = replace(config, window_days=flags.window_days)
+    if flags.scheduler is not None:
+        config = replace(config, engine=replace(config.engine, scheduler=flags.scheduler))
     sources = _sources(flags, config)
     intake.require_input(lake, sources)
 

@@ -15,6 +15,8 @@ class Engine(Section, frozen=True):
     memory_limit: MemorySize | None = None
     #: DuckDB's threads; left out, one per core.
     threads: PositiveCount | None = None
+    #: A Dask scheduler, such as "tcp://scheduler:8786", whose workers share the lake's storage.
+    scheduler: str | None = None
 
 
 class Retention(Section, frozen=True):
