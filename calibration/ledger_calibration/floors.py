@@ -17,6 +17,8 @@ from ledger_calibration.segments import Bools, Floats, Ints, ratio, sum_groups
 #: A floor is not tested while a stretch of its zone has no label and holds more than this share
 #: of the zone's decisions, or more than this many labels should have covered.
 _UNSEEN_SHARE, _UNSEEN_LABELS = 0.05, 10
+#: Where the level goes when a certified floor is in force: (share of its coverage, part).
+_AROUND_THE_FLOOR = ((0.5, 0.1), (0.8, 0.3), (1.0, 0.6))
 #: Sample sizes tried when saying how many labels a floor would take.
 _SIZES = 1.03 ** np.arange(400)
 
@@ -33,6 +35,8 @@ class FloorPolicy:
     min_gain: float
     #: Below the top zone, no floor goes where errors exceed this multiple of the tolerance.
     edge_factor: float
+    #: The p-value that a floor needs before a scorer that follows the profile is moved to it.
+    move_level: float
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,13 @@ def certify(
     ceiling: Floats,
     lowest: float,
     in_force: Floats,
-    was_certified: Bools,
+    automatic: Bools,
     top_zone: bool,
 ) -> Certificate:
     """The lowest floor from which the decisions under `ceiling` keep within `tolerance`.
 
-    `in_force` is each group's floor now, or NaN. If it `was_certified`, half the level goes to it,
-    so that one unlucky stretch higher up does not withdraw it.
+    `in_force` is each group's floor now, or NaN. `automatic` marks the groups whose floor in force
+    came from an earlier certificate, and will follow this one: theirs are kept steady.
     """
     groups = np.arange(len(ceiling))
     edges = bands.first_reaching(np.column_stack([np.full(len(groups), lowest), ceiling, in_force]))
@@ -110,24 +114,34 @@ def certify(
     held = (current >= bottom) & (current < top)
     held_at = np.where(held, top - 1 - current, 0)
     held &= testable[groups, held_at]
-    levels = _start_levels(testable, coverage, held & was_certified, held_at, policy)
-    passed = _walk(levels, testable, error_rate * size, size, tolerance)
+    levels = np.where(
+        (held & automatic)[:, None],
+        _levels_around(held_at, testable, coverage, policy),
+        _start_levels(testable, coverage, policy),
+    )
+    p_value = _walk(levels, testable, error_rate * size, size, tolerance)
     sensible = exists if top_zone else _above_edge(weight, correct, tolerance * policy.edge_factor)
-    passed &= sensible
+    passed = (p_value < 1) & sensible
 
-    found: Bools = np.logical_or.reduce(passed, axis=1)
-    chosen = passed.shape[1] - 1 - passed[:, ::-1].argmax(axis=1)
+    # Any floor that passed may be published. One that only just did would fail again tomorrow, so
+    # a scorer that follows every profile is only moved to it rather than be closed.
+    margin = np.where(automatic, policy.move_level, 1.0)[:, None]
+    clear = passed & (p_value <= margin)
+    stays = held & passed[groups, held_at]
+    candidates = np.where((held & ~stays & ~clear.any(axis=1))[:, None], passed, clear)
+    chosen = candidates.shape[1] - 1 - candidates[:, ::-1].argmax(axis=1)
+    movable = np.logical_or.reduce(candidates, axis=1)
     gain = ratio(decisions[groups, chosen] - decisions[groups, held_at], traffic)
-    stays = held & passed[groups, held_at] & (gain < policy.min_gain)
+    stays &= ~movable | (gain < policy.min_gain)
+    found: Bools = movable | stays
     chosen = np.where(stays, held_at, chosen)
     floor = np.where(stays, in_force, table["floor"][groups, chosen])
 
     # With few labels, the best hope lies at the floors where a walk would begin.
-    hopes = _start_levels(exists & seen, coverage, np.zeros_like(held), held_at, policy)
-    hopes = hopes.cumsum(axis=1) * (hopes > 0) * (sensible | (count == 0))
-    needed = _labels_needed(
-        hopes * ~found[:, None], error_rate, size, coverage, labels, tolerance, policy
-    )
+    hopes = _start_levels(exists & seen, coverage, policy)
+    hopes = np.minimum(hopes.cumsum(axis=1), margin) * (hopes > 0) * (sensible | (count == 0))
+    hopes[found] = 0
+    needed = _labels_needed(hopes, error_rate, size, coverage, labels, tolerance, policy)
 
     def at_floor(values: Floats) -> Floats:
         return np.where(found, values[groups, chosen], np.nan)
@@ -143,32 +157,48 @@ def certify(
     )
 
 
-def _start_levels(
-    testable: Bools, coverage: Floats, held: Bools, held_at: Ints, policy: FloorPolicy
-) -> Floats:
+def _start_levels(testable: Bools, coverage: Floats, policy: FloorPolicy) -> Floats:
     """The error level handed out at each floor."""
-    groups = np.arange(len(testable))
-    levels = np.zeros(testable.shape)
-    levels[groups, held_at] = held * policy.level / 2
-    part = np.where(held, 0.5, 1.0) * policy.level / len(policy.start_shares)
-    # Where no floor covers a share, its part goes to the widest that there is.
+    part = policy.level / len(policy.start_shares)
+    return sum(
+        (part * _first_covering(testable, coverage, share) for share in policy.start_shares),
+        start=np.zeros(testable.shape),
+    )
+
+
+def _levels_around(held_at: Ints, testable: Bools, coverage: Floats, policy: FloorPolicy) -> Floats:
+    """The same where a certified floor is in force: at it, and above it to fall back on."""
+    covered = np.take_along_axis(coverage, held_at[:, None], axis=1)
+    return sum(
+        (
+            part * policy.level * _first_covering(testable, coverage, share * covered)
+            for share, part in _AROUND_THE_FLOOR
+        ),
+        start=np.zeros(testable.shape),
+    )
+
+
+def _first_covering(testable: Bools, coverage: Floats, share: Floats | float) -> Bools:
+    """Marks the first floor that covers this share; where none does, the widest."""
     widest = np.where(testable, coverage, 0).max(axis=1, keepdims=True)
-    for share in policy.start_shares:
-        eligible = testable & (coverage >= np.minimum(share, widest) - 1e-9)
-        levels[groups, eligible.argmax(axis=1)] += part * eligible.any(axis=1)
-    return levels
+    eligible = testable & (coverage >= np.minimum(share, widest) - 1e-9)
+    return eligible & (eligible.cumsum(axis=1) == 1)
 
 
-def _walk(levels: Floats, testable: Bools, errors: Floats, size: Floats, tolerance: float) -> Bools:
-    passed = np.zeros(levels.shape, dtype=np.bool_)
+def _walk(
+    levels: Floats, testable: Bools, errors: Floats, size: Floats, tolerance: float
+) -> Floats:
+    """The p-value of each floor that passes; 1 for the others."""
+    passing = np.ones(levels.shape)
     level = np.zeros(len(levels))
     for step in range(levels.shape[1]):
         level += levels[:, step]
         tested = np.flatnonzero((level > 0) & testable[:, step])
         p_value = binomial_p_value(errors[tested, step], size[tested, step], tolerance)
-        passed[tested, step] = p_value <= level[tested]
-        level[tested] *= passed[tested, step]
-    return passed
+        passed = p_value <= level[tested]
+        passing[tested[passed], step] = p_value[passed]
+        level[tested] *= passed
+    return passing
 
 
 def _above_edge(weight: Floats, correct: Floats, error_limit: float) -> Bools:

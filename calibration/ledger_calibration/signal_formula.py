@@ -55,6 +55,8 @@ def infer_weights(values: Floats, claim: Floats, allowance: float) -> Floats:
         return np.fmin(np.abs(weighted_scores(values, weights) - claim), 1.0)
 
     weights = _least_squares(values, claim)
+    if misses(coarse := in_steps(weights, 100)).max() <= allowance:
+        return coarse
     for _ in range(2):
         if (missed := misses(weights)).max() <= allowance:
             break

@@ -43,6 +43,9 @@ class Labelled:
     baseline: Floats
     #: The weights in force; None when they are unknown.
     current: Floats | None
+    #: The scorer adopts whatever is published. Tried night after night, it would chase noise, so
+    #: both the earlier and the held-out labels must then be decisive.
+    automatic: bool = False
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -55,6 +58,7 @@ class Labelled:
             self.fold[rows],
             self.baseline[rows],
             self.current,
+            self.automatic,
         )
 
 
@@ -91,7 +95,10 @@ def propose_weights(samples: Sequence[Labelled], policy: WeightPolicy) -> list[P
     baselines = solve([link_problem(t.baseline, t.correct, t.weight) for t in trains])
     fits = _fit([_problem(train, policy) for train in trains], policy)
     trials = [
-        _trial([_paired_losses(holdout, baseline.link, fit)], _likelihood_ratio(baseline, fit))
+        _trial(
+            [_paired_losses(holdout, baseline.link, fit)],
+            _likelihood_ratio(baseline.objective - fit.objective, fit),
+        )
         for (_, holdout), baseline, fit in zip(splits, baselines, fits, strict=True)
     ]
     return _conclude(samples, fits, trials, policy)
@@ -108,16 +115,19 @@ def propose_shared_weights(
     splits = [_split(member, policy) for member in members]
     trains = [train for train, _ in splits]
     [fit] = _fit([_problem(_joined(trains), policy)], policy)
+    links = _own_links(trains, fit.weights)
     losses = [
-        _paired_losses(holdout, *links)
-        for (_, holdout), links in zip(splits, _own_links(trains, fit.weights), strict=True)
+        _paired_losses(holdout, old.link, new)
+        for (_, holdout), (old, new) in zip(splits, links, strict=True)
     ]
-    [proposal] = _conclude([_joined(members)], [fit], [_trial(losses)], policy)
+    saved = sum(old.objective - new.objective for old, new in links)
+    trial = _trial(losses, _likelihood_ratio(saved, fit))
+    [proposal] = _conclude([_joined(members)], [fit], [trial], policy)
     if proposal.weights is None:
         return proposal, [False] * len(members)
     return proposal, [
-        _trial([_paired_losses(member, *links)]).gain > 0
-        for member, links in zip(members, _own_links(members, proposal.weights), strict=True)
+        _trial([_paired_losses(member, old.link, new)]).gain > 0
+        for member, (old, new) in zip(members, _own_links(members, proposal.weights), strict=True)
     ]
 
 
@@ -134,6 +144,7 @@ def _joined(members: Sequence[Labelled]) -> Labelled:
         np.concatenate([member.fold for member in members]),
         np.concatenate([member.baseline for member in members]),
         members[0].current,
+        any(member.automatic for member in members),
     )
 
 
@@ -176,15 +187,13 @@ def _fit(problems: Sequence[Problem], policy: WeightPolicy) -> list[Solution]:
     return [solved[index] for index in range(len(problems))]
 
 
-def _own_links(samples: Sequence[Labelled], weights: Floats) -> list[tuple[Floats, Solution]]:
+def _own_links(samples: Sequence[Labelled], weights: Floats) -> list[tuple[Solution, Solution]]:
     """For each sample, the link of its baseline, and `weights` with a link of their own."""
     before = solve([link_problem(s.baseline, s.correct, s.weight) for s in samples])
     after = solve(
         [link_problem(weighted_scores(s.values, weights), s.correct, s.weight) for s in samples]
     )
-    return [
-        (old.link, replace(new, weights=weights)) for old, new in zip(before, after, strict=True)
-    ]
+    return [(old, replace(new, weights=weights)) for old, new in zip(before, after, strict=True)]
 
 
 def _paired_losses(sample: Labelled, baseline_link: Floats, fit: Solution) -> Floats:
@@ -198,9 +207,9 @@ def _paired_losses(sample: Labelled, baseline_link: Floats, fit: Solution) -> Fl
     )
 
 
-def _likelihood_ratio(baseline: Solution, fit: Solution) -> float:
+def _likelihood_ratio(nats_saved: float, fit: Solution) -> float:
     freedom = max(len(fit.weights) - 1, 1)
-    return float(chdtrc(freedom, 2 * max(baseline.objective - fit.objective, 0)))
+    return float(chdtrc(freedom, 2 * max(nats_saved, 0)))
 
 
 def _trial(losses: Sequence[Floats], earlier_p_value: float = 1.0) -> Trial:
@@ -225,7 +234,9 @@ def _conclude(
         # Labels of one kind reward whichever link is nearer certainty, not better weights.
         if np.ptp(samples[index].correct) > 0
         and trial.gain > policy.min_gain * trial.current_log_loss
-        and (trial.z > policy.min_z or trial.earlier_p_value < policy.decisive_level)
+        and (all if samples[index].automatic else any)(
+            [trial.z > policy.min_z, trial.earlier_p_value < policy.decisive_level]
+        )
     }
     refits = {
         index: refit

@@ -16,7 +16,7 @@ error_rate_high = ["fraction", "The upper end."]
 graded_count = "shared"
 */
 with shipped as (
-    select b.*, 1 - (plan ->> 'forced_share')::double as unforced
+    select b.*, 1 - forced_share as unforced
     from score_bands b
     join scoring_plans using (agent_id, task_type)
     qualify formula = max(formula) over (partition by agent_id, task_type)

@@ -1,7 +1,7 @@
 /*
-description = """A bounded sample of each group's record, with signals as logged: labels to fit weights
-on, and enough other decisions, the newest above all, to tell which formula made the claims."""
-inputs = ["sample_frame", "scoring_activity", "decisions"]
+description = """A bounded sample of each group's record, with signals as logged: labels to fit and
+replay on, and other decisions to show where the traffic lies and which formula made the newest claims."""
+inputs = ["sample_frame", "scoring_activity", "sample_quotas", "decisions"]
 key = ["agent_id", "task_type", "decided_at", "shuffle"]
 keep = "internal"
 
@@ -15,6 +15,7 @@ score = ["fraction", "The claim as logged."]
 correct = ["boolean", "Its verdict, if that is in the corrected sample."]
 weight = ["number", "The verdict's corrected weight, over its chance of being in this sample."]
 stands_for = ["number", "One over that chance."]
+settled = ["boolean", "The verdict is settled."]
 from_scorer = ["boolean", "It was logged with a calibrated confidence, as the scorer does."]
 forced = ["boolean", "The scorer forced its review, whatever the score."]
 signal_names = ["text", "Its signals' names, as a JSON array."]
@@ -25,14 +26,12 @@ with chances as (
         f.*,
         least(1, greatest(
             -- Drawing in proportion to weight leaves a sample of nearly equal weights.
-            case when weight is not null then if(
-                label_count <= $weights_sample_size, 1, $weights_sample_size * weight / label_weight
-            ) end,
-            200 / record_decisions,
+            case when weight is not null then if(label_count <= quota, 1, quota * weight / label_weight) end,
+            quota / 2 / record_decisions,
             case when utc_day(decided_at) = last_day then 50 / last_day_decisions end
         )) as chance
     from sample_frame f
-    join scoring_activity using (agent_id, task_type)
+    join (from scoring_activity join sample_quotas using (agent_id, task_type)) using (agent_id, task_type)
 ),
 
 drawn as (

@@ -29,7 +29,7 @@ def certificate(bands, tolerance=0.05, in_force=np.nan, certified=False, policy=
         tolerance,
         policy,
         in_force=np.array([in_force]),
-        was_certified=np.array([certified]),
+        automatic=np.array([certified]),
         **zone,
     )
 
@@ -103,7 +103,7 @@ def test_a_middle_floor_stops_where_isotonic_accuracy_halves(seed):
         ceiling=np.array([2.0]),
         lowest=0.3,
         in_force=np.array([np.nan]),
-        was_certified=np.array([False]),
+        automatic=np.array([False]),
         top_zone=False,
     )
     assert found.floor[0] == score[fit.predict(score) >= 0.5 - 1e-9].min()
@@ -179,3 +179,16 @@ def test_band_edges_fall_on_round_scores():
     floors = levels(*((each, 1, 1, 0) for each in score)).merged(np.empty((1, 0))).floor
     assert len(floors) > 80
     assert np.mean(floors == floors.round(3)) > 0.95
+
+
+def test_a_scorer_is_not_moved_to_a_floor_that_only_just_passes():
+    rows = [(0.95, 1000, 1000, 30), (0.9, 1000, 1000, 52)]
+    assert 0.005 < binom.cdf(82, 2000, 0.05) < 0.05
+    assert certificate(levels(*rows)).floor[0] == 0.9
+    assert certificate(levels(*rows), certified=True).floor[0] == 0.95
+    assert certificate(levels(*rows), in_force=0.9, certified=True).floor[0] == 0.9
+
+
+def test_a_floor_that_fails_falls_back_to_a_higher_one():
+    rows = [(0.95, 1700, 1700, 64), (0.9, 300, 300, 40)]
+    assert certificate(levels(*rows), in_force=0.9, certified=True).floor[0] == 0.95

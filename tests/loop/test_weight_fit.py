@@ -152,3 +152,13 @@ def test_weights_are_recovered_despite_missing_signals_and_stray_claims(truth):
 
 def test_rounded_weights_still_sum_to_one():
     assert in_steps(EQUAL, 100).tolist() == [0.34, 0.33, 0.33]
+
+
+def test_weights_that_a_scorer_adopts_by_itself_are_seldom_changed_by_chance():
+    rng = np.random.default_rng(11)
+    fleet = [labelled(rng, 400, EQUAL) for _ in range(200)]
+    changed = [
+        sum(proposal.weights is not None for proposal in propose_weights(samples, POLICY))
+        for samples in (fleet, [replace(sample, automatic=True) for sample in fleet])
+    ]
+    assert changed[1] <= 2 < changed[0] <= 20

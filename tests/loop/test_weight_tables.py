@@ -23,7 +23,7 @@ def fleet(tmp_path_factory):
     overrides |= {"foreign": {"z": 1}, "bare": LEANING}
     ledger.configure(
         scorer={"overrides": [{"agent_id": a, "weights": w} for a, w in overrides.items()]},
-        weights={"max_signals": 6},
+        weights={"max_signals": 6, "sample_budget": 1000, "min_sample": 1500},
     )
     rng = np.random.default_rng(0)
     for right in (rng.random(600) < 0.6).tolist():
@@ -41,6 +41,8 @@ def fleet(tmp_path_factory):
     log(ledger, "own-names", 400, {"x'\"]": 0.5, "é.*": 0.5}, truth={"x'\"]": 1, "é.*": 0})
     log(ledger, "wide", 300, dict.fromkeys("abcdefgh", 1 / 8))
     log(ledger, "large", 4000, LEANING)
+    log(ledger, "large-mixed", 2000, EQUAL, days=(40, 12))
+    log(ledger, "large-mixed", 200, LEANING, days=(12, 10))
     log(ledger, "single", 300, {"a": 1})
     for task in "tuvw":
         log(ledger, "tasks", 200, EQUAL, task=task)
@@ -139,7 +141,8 @@ def test_an_edit_to_the_config_replaces_fitted_weights(fleet):
 
 
 @pytest.mark.parametrize(
-    ("agent", "labels"), [("adopted", 1000), ("retired", 600), ("added", 200), ("bare", 120)]
+    ("agent", "labels"),
+    [("adopted", 1000), ("retired", 600), ("added", 200), ("bare", 120), ("large-mixed", 2200)],
 )
 def test_a_mixed_window_is_replayed_or_cut_to_the_current_formula(fleet, agent, labels):
     assert replayed_labels(fleet, agent) == labels
@@ -185,6 +188,14 @@ def test_a_large_group_is_sampled_and_still_stands_for_all_of_it(fleet):
     assert fleet.weights("large", "graded_count")["a"] == pytest.approx(4000, rel=0.06)
 
 
+@pytest.mark.parametrize(("budget", "quota"), [(10, 20), (130, 60), (1000, 90)])
+def test_large_groups_share_what_the_small_ones_leave(ledger, budget, quota):
+    ledger.configure(weights={"sample_budget": budget, "min_sample": 20, "max_sample": 90})
+    for agent, n in (("small", 10), ("large", 100), ("larger", 200)):
+        ledger.decide(80, n, right=n, agent_id=agent)
+    assert ledger.table("sample_quotas")["quota"].to_list() == [quota] * 3
+
+
 NAMES = ("a", "b", "c", HISTORY)
 FRACTIONS = st.integers(0, 1000).map(lambda n: n / 1000)
 
@@ -206,7 +217,7 @@ def test_the_scorer_agrees_with_the_replay(fleet, rows, weights, history):
     scores = [scorer.score("inferred", "t", row, at=fleet.ledger.at(0)) for row in rows]
 
     values = np.array([[row.get(name, np.nan) for row in rows] for name in NAMES[:3]])
-    sample = Sample(NAMES[:3], [], values, *np.zeros((9, len(rows))))
+    sample = Sample(NAMES[:3], [], values, *np.zeros((10, len(rows))))
     raw = Formula(weights, 0.7).filling(history).scores(sample)
     x, y = (np.array(entry["calibrator"][axis]) for axis in ("knots_x", "knots_y"))
     confidence = Knots(np.array([0, len(x)]), x, y)(np.zeros(len(rows), int), raw)

@@ -67,9 +67,9 @@ def test_a_review_zone_that_is_right_enough_lowers_the_floor(fleet):
     assert (row["current_floor"], row["certified_floor"]) == (0.91, 0.8)
     assert (row["current_share"], row["automation_share"]) == (0.25, 0.75)
     assert advice(fleet, "lower")["reason"] == (
-        "Lower the floor of auto_approve from 0.91 to 0.8, where it is right 97.7% of the time (1,500 graded) "
-        "and takes 75% of decisions; that saves about 200 reviews a week and lets about 6 more "
-        "errors through."
+        "Lower the floor of auto_approve from 0.91 to 0.8, where it is right 97.7% of the time "
+        "(1,500 graded) and takes 75% of decisions; that saves about 200 reviews a week and lets "
+        "about 6 more errors through."
     )
     assert advice(fleet, "lower")["expected_gain"] == pytest.approx(1000 * (0.3 - 0.1))
 
@@ -185,6 +185,14 @@ def test_costs_turn_a_move_into_money(ledger):
     found = ledger.row("recommendations", subject="auto_approve")
     assert found["reason"].endswith("a net saving of 100 EUR.")
     assert found["expected_gain"] == pytest.approx(200 * 2 - 6 * 50)
+
+
+def test_labels_that_the_replay_left_out_are_not_asked_for_again(ledger):
+    ledger.configure(weights={"min_sample": 50, "max_sample": 50})
+    ledger.decide(95, 400, right=400, days_ago=4, profile_version="first")
+    ledger.decide(95, 1, days_ago=3, profile_version="second")
+    row = ledger.row("zone_thresholds", zone="auto_approve")
+    assert (row["labels_needed"], row["reason"]) == (0, "too few of its labels were replayed")
 
 
 def test_zones_without_a_tolerance_need_no_floors(ledger):

@@ -8,6 +8,7 @@ from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.scoring import Costs
 from ledger_pipelines.tables.computed.zone_thresholds import (
+    SMALL_SAMPLE,
     TOO_FEW_LABELS,
     TOO_MANY_ERRORS,
     UNREVIEWED,
@@ -114,6 +115,13 @@ def _uncertified(zone: _Zone, premise: str, config: Config) -> Iterable[Advice]:
         sentence = (
             f"No number of labels would certify {zone.zone}: the decisions left to it{premise} "
             f"are over {zone.limit} at every floor"
+        )
+        yield _keep(zone, sentence, _floor(zone.current_floor))
+    elif zone.reason == SMALL_SAMPLE:
+        setting = "min_sample" if zone.new_formula else "max_sample"
+        sentence = (
+            f"Raise weights.{setting} to certify {zone.zone}: the labels that were replayed are "
+            "too few, and the ledger likely holds enough"
         )
         yield _keep(zone, sentence, _floor(zone.current_floor))
     elif far:

@@ -91,10 +91,12 @@ class Weights(Section, frozen=True):
     min_labels: Labels = 300
     #: A thin group needs this many to take its agent's fit.
     min_shared_labels: Labels = 30
-    #: About this many of a group's labels are sampled for the fit.
-    sample_size: Labels = 1500
-    #: About this many are replayed, to refit the calibrator and floors when the formula changes.
-    replay_size: Labels = 10_000
+    #: Weights are fitted, and scores replayed, on a sample. The groups share this many labels.
+    sample_budget: Labels = 300_000
+    #: Each may have this many, whatever the budget.
+    min_sample: Labels = 1000
+    #: None has more than this. Where the formula in force needs replaying, it may have them all.
+    max_sample: Labels = 10_000
     #: Weights are not fitted for a group with more signals than this.
     max_signals: PositiveCount = 50
     #: No fitted weight goes under this.
@@ -105,7 +107,8 @@ class Weights(Section, frozen=True):
     min_gain: Fraction = 0.001
     #: That gain must exceed this many standard errors,
     min_z: NonNegative = 1.28
-    #: unless the earlier labels already reject the current weights at this level.
+    #: unless the earlier labels already reject the current weights at this level. Weights that
+    #: came from a profile are replaced only when both hold.
     decisive_level: Fraction = 0.05
     #: The share of the weight that must move for a change to be worth making.
     min_shift: Fraction = 0.05
@@ -120,6 +123,9 @@ class Floors(Section, frozen=True):
     min_labels: PositiveCount = 100
     #: A floor in force that still passes is lowered only to gain this share of the traffic.
     min_gain: Fraction = 0.03
+    #: Where decisions name a profile, a floor is opened or moved only to one that passes at this
+    #: stricter level, so that it is not withdrawn again the next night.
+    move_level: OpenFraction = 0.005
     #: Below the top zone, no floor goes where errors exceed this multiple of the tolerance.
     edge_factor: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 2.0
 

@@ -54,9 +54,9 @@ def find_current(
             yield "profile", named.formula, naming if naming.any() else telling
         if config_weights:
             yield "config", Formula(config_weights, history_weight), telling
-        if sample.flag[-1]:
+        if sample.from_scorer[-1]:
             yield "default", Formula(None, history_weight), telling
-        for weights in _guesses(sample.where(telling), allowance):
+        for weights in _guesses(sample, telling, allowance):
             yield "inferred", Formula(weights, history_weight), telling
 
     for source, formula, judged in candidates():
@@ -67,11 +67,12 @@ def find_current(
     return Current(None, None)
 
 
-def _guesses(sample: Sample, allowance: float) -> Iterator[dict[str, float]]:
+def _guesses(sample: Sample, telling: Bools, allowance: float) -> Iterator[dict[str, float]]:
     """Weights inferred from ever fewer of the newest claims, as the formula may have changed."""
-    sizes = {min(size, len(sample)) for size in (400, 60, max(_LAST_FEW, 3 * len(sample.names)))}
+    rows = np.flatnonzero(telling)
+    sizes = {min(size, len(rows)) for size in (400, 60, max(_LAST_FEW, 3 * len(sample.names)))}
     for size in sorted(sizes, reverse=True):
-        values, claim = sample.values[:, -size:], sample.claim[-size:]
+        values, claim = sample.values.take(rows[-size:], axis=1), sample.claim[rows[-size:]]
         yield dict(zip(sample.names, infer_weights(values, claim, allowance).tolist(), strict=True))
 
 
@@ -91,6 +92,8 @@ def scorer_fills_history(sample: Sample, named: Named | None) -> bool:
 
 def retired_signals(sample: Sample) -> tuple[str, ...]:
     """Signals that used to be logged and no longer are."""
+    if sample.complete:
+        return ()
     missed = _missing_at_start(sample.present[:, ::-1])
     return tuple(name for name, run in zip(sample.names, missed, strict=True) if run)
 
@@ -100,10 +103,10 @@ def first_complete(sample: Sample, names: list[str]) -> int:
 
     Earlier ones cannot be replayed: without the signal, their scores are not those of tomorrow.
     """
-    sample_rows = np.flatnonzero(sample.has_signals)
     rows = [sample.names.index(name) for name in names if name in sample.names]
-    if not rows:
+    if sample.complete or not rows:
         return 0
+    sample_rows = np.flatnonzero(sample.has_signals)
     run = max(_missing_at_start(sample.present[rows][:, sample_rows]))
     return int(sample_rows[run]) if run else 0
 

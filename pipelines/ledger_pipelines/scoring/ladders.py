@@ -17,7 +17,12 @@ from ledger_pipelines.tables.inputs import GROUP
 def floor_policy(config: Config) -> FloorPolicy:
     policy = config.floors
     return FloorPolicy(
-        policy.level, policy.start_shares, policy.min_labels, policy.min_gain, policy.edge_factor
+        policy.level,
+        policy.start_shares,
+        policy.min_labels,
+        policy.min_gain,
+        policy.edge_factor,
+        policy.move_level,
     )
 
 
@@ -79,7 +84,7 @@ class Ladders:
 
 
 def certify_zones(
-    bands: Bands, floors: Floats, was_certified: Bools, config: Config
+    bands: Bands, floors: Floats, automatic: Bools, config: Config
 ) -> dict[str, Certificate]:
     """For each zone with a tolerance. It runs up to the nearest open zone above it."""
     certificates: dict[str, Certificate] = {}
@@ -95,7 +100,7 @@ def certify_zones(
             ceiling=ceiling,
             lowest=max(each.floor for each in config.zones[:position] if each.tolerance is None),
             in_force=floors[:, position],
-            was_certified=was_certified,
+            automatic=automatic,
             top_zone=not certificates,
         )
         waived = zone.floor if config.scorer.waive_certification else np.nan

@@ -57,6 +57,8 @@ class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
     forced_share: float = 0.0
     #: Review rates may have changed within the window.
     several_profiles: bool = False
+    #: The labels that `signal_sample` leaves out, and those that even `replay_sample` would.
+    unsampled: tuple[int, int] = (0, 0)
 
     @property
     def changes_formula(self) -> bool:
@@ -81,6 +83,21 @@ class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
         return self.rescores_in_force or cut or self.forced_share > 0 or self.several_profiles
 
     @property
+    def resampled(self) -> bool:
+        """It is replayed on `replay_sample`. That takes a second pass over the ledger, which is
+        worth it for floors in force, and not for weights that nobody has adopted yet."""
+        return self.replays_in_force and self.unsampled[0] > self.unsampled[1]
+
+    @property
+    def replayed(self) -> bool:
+        return self.changes_formula or self.replays_in_force
+
+    @property
+    def unused_labels(self) -> int:
+        """The labels that its certified floors do not draw on."""
+        return self.unsampled[self.resampled] if self.replayed else 0
+
+    @property
     def refits(self) -> bool:
         """The `calibrators` table does not describe the score that ships."""
         return self.changes_formula or self.rescores_in_force or self.usable_since is not None
@@ -94,28 +111,24 @@ def read_plans(inputs: Inputs) -> dict[Key, GroupPlan]:
 
 
 def plans_frame(plans: dict[Key, GroupPlan]) -> pl.DataFrame:
-    frame = pl.DataFrame(
+    return pl.DataFrame(
         [
             (
                 *key,
                 plan.profile_version,
                 plan.calibrates,
                 plan.refits,
-                plan.changes_formula or plan.replays_in_force,
-                plan.usable_since,
+                plan.resampled,
+                plan.forced_share,
                 msgspec.json.encode(plan).decode(),
             )
             for key, plan in plans.items()
         ],
         schema={
-            **dict.fromkeys(GROUP, pl.String),
-            "profile_version": pl.String,
-            "calibrator_in_force": pl.Boolean,
-            "refitted": pl.Boolean,
-            "replayed": pl.Boolean,
-            "usable_since": pl.Int64,
+            **dict.fromkeys([*GROUP, "profile_version"], pl.String),
+            **dict.fromkeys(["calibrator_in_force", "refitted", "resampled"], pl.Boolean),
+            "forced_share": pl.Float64,
             "plan": pl.String,
         },
         orient="row",
     )
-    return frame.with_columns(pl.col("usable_since").cast(pl.Datetime("us", "UTC")))

@@ -121,7 +121,13 @@ class Reweighing:
             baseline = np.where(np.isnan(replayed), sample.claim, replayed)
             current = np.array([*plan.in_force.shares(sample.names).values()])
         labelled = Labelled(
-            sample.values, sample.correct, sample.weight, sample.fold, baseline, current
+            sample.values,
+            sample.correct,
+            sample.weight,
+            sample.fold,
+            baseline,
+            current,
+            plan.source == "profile",
         )
         return _Entry(key, sample.names, labelled, since, fills_history, thin)
 
@@ -130,7 +136,7 @@ class Reweighing:
         current = None if labelled.current is None else tuple(labelled.current.round(3))
         if not entry.thin:
             # Only a share of a thick group's labels is kept, so that memory stays bounded.
-            quota = max(limits.sample_size // self._tasks[entry.key[0]], limits.min_shared_labels)
+            quota = max(limits.min_sample // self._tasks[entry.key[0]], limits.min_shared_labels)
             labelled = labelled[np.arange(len(labelled)) >= len(labelled) - 2 * quota]
         kept = _Entry(
             entry.key, entry.names, labelled, entry.usable_since, entry.fills_history, entry.thin

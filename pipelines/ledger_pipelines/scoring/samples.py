@@ -37,12 +37,16 @@ class Sample:
     correct: Floats
     stands_for: Floats
     forced: Bools
-    #: `from_scorer` in the signal sample, `settled` in the replay sample.
-    flag: Bools
+    settled: Bools
+    from_scorer: Bools
 
     @cached_property
     def present(self) -> Bools:
         return ~np.isnan(self.values)
+
+    @cached_property
+    def complete(self) -> bool:
+        return bool(self.present.all())
 
     @cached_property
     def has_signals(self) -> Bools:
@@ -71,7 +75,7 @@ class Sample:
         return replace(self, names=tuple(self.names[row] for row in kept), values=self.values[kept])
 
 
-def read_samples(table: pl.LazyFrame, flag: str) -> Iterator[list[tuple[Key, Sample]]]:
+def read_samples(table: pl.LazyFrame) -> Iterator[list[tuple[Key, Sample]]]:
     """Every group's sample, a batch of groups at a time."""
     for batch in batches(table, pl.exclude("agent_id", "task_type")):
         rows = batch.rows
@@ -84,8 +88,10 @@ def read_samples(table: pl.LazyFrame, flag: str) -> Iterator[list[tuple[Key, Sam
             batch.floats(pl.col("weight").fill_null(0)),
             batch.floats(pl.col("correct").fill_null(False)),
             batch.floats("stands_for"),
-            rows["forced"].to_numpy(),
-            rows[flag].fill_null(False).to_numpy(),
+            *(
+                rows[flag].fill_null(False).to_numpy()
+                for flag in ("forced", "settled", "from_scorer")
+            ),
         )
         spans = zip(batch.starts[:-1].tolist(), batch.starts[1:].tolist(), strict=True)
         yield [

@@ -16,7 +16,7 @@ from ledger_pipelines.tables.inputs import Inputs
 RECORD = '''
 description = """One row per formula, group and score level, where the counts as logged will not do:
 the record's counts, from replayed scores. Decisions whose review is forced are left out."""
-inputs = ["replay_sample", "scoring_plans"]
+inputs = ["signal_sample", "replay_sample", "scoring_plans"]
 key = ["formula", "agent_id", "task_type", "score_min"]
 keep = "internal"
 
@@ -38,7 +38,7 @@ holdout_weighted_correct = ["number", "Their Σwy."]
 holdout_weight_sq_sum = ["number", "Their Σw²."]
 '''
 
-_MOST_LEVELS = 400
+_MOST_LEVELS = 250
 _SUMS = ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
 _COLUMNS = [
     *("score", "score_min", "record_decisions", "settled_count"),
@@ -50,19 +50,25 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     plans = read_plans(inputs)
     holdout_share = inputs.config.calibration.holdout_share
     frames = [_frame([])]
-    for batch in read_samples(inputs.scan("replay_sample"), "settled"):
-        curves = [
-            (key, formula, _levels(rows, score, plans[key], holdout_share))
-            for key, sample in batch
-            for formula, rows, score in _replays(sample, plans[key])
-            if len(rows)
-        ]
-        frames.append(_frame(curves))
+    for table, resampled in (("signal_sample", False), ("replay_sample", True)):
+        wanted = {k for k, plan in plans.items() if plan.replayed and plan.resampled == resampled}
+        for batch in read_samples(inputs.scan(table)) if wanted else ():
+            curves = [
+                (key, formula, _levels(rows, score, plans[key], holdout_share))
+                for key, sample in batch
+                if key in wanted
+                for formula, rows, score in _replays(sample, plans[key])
+                if len(rows)
+            ]
+            frames.append(_frame(curves))
     return pl.concat(frames)
 
 
 def _replays(sample: Sample, plan: GroupPlan) -> Iterator[tuple[str, Sample, Floats]]:
-    sample = sample.without(plan.retired).where(~sample.forced)
+    usable = ~sample.forced
+    if plan.usable_since is not None:
+        usable &= sample.decided_at >= plan.usable_since
+    sample = sample.without(plan.retired).where(usable)
     if plan.rescores_in_force and plan.in_force is not None:
         yield "in_force", *_rescored(sample, plan.in_force)
     elif plan.replays_in_force:
@@ -96,7 +102,7 @@ def _levels(rows: Sample, score: Floats, plan: GroupPlan, holdout_share: float) 
         for column in (labelled, weight, weight * rows.correct, weight * weight)
     ]
     mean = lowest + np.bincount(level, score - lowest[level]) / np.bincount(level)
-    decisions, settled = (np.bincount(level, c) for c in (rows.stands_for, labelled & rows.flag))
+    decisions, settled = (np.bincount(level, c) for c in (rows.stands_for, labelled & rows.settled))
     return np.vstack([mean, lowest, decisions, settled, *sums])
 
 

@@ -14,7 +14,7 @@ from ledger_pipelines.tables.inputs import GROUP, Inputs
 RECORD = '''
 description = """One row per group: the formula in force, the trial of new weights, and the formula
 that the profile ships."""
-inputs = ["signal_sample", "scoring_activity", "historical_accuracy"]
+inputs = ["signal_sample", "scoring_activity", "sample_quotas", "historical_accuracy"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 
@@ -24,8 +24,8 @@ task_type = "shared"
 profile_version = ["text", "The stored profile that its newest decision names."]
 calibrator_in_force = ["boolean", "That profile gives it a calibrator other than identity."]
 refitted = ["boolean", "The next profile carries a refit on replayed scores, not the `calibrators` table's map."]
-replayed = ["boolean", "Its floors or its calibrator need the rows, not the counts as logged."]
-usable_since = ["timestamp", "Earlier decisions came from another formula, and cannot be replayed."]
+resampled = ["boolean", "It needs a larger sample to be replayed on."]
+forced_share = ["fraction", "The share of its decisions whose review the scorer forces."]
 plan = ["text", "A `GroupPlan`, as JSON."]
 '''
 
@@ -35,7 +35,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     groups = (
         inputs.frame("historical_accuracy", *GROUP, "accuracy", "trust_basis")
         .join(inputs.frame("scoring_activity"), on=GROUP, how="left", maintain_order="left")
-        .with_columns(pl.col("label_count", "version_count").fill_null(0))
+        .join(inputs.frame("sample_quotas"), on=GROUP, how="left", maintain_order="left")
+        .with_columns(pl.col("label_count", "version_count", "quota").fill_null(0))
         .rows_by_key(GROUP, named=True, unique=True)
     )
     profiles = StoredProfiles(inputs.plan.lake)
@@ -44,10 +45,15 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     for key, group in groups.items():
         history = group["accuracy"] if group["trust_basis"] == "EARNED" else None
         blank = blank_plan(config, named.get(key), history)
-        plans[key] = replace(blank, several_profiles=group["version_count"] > 1)
+        labels = group["label_count"]
+        plans[key] = replace(
+            blank,
+            several_profiles=group["version_count"] > 1,
+            unsampled=(max(labels - group["quota"], 0), max(labels - config.weights.max_sample, 0)),
+        )
 
     reweighing = Reweighing(plans, {key: g["label_count"] for key, g in groups.items()}, config)
-    for batch in read_samples(inputs.scan("signal_sample"), "from_scorer"):
+    for batch in read_samples(inputs.scan("signal_sample")):
         for key, sample in batch:
             plans[key] = standing_plan(key, plans[key], sample, named.get(key), config, profiles)
         reweighing.add(

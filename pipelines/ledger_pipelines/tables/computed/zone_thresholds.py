@@ -50,6 +50,7 @@ NO_TRAFFIC = "no decision falls in the zone"
 UNREVIEWED = "its highest scores are never reviewed"
 TOO_MANY_ERRORS = "too many errors at every floor"
 TOO_FEW_LABELS = "too few labels"
+SMALL_SAMPLE = "too few of its labels were replayed"
 
 #: Bands leave out decisions whose review is forced; these figures are of all decisions.
 _PER_DECISION = (
@@ -69,6 +70,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         ladders.bands, ladders.carried_floors, versions.is_not_null().to_numpy(), config
     )
     unforced = np.array([1 - plan.forced_share for plan in plans.values()])
+    unused = np.array([plan.unused_labels for plan in plans.values()])
     groups = keyed(list(plans), np.arange(len(plans))).with_columns(
         profile_version=versions,
         new_formula=pl.Series([plan.changes_scale for plan in plans.values()], dtype=pl.Boolean),
@@ -89,14 +91,14 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             "automation_share": certificate.share,
             "error_rate": certificate.error_rate,
             "graded_count": np.nan_to_num(certificate.count),
-            "labels_needed": certificate.labels_needed,
+            "labels_needed": np.maximum(certificate.labels_needed - unused, 0),
         }
         for name in _PER_DECISION:
             figures[name] = figures[name] * unforced
         frames.append(
             groups.with_columns(
                 *(pl.Series(name, column) for name, column in figures.items()),
-                reason=_reasons(certificate),
+                reason=_reasons(certificate, unused),
                 zone=pl.lit(zone.name),
                 tolerance=pl.lit(zone.tolerance),
             )
@@ -160,15 +162,16 @@ def _effects(bands: Bands, before: Ints, after: Ints, config: Config) -> dict[st
     }
 
 
-def _reasons(certificate: Certificate) -> pl.Series:
+def _reasons(certificate: Certificate, unused_labels: Ints) -> pl.Series:
     reasons = np.select(
         [
             ~np.isnan(certificate.floor),
             ~certificate.has_traffic,
             certificate.unreviewed,
             np.isnan(certificate.labels_needed),
+            certificate.labels_needed <= unused_labels,
         ],
-        ["", NO_TRAFFIC, UNREVIEWED, TOO_MANY_ERRORS],
+        ["", NO_TRAFFIC, UNREVIEWED, TOO_MANY_ERRORS, SMALL_SAMPLE],
         TOO_FEW_LABELS,
     )
     return pl.Series(reasons.tolist(), dtype=pl.String).replace("", None)
