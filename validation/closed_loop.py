@@ -35,6 +35,16 @@ class _Agent:
     #: It passes `raw=`, the plain mean of its signals, instead of the signals.
     raw: bool = False
 
+    def chance(self, signals: Floats, night: int) -> Floats:
+        shift = _SWAP_SHIFT if self.swapped and night >= _SWAP else 0.0
+        return expit(2.4 + 11 * (signals @ np.array(self.truth) - 0.72) - shift)
+
+    def score(self, scorer: Scorer, signals: list[float], day: float) -> Score:
+        at = datetime.combine(_FIRST_DAY, time(), UTC) + timedelta(days=day)
+        if self.raw:
+            return scorer.score(self.name, raw=sum(signals) / len(signals), at=at)
+        return scorer.score(self.name, signals=dict(zip(SIGNALS, signals, strict=True)), at=at)
+
 
 _KINDS = (
     ("misweighted", 400, (0.7, 0.2, 0.05, 0.05), False),
@@ -51,13 +61,15 @@ _FLEET = tuple(
 
 def measure(quick: bool) -> list[Finding]:
     if quick:
-        return _findings(simulate(_FLEET[:2], seed=0, builds=(4, 9, 19, 29, 36, 47)))
+        return _findings(simulate(_FLEET[2:4], seed=0, builds=(9, 19, 44)))
     return _findings(simulate(_FLEET, seed=0, builds=tuple(range(_NIGHTS))))
 
 
 def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> pl.DataFrame:
     """One row per agent and day, with its true figures. `builds` are the nights with a run."""
     random = np.random.default_rng(seed)
+    # The same decisions are scored under every profile, so the figures move only when it does.
+    probes = SMOOTH.draw(random, 1000)
     days = []
     with pipeline() as lake:
         scorer = Scorer(draw=random.random)
@@ -65,7 +77,14 @@ def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> p
         for night in range(_NIGHTS):
             day = _FIRST_DAY + timedelta(days=night)
             with Recorder(lake.folder / "logs") as log:
-                figures = [_work(agent, night, scorer, log, random) for agent in fleet]
+                for agent in fleet:
+                    _work(agent, night, scorer, log, random)
+            if night == 0 or night - 1 in builds:
+                scores = [[a.score(scorer, row, night) for row in probes.tolist()] for a in fleet]
+            figures = [
+                _figures(scored, agent.chance(probes, night))
+                for agent, scored in zip(fleet, scores, strict=True)
+            ]
             advised: set[str] = set()
             if night in builds:
                 alerted, advised = _build(lake, day)
@@ -83,34 +102,22 @@ def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> p
 
 def _work(
     agent: _Agent, night: int, scorer: Scorer, log: Recorder, random: np.random.Generator
-) -> dict[str, float]:
-    """One day's decisions. The figures come from a fixed set of probes, so they carry no noise."""
-    shift = _SWAP_SHIFT if agent.swapped and night >= _SWAP else 0.0
-    midnight = datetime.combine(_FIRST_DAY + timedelta(days=night), time(), UTC)
-
-    def chance(signals: Floats) -> Floats:
-        return expit(2.4 + 11 * (signals @ np.array(agent.truth) - 0.72) - shift)
-
-    def score(row: list[float], at: datetime) -> Score:
-        if agent.raw:
-            return scorer.score(agent.name, raw=sum(row) / len(row), at=at)
-        return scorer.score(agent.name, signals=dict(zip(SIGNALS, row, strict=True)), at=at)
-
+) -> None:
     signals = SMOOTH.draw(random, agent.per_day)
-    correct = random.random(agent.per_day) < chance(signals)
+    correct = random.random(agent.per_day) < agent.chance(signals, night)
     for number, (row, right) in enumerate(zip(signals.tolist(), correct.tolist(), strict=True)):
-        scored = score(row, midnight + timedelta(hours=20 * number / agent.per_day))
+        scored = agent.score(scorer, row, night + 0.8 * number / agent.per_day)
         decision = log.decision(scored, id=f"{agent.name}-{night}-{number}")
         if scored.review:
             log.outcome(decision, right, "human", resolved_at=scored.scored_at + timedelta(hours=2))
 
-    probes = SMOOTH.draw(np.random.default_rng(0), 1000)
-    scores, truth = [score(row, midnight) for row in probes.tolist()], chance(probes)
+
+def _figures(scores: list[Score], truth: Floats) -> dict[str, float]:
     confidence = np.array([each.confidence for each in scores])
     bucket = np.minimum(confidence * 10, 9).astype(int)
     approved = np.array([each.zone == "auto_approve" for each in scores])
     return {
-        "ece": float(np.abs(np.bincount(bucket, confidence - truth)).sum() / len(probes)),
+        "ece": float(np.abs(np.bincount(bucket, confidence - truth)).sum() / len(scores)),
         "reviewed": float(np.mean([each.review_probability for each in scores])),
         "approved": float(approved.mean()),
         "approved_errors": float((approved * (1 - truth)).mean()),

@@ -6,13 +6,14 @@ floors chosen without looking at outcomes; the level is carried on while exact b
 reject, and lost when one does not. So the chance of certifying any bad floor is at most the level.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betainc, betaincinv
 
 from ledger_calibration.bands import Bands
-from ledger_calibration.segments import Bools, Floats, Ints, ratio, sum_groups
+from ledger_calibration.segments import Bools, Floats, ratio, sum_groups
 
 #: A floor is not tested while a stretch of its zone has no label and holds more than this share
 #: of the zone's decisions, or more than this many labels should have covered.
@@ -114,17 +115,20 @@ def certify(
     held = (current >= bottom) & (current < top)
     held_at = np.where(held, top - 1 - current, 0)
     held &= testable[groups, held_at]
+    afresh = [(share, policy.level / len(policy.start_shares)) for share in policy.start_shares]
+    covered = coverage[groups, held_at, None]
+    around = [(share * covered, part * policy.level) for share, part in _AROUND_THE_FLOOR]
     levels = np.where(
         (held & automatic)[:, None],
-        _levels_around(held_at, testable, coverage, policy),
-        _start_levels(testable, coverage, policy),
+        _levels(testable, coverage, around),
+        _levels(testable, coverage, afresh),
     )
     p_value = _walk(levels, testable, error_rate * size, size, tolerance)
     sensible = exists if top_zone else _above_edge(weight, correct, tolerance * policy.edge_factor)
     passed = (p_value < 1) & sensible
 
-    # Any floor that passed may be published. One that only just did would fail again tomorrow, so
-    # a scorer that follows every profile is only moved to it rather than be closed.
+    # Any floor that passed may be published. One that only just did could fail tomorrow, so a
+    # scorer that follows every profile is moved there only if its zone would otherwise close.
     margin = np.where(automatic, policy.move_level, 1.0)[:, None]
     clear = passed & (p_value <= margin)
     stays = held & passed[groups, held_at]
@@ -138,7 +142,7 @@ def certify(
     floor = np.where(stays, in_force, table["floor"][groups, chosen])
 
     # With few labels, the best hope lies at the floors where a walk would begin.
-    hopes = _start_levels(exists & seen, coverage, policy)
+    hopes = _levels(exists & seen, coverage, afresh)
     hopes = np.minimum(hopes.cumsum(axis=1), margin) * (hopes > 0) * (sensible | (count == 0))
     hopes[found] = 0
     needed = _labels_needed(hopes, error_rate, size, coverage, labels, tolerance, policy)
@@ -157,32 +161,19 @@ def certify(
     )
 
 
-def _start_levels(testable: Bools, coverage: Floats, policy: FloorPolicy) -> Floats:
-    """The error level handed out at each floor."""
-    part = policy.level / len(policy.start_shares)
-    return sum(
-        (part * _first_covering(testable, coverage, share) for share in policy.start_shares),
-        start=np.zeros(testable.shape),
-    )
+def _levels(
+    testable: Bools, coverage: Floats, starts: Iterable[tuple[Floats | float, float]]
+) -> Floats:
+    """The error level handed out at each floor. A start is a share of the traffic and a level.
 
-
-def _levels_around(held_at: Ints, testable: Bools, coverage: Floats, policy: FloorPolicy) -> Floats:
-    """The same where a certified floor is in force: at it, and above it to fall back on."""
-    covered = np.take_along_axis(coverage, held_at[:, None], axis=1)
-    return sum(
-        (
-            part * policy.level * _first_covering(testable, coverage, share * covered)
-            for share, part in _AROUND_THE_FLOOR
-        ),
-        start=np.zeros(testable.shape),
-    )
-
-
-def _first_covering(testable: Bools, coverage: Floats, share: Floats | float) -> Bools:
-    """Marks the first floor that covers this share; where none does, the widest."""
+    It goes to the first floor that covers that share; where none does, to the widest.
+    """
+    levels = np.zeros(testable.shape)
     widest = np.where(testable, coverage, 0).max(axis=1, keepdims=True)
-    eligible = testable & (coverage >= np.minimum(share, widest) - 1e-9)
-    return eligible & (eligible.cumsum(axis=1) == 1)
+    for share, level in starts:
+        eligible = testable & (coverage >= np.minimum(share, widest) - 1e-9)
+        levels[np.arange(len(levels)), eligible.argmax(axis=1)] += level * eligible.any(axis=1)
+    return levels
 
 
 def _walk(

@@ -12,6 +12,8 @@ from ledger_calibration.weight_solver import Problem, Solution, link_problem, lo
 
 #: The parts that labels are split into, so that each can be scored by weights that never saw it.
 FOLDS = 2
+#: A shared fit is thinned to about this many labels, however many groups share it.
+_MOST_SHARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ def _split(sample: Labelled, policy: WeightPolicy) -> tuple[Labelled, Labelled]:
 
 
 def _joined(members: Sequence[Labelled]) -> Labelled:
-    return Labelled(
+    joined = Labelled(
         np.concatenate([member.values for member in members], axis=1),
         np.concatenate([member.correct for member in members]),
         np.concatenate([member.weight / member.weight.mean() for member in members]),
@@ -146,6 +148,7 @@ def _joined(members: Sequence[Labelled]) -> Labelled:
         members[0].current,
         any(member.automatic for member in members),
     )
+    return joined[:: 1 + len(joined) // _MOST_SHARED]
 
 
 def _lowest(signals: int, policy: WeightPolicy) -> float:

@@ -10,8 +10,10 @@ from confidence_ledger import Scorer
 from confidence_ledger.profile import profile_version
 from confidence_ledger.weighting import HISTORY
 from ledger_calibration.knots import Knots
+from ledger_pipelines.config.scoring import Weights
 from ledger_pipelines.scoring.formula import Formula
 from ledger_pipelines.scoring.samples import Sample
+from ledger_pipelines.tables.computed.sample_quotas import quota
 from tests.conftest import Ledger
 from tests.loop.fleets import EQUAL, LEANING, Fleet, log, store
 
@@ -43,6 +45,9 @@ def fleet(tmp_path_factory):
     log(ledger, "large", 4000, LEANING)
     log(ledger, "large-mixed", 2000, EQUAL, days=(40, 12))
     log(ledger, "large-mixed", 200, LEANING, days=(12, 10))
+    ledger.decide(40, 5, agent_id="untidy", signals='{" a ": 0.9, "a": 0.4, " ": 0.1, "b": null}')
+    for number in range(300):
+        ledger.decide(50, right=number % 2, agent_id="nameless", signals={f"s{number}": 0.5})
     log(ledger, "single", 300, {"a": 1})
     for task in "tuvw":
         log(ledger, "tasks", 200, EQUAL, task=task)
@@ -88,6 +93,7 @@ def test_a_signal_that_agrees_with_the_outcome_gains_on_a_coin(fleet):
         ("configured", "config", LEANING),
         ("stale-config", "inferred", {"a": 0.7, "b": 0.3}),
         ("by-hand", "inferred", LEANING),
+        ("untidy", "inferred", {"a": 1}),
         ("bootstrap", "default", EQUAL),
         ("retired", "inferred", LEANING),
         ("unrelated", None, {"a": None, "b": None}),
@@ -127,6 +133,10 @@ def test_groups_have_their_own_signal_names(fleet):
 def test_what_cannot_be_weighed_says_why(fleet):
     assert fleet.weights("single", "reason") == {"a": "only one signal"}
     assert "max_signals" in fleet.weights("wide", "reason")["a"]
+
+
+def test_endless_signal_names_stay_bounded(fleet):
+    assert len(fleet.rows("signal_weights", "nameless")) <= 256
 
 
 def test_the_profile_pins_the_formula_that_its_floors_were_certified_on(fleet):
@@ -188,12 +198,10 @@ def test_a_large_group_is_sampled_and_still_stands_for_all_of_it(fleet):
     assert fleet.weights("large", "graded_count")["a"] == pytest.approx(4000, rel=0.06)
 
 
-@pytest.mark.parametrize(("budget", "quota"), [(10, 20), (130, 60), (1000, 90)])
-def test_large_groups_share_what_the_small_ones_leave(ledger, budget, quota):
-    ledger.configure(weights={"sample_budget": budget, "min_sample": 20, "max_sample": 90})
-    for agent, n in (("small", 10), ("large", 100), ("larger", 200)):
-        ledger.decide(80, n, right=n, agent_id=agent)
-    assert ledger.table("sample_quotas")["quota"].to_list() == [quota] * 3
+@pytest.mark.parametrize(("budget", "each"), [(10, 20), (130, 60), (1000, 90)])
+def test_large_groups_share_what_the_small_ones_leave(budget, each):
+    policy = Weights(sample_budget=budget, min_sample=20, max_sample=90)
+    assert quota(np.array([200, 10, 100]), policy) == each
 
 
 NAMES = ("a", "b", "c", HISTORY)

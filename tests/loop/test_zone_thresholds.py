@@ -195,6 +195,11 @@ def test_labels_that_the_replay_left_out_are_not_asked_for_again(ledger):
     assert (row["labels_needed"], row["reason"]) == (0, "too few of its labels were replayed")
 
 
+def test_an_empty_window_still_gives_a_profile(ledger):
+    ledger.decide(80, days_ago=-5)
+    assert Fleet(ledger).document["groups"] == []
+
+
 def test_zones_without_a_tolerance_need_no_floors(ledger):
     ledger.configure(zones=[{"name": "review", "floor": 0}])
     ledger.decide(80, 10, right=9)
@@ -204,7 +209,7 @@ def test_zones_without_a_tolerance_need_no_floors(ledger):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"scorer": {"weights": {"a": 0}}}, "a weight above 0"),
+        ({"scorer": {"weights": {"a": 0}}}, "not all 0"),
         ({"scorer": {"overrides": [{"weights": {"a": 1}}]}}, "name an agent_id"),
         ({"scorer": {"overrides": [{"agent_id": "x", "weights": {"a": 1}}] * 2}}, "one .*entry"),
         ({"zones": [{"name": "all", "floor": 0, "tolerance": 0.1}]}, "cannot promise"),

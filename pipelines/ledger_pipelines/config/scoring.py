@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from confidence_ledger import checks
 from confidence_ledger import zones as scorer_zones
 from ledger_pipelines.config.section import (
     Fraction,
@@ -43,11 +44,6 @@ def check_zones(zones: tuple[Zone, ...]) -> None:
         )
 
 
-def _check_weights(weights: dict[str, float]) -> None:
-    if weights and not any(weights.values()):
-        raise ValueError("at least one signal needs a weight above 0")
-
-
 class WeightOverride(Section, frozen=True):
     #: The signal weights in force for this agent, this task, or both.
     weights: dict[str, NonNegative]
@@ -57,9 +53,17 @@ class WeightOverride(Section, frozen=True):
     task_type: str | None = None
 
     def __post_init__(self) -> None:
-        _check_weights(self.weights)
-        if self.agent_id is None and self.task_type is None:
+        checks.weights(self.weights)
+        if self.scope == (None, None):
             raise ValueError("name an agent_id or a task_type; [scorer.weights] serves everyone")
+
+    @property
+    def scope(self) -> tuple[str | None, str | None]:
+        """The agent and task, spelled as the ledger stores them."""
+        return (
+            None if self.agent_id is None else checks.name(self.agent_id, "agent_id"),
+            None if self.task_type is None else checks.name(self.task_type, "task_type"),
+        )
 
 
 class ScorerSettings(Section, frozen=True):
@@ -73,16 +77,17 @@ class ScorerSettings(Section, frozen=True):
     waive_certification: bool = False
 
     def __post_init__(self) -> None:
-        _check_weights(self.weights)
-        if len({(each.agent_id, each.task_type) for each in self.overrides}) < len(self.overrides):
+        if self.weights:
+            checks.weights(self.weights)
+        if len({each.scope for each in self.overrides}) < len(self.overrides):
             raise ValueError("give each agent and task one [[scorer.overrides]] entry")
 
     @property
     def scoped_weights(self) -> dict[tuple[str | None, str | None], dict[str, float]]:
         """Every set of weights by its agent and task, where None stands for all."""
-        scoped = {(each.agent_id, each.task_type): each.weights for each in self.overrides}
+        scoped = {each.scope: each.weights for each in self.overrides}
         scoped[None, None] = self.weights
-        return {scope: weights for scope, weights in scoped.items() if weights}
+        return {scope: checks.weights(weights) for scope, weights in scoped.items() if weights}
 
 
 class Weights(Section, frozen=True):

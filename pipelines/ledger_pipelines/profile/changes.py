@@ -17,6 +17,7 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import latest_build
+from ledger_pipelines.scoring.samples import signal_name
 from ledger_pipelines.scoring.stored import is_stored
 from ledger_pipelines.views import add_views
 
@@ -185,7 +186,8 @@ def _compare(
     rates = {zone.name: zone.review_rate for zone in config.zones}
     pairs = []
     for decision in decisions:
-        signals = json.loads(decision.signals or "{}") if hints["scored_from"] == "signals" else {}
+        logged = json.loads(decision.signals or "{}") if hints["scored_from"] == "signals" else {}
+        signals = {name: value for name, value in logged.items() if signal_name(name)}
         if not hints["own_history"]:
             signals.pop(HISTORY, None)
         if before is not None:

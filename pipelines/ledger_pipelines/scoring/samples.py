@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from confidence_ledger import checks
 from ledger_calibration.segments import Bools, Floats, Ints
 from ledger_calibration.weights import FOLDS
 from ledger_pipelines.scoring.batches import Batch, Key, batches
@@ -102,6 +103,14 @@ def read_samples(table: pl.LazyFrame) -> Iterator[list[tuple[Key, Sample]]]:
         ]
 
 
+def signal_name(logged: str) -> str:
+    """The name as the scorer spells it; empty for one that it would refuse."""
+    try:
+        return checks.name(logged, "a signal's name")
+    except ValueError:
+        return ""
+
+
 def _coded(texts: pl.Series) -> tuple[list[str | None], Ints]:
     """The distinct texts, null first, and each row's place among them."""
     distinct = texts.drop_nulls().unique().sort()
@@ -111,7 +120,7 @@ def _coded(texts: pl.Series) -> tuple[list[str | None], Ints]:
 
 def _signals(batch: Batch) -> Iterator[tuple[tuple[str, ...], Floats]]:
     texts, layout = _coded(batch.rows["signal_names"])
-    layouts: list[list[str]] = [json.loads(text or "[]") for text in texts]
+    layouts: list[list[str]] = [[*map(signal_name, json.loads(text or "[]"))] for text in texts]
     lists = batch.rows["signal_values"]
     lengths = lists.list.len().fill_null(0)
     flat = lists.filter(lengths > 0).explode().to_numpy()
@@ -126,15 +135,15 @@ def _signals(batch: Batch) -> Iterator[tuple[tuple[str, ...], Floats]]:
 
 def _matrix(layouts: list[list[str]], codes: Ints, flat: Floats) -> tuple[list[str], Floats]:
     """Lay out decisions whose values lie end to end, each in the order of its own names."""
-    if (codes == codes[0]).all():
-        names = layouts[codes[0]]
+    names = layouts[codes[0]]
+    if (codes == codes[0]).all() and len({*names, ""}) == len(names) + 1:
         return names, flat.reshape(len(codes), len(names)).T
     distinct, local, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     own = [layouts[code] for code in distinct]
     uses: Counter[str] = Counter()
     for layout, size in zip(own, sizes.tolist(), strict=True):
         uses.update(dict.fromkeys(layout, size))
-    names = sorted(uses, key=lambda name: (-uses[name], name))[:_MOST_NAMES]
+    names = sorted(filter(None, uses), key=lambda name: (-uses[name], name))[:_MOST_NAMES]
     row_of = {name: row for row, name in enumerate(names)}
     places = np.full((len(own), max(map(len, own))), -1)
     for number, layout in enumerate(own):

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from confidence_ledger.weighting import HISTORY, most_specific
+from confidence_ledger.weighting import HISTORY
 from ledger_pipelines.config import Config
 from ledger_pipelines.scoring.batches import Key
 from ledger_pipelines.scoring.current import (
@@ -40,10 +40,11 @@ def standing_plan(
     plan: GroupPlan,
     sample: Sample,
     named: Named | None,
+    configured: dict[str, float] | None,
     config: Config,
     profiles: StoredProfiles,
 ) -> GroupPlan:
-    """Fill in a blank plan from the group's sample."""
+    """Fill in a blank plan from the group's sample. `configured` are its weights in the config."""
     settings = config.scorer
     fills = scorer_fills_history(sample, named)
     retired = tuple(name for name in retired_signals(sample) if name != HISTORY or not fills)
@@ -54,7 +55,6 @@ def standing_plan(
         forced_share=float(sample.stands_for @ sample.forced / sample.stands_for.sum()),
     )
     unreplayable = _last_of_other_weights(key, sample, named, profiles)
-    configured = most_specific(settings.scoped_weights, *key)
     current = find_current(sample, named, configured, settings.history_weight)
     if current.formula is None:
         since = None if unreplayable is None else int(sample.decided_at[unreplayable]) + 1
@@ -78,10 +78,10 @@ def standing_plan(
         shipped=shipped,
         mixed=current.mixed or unreplayable is not None,
     )
-    return with_usable_start(plan, sample)
+    return _with_usable_start(plan, sample)
 
 
-def with_usable_start(plan: GroupPlan, sample: Sample) -> GroupPlan:
+def _with_usable_start(plan: GroupPlan, sample: Sample) -> GroupPlan:
     """Cut the record where a signal that the shipped formula leans on began to be logged."""
     if plan.shipped is None:
         return plan

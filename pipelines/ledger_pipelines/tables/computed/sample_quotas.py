@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from ledger_calibration.segments import Ints
+from ledger_pipelines.config.scoring import Weights
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 RECORD = '''
@@ -20,11 +22,14 @@ quota = ["count", "The most labels to sample."]
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    policy = inputs.config.weights
     groups = inputs.frame("scoring_activity", *GROUP, "label_count")
-    counts = np.sort(groups["label_count"].to_numpy())
+    return groups.with_columns(quota=quota(groups["label_count"].to_numpy(), inputs.config.weights))
+
+
+def quota(label_counts: Ints, policy: Weights) -> int:
+    counts = np.sort(label_counts)
     # What each group from here on could have, were the smaller ones taken whole.
     shares = (policy.sample_budget - (counts.cumsum() - counts)) / np.arange(len(counts), 0, -1)
     short = shares[shares < counts]
     share = int(short[0]) if len(short) else policy.max_sample
-    return groups.with_columns(quota=min(max(share, policy.min_sample), policy.max_sample))
+    return min(max(share, policy.min_sample), policy.max_sample)

@@ -3,6 +3,7 @@
 import polars as pl
 from msgspec.structs import replace
 
+from confidence_ledger.weighting import most_specific
 from ledger_pipelines.scoring.current import scorer_fills_history
 from ledger_pipelines.scoring.plans import plans_frame
 from ledger_pipelines.scoring.reweighing import Reweighing
@@ -52,10 +53,14 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             unsampled=(max(labels - group["quota"], 0), max(labels - config.weights.max_sample, 0)),
         )
 
+    scoped_weights = config.scorer.scoped_weights
     reweighing = Reweighing(plans, {key: g["label_count"] for key, g in groups.items()}, config)
     for batch in read_samples(inputs.scan("signal_sample")):
         for key, sample in batch:
-            plans[key] = standing_plan(key, plans[key], sample, named.get(key), config, profiles)
+            configured = most_specific(scoped_weights, *key)
+            plans[key] = standing_plan(
+                key, plans[key], sample, named.get(key), configured, config, profiles
+            )
         reweighing.add(
             (key, sample, scorer_fills_history(sample, named.get(key))) for key, sample in batch
         )
