@@ -143,7 +143,8 @@ def certify(
 
     # With few labels, the best hope lies at the floors where a walk would begin.
     hopes = _levels(exists & seen, coverage, afresh)
-    hopes = np.minimum(hopes.cumsum(axis=1), margin) * (hopes > 0) * (sensible | (count == 0))
+    hopes = np.minimum(hopes.cumsum(axis=1), margin) * (hopes > 0)
+    hopes *= sensible | (size < policy.min_labels)
     hopes[found] = 0
     needed = _labels_needed(hopes, error_rate, size, coverage, labels, tolerance, policy)
 
@@ -213,8 +214,12 @@ def _labels_needed(
     policy: FloorPolicy,
 ) -> Floats:
     """More labels for the group, drawn as before, until a floor with a level would pass."""
-    group, step = np.nonzero((levels > 0) & (error_rate < tolerance))
+    group, step = np.nonzero(levels)
     rate, level, now = error_rate[group, step], levels[group, step], size[group, step]
+    # A few unlucky labels rule nothing out: ask for enough to test on.
+    doubtful = (now < policy.min_labels) & (rate >= tolerance)
+    doubtful &= error_bounds(rate, np.maximum(now, 1), policy.level / 2)[0] <= tolerance
+    rate = np.where(doubtful, 0.0, rate)
     low, high = np.zeros(len(group), dtype=np.int64), np.full(len(group), len(_SIZES))
     sizes = np.append(max(policy.min_labels, 1) * _SIZES, np.inf)
     while (searching := low < high).any():

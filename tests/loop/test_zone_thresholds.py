@@ -26,6 +26,7 @@ def fleet(tmp_path_factory):
     graded("nearly", (93, 400, 390), (91, 10, 7), (40, 400, 100))
     graded("absorbing", (95, 800, 700), (70, 200, 140))
     graded("marginal", (95, 2000, 1901))
+    graded("unlucky", (80, 1, 0))
     graded("stop", (95, 300, 200))
     graded("thin", (95, 60, 60))
     graded("keep", (95, 400, 398), (70, 400, 340), (40, 400, 100))
@@ -87,6 +88,16 @@ def test_a_hopeless_zone_is_closed_and_no_labels_are_asked_for(fleet):
     assert zone(fleet, "stop")["labels_needed"] is None
     assert advice(fleet, "stop")["reason"].startswith("Stop routing to auto_approve")
     assert fleet.rows("recommendations", "stop", subject="auto_approve floor") == []
+
+
+def test_a_zone_that_would_inherit_bad_decisions_is_closed_too(fleet):
+    found = advice(fleet, "stop", "log_and_proceed")
+    assert found["reason"].startswith("Close log_and_proceed once auto_approve closes")
+    assert found["expected_gain"] == pytest.approx(100 * (1 - 0.3))
+
+
+def test_one_wrong_answer_rules_nothing_out(fleet):
+    assert [row["labels_needed"] for row in fleet.rows("zone_thresholds", "unlucky")] == [99, 99]
 
 
 def test_a_thin_zone_asks_for_labels(fleet):

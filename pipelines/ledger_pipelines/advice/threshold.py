@@ -112,11 +112,12 @@ def _uncertified(zone: _Zone, premise: str, config: Config) -> Iterable[Advice]:
         sentence = f"Close {zone.zone} for now: no floor is still shown to be within {zone.limit}"
         yield _change(zone, sentence + premise, config.costs)
     elif zone.reason == TOO_MANY_ERRORS:
-        sentence = (
-            f"No number of labels would certify {zone.zone}: the decisions left to it{premise} "
-            f"are over {zone.limit} at every floor"
-        )
-        yield _keep(zone, sentence, _floor(zone.current_floor))
+        fault = f"at the error rates seen, no floor keeps it within {zone.limit}"
+        if zone.moved_share:
+            yield _change(zone, f"Close {zone.zone}{premise}: {fault}", config.costs)
+        else:
+            sentence = f"More labels would not certify {zone.zone}{premise}: {fault}"
+            yield _keep(zone, sentence, _floor(zone.current_floor))
     elif zone.reason == SMALL_SAMPLE:
         setting = "min_sample" if zone.new_formula else "max_sample"
         sentence = (
