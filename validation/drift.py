@@ -45,6 +45,15 @@ def uneven_days(traffic: Traffic) -> None:
     prompt(traffic, 1 - 0.12 * np.exp(wobble[traffic.group, traffic.day.astype(int)]))
 
 
+def crowded_and_banded(traffic: Traffic) -> None:
+    traffic.score = traffic.chance = np.minimum(
+        traffic.random.beta(4, 0.55, len(traffic.day)), 0.998
+    )
+    traffic.decide()
+    traffic.grade("human", traffic.pick(traffic.banded_review_rate), traffic.lags(0.5, 0.5))
+    traffic.grade("monitor", ~traffic.correct & traffic.pick(0.5))
+
+
 def harder_inputs(traffic: Traffic) -> None:
     lower = traffic.random.beta(3, 2, len(traffic.day))
     traffic.score = np.where(traffic.day >= CHANGE, lower, traffic.score)
@@ -154,6 +163,7 @@ def measure(quick: bool) -> list[Finding]:
         ("20 a day, errors first", errors_first, volume(20, 300)),
         ("2 to 100 a day, errors first", errors_first, unequal),
         ("20 a day, success by time-out", success_by_timeout, volume(20, 200)),
+        ("40 a day near 100%, banded review, a monitor", crowded_and_banded, volume(40, 150)),
     ]
     changed = [
         ("harder inputs, honestly scored", harder_inputs),
@@ -173,7 +183,7 @@ def measure(quick: bool) -> list[Finding]:
             for seed, (name, world, per_day) in enumerate(stable)
         ),
         *(
-            false_alerts(name, world, volume(20, 300), seed, CHANGE)
+            false_alerts(name, world, volume(20, 200), seed, CHANGE)
             for seed, (name, world) in enumerate(changed, 10)
         ),
         *(

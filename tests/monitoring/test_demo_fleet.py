@@ -56,6 +56,7 @@ def test_each_fault_raises_its_alert_and_healthy_agents_raise_none(table):
         ("research-assistant", "zone_error_rate"),
     }
     assert raised - consequences == needed
+    assert set(table("drift_series", drift_open=True)["agent_id"]) == {"product-tagger"}
 
 
 def test_the_findings_name_each_fault(table):

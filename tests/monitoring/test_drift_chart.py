@@ -35,6 +35,13 @@ def test_a_step_follows_the_formula():
     assert series.tested_count.tolist() == [0] * 14 + [100]
 
 
+def test_a_small_reference_gets_a_margin_for_luck():
+    series = chart(cells(range(15), 50, 5))
+    standard_error = 1 / np.sqrt(700 * 0.1 * 0.9)
+    odds = np.exp(0.7 * standard_error) / 9
+    assert series.expected_errors[-1] == pytest.approx(50 * odds / (1 + odds), rel=0.01)
+
+
 def test_it_opens_above_the_threshold_stops_at_twice_it_and_closes_at_zero():
     series = chart(
         cells(range(60), 50, 5), cells(range(60, 70), 50, 12), cells(range(70, 99), 50, 5)

@@ -8,9 +8,9 @@ from validation.harness import pipeline
 from validation.traffic import LAST_DAY, Traffic
 
 
-def days(ledger, first, last, right, n=20, **fields):
+def days(ledger, first, last, right, n=20, claim=90, **fields):
     for days_ago in range(first, last - 1, -1):
-        ledger.decide(90, n, right=right, days_ago=days_ago, **fields)
+        ledger.decide(claim, n, right=right, days_ago=days_ago, **fields)
 
 
 def ago(ledger, count):
@@ -23,12 +23,15 @@ def test_each_state_and_the_record_that_follows(ledger):
         days(ledger, 49, 10, 18, agent_id=agent)
         days(ledger, 9, 0, 12, agent_id=agent)
     days(ledger, 49, 0, 18, agent_id="steady")
+    days(ledger, 49, 10, 18, agent_id="harder-inputs")
+    days(ledger, 9, 0, 12, claim=60, agent_id="harder-inputs")
     days(ledger, 49, 0, 3, n=3, agent_id="thin")
     ledger.decide(90, 5, agent_id="ungraded")
     status = {row["agent_id"]: row for row in ledger.rows("drift_status")}
 
     assert {agent: (row["drift_state"], row["record_since"]) for agent, row in status.items()} == {
         "drifted": ("open", ago(ledger, 9)),
+        "harder-inputs": ("steady", None),
         "replaced": ("warming_up", ago(ledger, 9)),
         "steady": ("steady", None),
         "thin": ("too_thin", None),
@@ -49,9 +52,10 @@ def test_the_reference_outlives_the_window(ledger):
     assert ledger.row("drift_status")["change_began_on"] == ago(ledger, 19)
 
 
-def test_a_stricter_judge_beside_people_is_not_drift(ledger):
+def test_a_stricter_judge_beside_other_verifiers_is_not_drift(ledger):
     for days_ago in range(59, -1, -1):
         ledger.decide(90, 10, right=9, days_ago=days_ago, verifier="human")
+        ledger.decide(90, 10, right=9, days_ago=days_ago, verifier="downstream")
         version, right = ("v1", 18) if days_ago > 25 else ("v2", 10)
         ids, at = ledger.decide(90, 20, days_ago=days_ago), ledger.at(days_ago, 13)
         ledger.grade(ids[:right], True, at=at, judge_version=version)

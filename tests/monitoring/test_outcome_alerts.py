@@ -52,6 +52,12 @@ def test_miscalibration_carries_its_trust_basis_and_the_day_it_showed(ledger, ra
     assert under.first_raised_on == day(ledger, 5)
 
 
+def test_a_faint_run_of_bad_luck_does_not_date_a_later_fault(ledger, raised):
+    for days_ago, right in ((30, 84), (20, 88), (10, 89), (5, 50)):
+        ledger.decide(90, 100, right=right, days_ago=days_ago)
+    assert raised("calibration")[0].first_raised_on == day(ledger, 5)
+
+
 def test_a_borderline_finding_is_dropped_among_many_groups(ledger, raised):
     ledger.decide(80, 200, right=142, zone="human_review")
     ledger.decide(95, 200, right=182, agent_id="b", zone="auto_approve")

@@ -48,6 +48,15 @@ def test_more_than_one_row_in_a_hundred_quarantined_is_raised_until_mended(ledge
     assert raised("sources") == []
 
 
+def test_a_long_clean_past_does_not_hide_a_bad_night(ledger, raised):
+    ledger.configure(sources=[{"kind": "decisions", "path": str(ledger.folder / "*.csv")}])
+    for name, days_ago, rows in (("old", 1, (1000, 0)), ("new", 0, (5, 5))):
+        (ledger.folder / f"{name}.csv").write_text(log(name, ledger.at(days_ago), *rows))
+        ingest(ledger.lake, ledger.config, ledger.config.sources, ledger.at(days_ago).date())
+    (alert,) = raised("sources")
+    assert "50% of the rows in its newest files are quarantined" in alert.message
+
+
 def test_a_refused_file_is_raised(ledger, raised):
     feed(ledger, {"good.csv": log("g", ledger.at(0), 3), "other.csv": "name,price\npen,2\n"})
     (alert,) = raised("sources")

@@ -110,7 +110,7 @@ def misled_by_its_evidence(run: Simulation) -> None:
 
 def selectively_reviewed(run: Simulation) -> None:
     """Its claims are true. But people see mostly doubtful cases, and a monitor only errors."""
-    score = _scores(run, 60, 4, 0.55)
+    score = _scores(run, 65, 4, 0.55)
     run.decide(score, score)
     run.grade("human", run.lags(0.5), run.drawn)
     run.grade("monitor", run.lags(0.05), ~run.correct & run.share(0.5))
