@@ -39,7 +39,8 @@ def read_only_query(
             kinds = [statement.type for statement in connection.extract_statements(sql)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise UsageError(
-                    "`query` only reads: give it one SELECT, FROM, SHOW, DESCRIBE or SUMMARIZE. "
+                    "`query` only reads: give it one SELECT, FROM, SHOW, DESCRIBE or SUMMARIZE (a "
+                    "PIVOT must list its values with IN). "
                     "To save the rows, add --format csv and redirect them to a file."
                 )
             connection.execute(sql)

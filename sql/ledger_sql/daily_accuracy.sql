@@ -17,8 +17,6 @@ pending_count = "shared"
 overdue_count = ["count", "Pending decisions whose `due_at` has passed."]
 empirical_rate = "shared"
 mean_confidence = "shared"
-monitor_attempts = ["count", "Attempts whose verdict is a monitor's."]
-monitor_correct_count = ["count", "Of those, the successes."]
 */
 select
     agent_id,
@@ -31,8 +29,6 @@ select
     how_many(status = 'pending') as pending_count,
     how_many(overdue) as overdue_count,
     ratio(correct_count, attempts) as empirical_rate,
-    ratio(sum(case when correct is not null then trillionths(score) end) / 1e12, attempts) as mean_confidence,
-    how_many(verifier = 'monitor' and correct is not null) as monitor_attempts,
-    how_many(verifier = 'monitor' and correct) as monitor_correct_count
+    ratio(sum(case when correct is not null then trillionths(score) end) / 1e12, attempts) as mean_confidence
 from verdicts
 group by 1, 2, 3

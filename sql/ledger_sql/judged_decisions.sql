@@ -52,15 +52,19 @@ joined as (
     where d.decided_at < $cutoff
 ),
 
--- A person who looked at an undrawn decision chose it. Their verdict still stands where a machine
--- sampled the decision anyway: dropping those would drop mostly errors.
+-- A person who looked at an undrawn decision chose it, and one who followed a downstream check may
+-- have. Their verdict still stands where a machine sampled the decision anyway, since dropping
+-- those would drop mostly errors; but it is the machine's sample, with the machine's weight.
 sampled as (
     select
         *,
         coalesce(usable >> 61 = verifier_rank('human') and not review_drawn, false) as hand_picked,
         case
+            when coded_correct(usable_machine) is not null and (hand_picked or (
+                review_drawn is null and usable_machine >> 61 = verifier_rank('downstream')
+                and coded_micros(usable_machine) < coded_micros(usable)
+            )) then usable_machine
             when not hand_picked then usable
-            when coded_correct(usable_machine) is not null then usable_machine
         end as sampler
     from joined
 )

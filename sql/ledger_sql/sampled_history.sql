@@ -29,4 +29,4 @@ select
     end as lag_sec
 from all_time
 join groups using (agent_id, task_type)
-where sampled_by is not null and (sampled_by <> 'monitor' or monitor_samples)
+where for_verifier(sampled_by, human_samples, downstream_samples, monitor_samples)

@@ -9,8 +9,10 @@ with days as (
         agent_id,
         task_type,
         day,
+        human_samples,
+        downstream_samples,
         monitor_samples,
-        coalesce(day >= record_since, true) as in_record,
+        record_since,
         case when d.pending_count > 0 and day is not null
             then epoch_us($cutoff::timestamptz) - (maturity_hours * 3.6e9)::bigint
         end as mature_until_us
@@ -23,15 +25,15 @@ with days as (
 select
     v.*,
     review_band(review_probability) as review_band,
-    in_record,
+    coalesce(utc_day(decided_at) >= record_since, true) as in_record,
     status <> 'void' and coalesce(epoch_us(decided_at) <= mature_until_us, true) as mature,
     not sample_timed
         or epoch_us(sample_known_at) <= epoch_us($cutoff::timestamptz) - $trust_settle_hours * 3.6e9 as settled,
     case
         when status <> 'graded' then status
-        when sampled_by <> 'monitor' or (sampled_by = 'monitor' and monitor_samples) then sampled_by
+        when for_verifier(sampled_by, human_samples, downstream_samples, monitor_samples) then sampled_by
         when hand_picked then 'hand_picked'
-        when sampled_by = 'monitor' or list_contains($verifiers_errors_only::varchar[], verifier) then 'errors_only'
+        when sampled_by is not null or list_contains($verifiers_errors_only::varchar[], verifier) then 'errors_only'
         else 'other_judge'
     end as evidence
 from verdicts v

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
 AUTO = {"zone": "auto_approve", "review_probability": 0.1}
@@ -92,6 +93,34 @@ def test_a_person_who_rechecks_a_sampled_decision_corrects_it(ledger):
     ledger.grade(ids[16:19], False, verifier="human")
     ledger.grade(ids[19:], True, verifier="human")
     assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(17 / 20)
+
+
+def test_rechecks_of_a_downstream_checks_failures_weigh_no_more(ledger):
+    ledger.grade(ledger.decide(80, n=50, right=40)[40:], False, verifier="human")
+    assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(0.8)
+
+
+def test_a_list_of_complaints_is_no_sample_whoever_keeps_it(ledger):
+    ledger.decide(80, n=60, right=1, agent_id="complaints")
+    ledger.decide(80, n=60, right=0, agent_id="noted by people", verifier="human")
+    ledger.decide(80, n=60, right=0, agent_id="drawn", review_drawn=True)
+    for agent in ("complaints", "noted by people", "drawn"):
+        ledger.decide(80, n=200, agent_id=agent)
+    ledger.decide(80, n=60, right=0, agent_id="always wrong")
+    assert dict(ledger.table("historical_accuracy").select("agent_id", "accuracy").rows()) == {
+        "complaints": None,
+        "noted by people": None,
+        "drawn": 0,
+        "always wrong": 0,
+    }
+
+
+def test_undated_rows_from_before_a_baseline_leave_the_record(ledger):
+    ledger.configure(baselines=[{"agent_id": "a", "date": ledger.DAY - timedelta(days=10)}])
+    old = {"agent_id": "a", "task_type": "t", "claimed_confidence": 80, "correct": [True] * 60}
+    ledger.add(pl.DataFrame(old), day=ledger.DAY - timedelta(days=11))
+    ledger.decide(80, n=15, right=15)
+    assert ledger.row("historical_accuracy")["graded_count"] == 15
 
 
 def test_a_zone_with_no_sample_is_unknown_and_widens_the_group(ledger):

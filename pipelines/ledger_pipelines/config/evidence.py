@@ -24,11 +24,14 @@ class Verifiers(Section, frozen=True):
     downstream_weight: VerifierWeight = 0.7
     #: The same for a monitor.
     monitor_weight: VerifierWeight = 0.5
-    #: Verifiers that report only errors, and so give no sample. Left out, it is `monitor` in each
-    #: group where too few of its verdicts are successes.
+    #: Verifiers that report only errors, and so give no sample. Left out, the next two keys
+    #: decide for each group.
     errors_only: tuple[VerifierName, ...] | None = None
     #: The share of successes from which a monitor counts as a sample.
     monitor_success_share: Fraction = 0.2
+    #: Any other verifier is taken to report only errors from this many verdicts with at most one
+    #: success, if they were not drawn for review and more decisions than that are pending.
+    min_complaints: PositiveCount = 20
     #: Hand-picked reviews count once this share of their stratum is graded.
     complete_share: Fraction = 0.95
 

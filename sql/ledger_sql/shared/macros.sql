@@ -48,6 +48,9 @@ create macro corrected(weight_sum, weighted_correct, weight_sq_sum, unknown_shar
 create macro verifier_rank(verifier) as
     case verifier when 'human' then 3 when 'downstream' then 2 else 1 end;
 
+create macro for_verifier(verifier, human, downstream, monitor) as
+    case verifier when 'human' then human when 'downstream' then downstream when 'monitor' then monitor end;
+
 -- An outcome as one integer that sorts by authority: verifier, then time, then void over wrong
 -- over right. max() then picks a whole outcome, several times quicker than it would pick a row.
 -- Bits 61-62: verifier. 4-60: microseconds since the year 1000. 2-3: verdict. 1: timed. 0: versioned.
