@@ -102,14 +102,14 @@ def _day_assets(
     project: _Project, days: dg.DailyPartitionsDefinition, retries: dg.RetryPolicy
 ) -> dg.AssetsDefinition:
     nodes = lineage.day_nodes()
-    promise = "Keys are present and unique, and every value is in its column's range."
+    rule = "Fails when a key is null or repeats, or a value is outside its column's range."
 
     @dg.multi_asset(
         name=project.name("build_day"),
         specs=[_spec(project, node, days) for node in nodes],
         check_specs=[
             dg.AssetCheckSpec(
-                _CONTRACT, asset=project.key(node.name), description=promise, blocking=True
+                _CONTRACT, asset=project.key(node.name), description=rule, blocking=True
             )
             for node in nodes
             if node.has_contract
@@ -120,6 +120,10 @@ def _day_assets(
     def build_day(context: dg.AssetExecutionContext) -> _Results:
         assets = {key.path[-1] for key in context.selected_asset_keys}
         checks = {key.asset_key.path[-1] for key in context.selected_asset_check_keys}
+        if assets and not context.has_partition_key:
+            raise dg.Failure(
+                "Choose the day to build: this run has no partition.", allow_retries=False
+            )
         # Dagster launches checks alone without a partition.
         day = date.fromisoformat(context.partition_key) if context.has_partition_key else today()
         with _failing_plainly():
@@ -151,8 +155,8 @@ def _health_checks(project: _Project) -> dg.AssetChecksDefinition:
     @dg.multi_asset_check(
         name=project.name("check_latest"),
         specs=[
-            dg.AssetCheckSpec(name, asset=published, description=promise)
-            for name, (_, promise) in health.CHECKS.items()
+            dg.AssetCheckSpec(name, asset=published, description=rule)
+            for name, (_, rule) in health.CHECKS.items()
         ],
         can_subset=True,
     )

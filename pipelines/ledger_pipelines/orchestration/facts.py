@@ -27,7 +27,8 @@ Facts = dict[str, str | int | float | bool | Path]
 ROW_COUNT = "dagster/row_count"
 ALERT_COLUMNS = ("severity", "kind", "agent_id", "task_type", "first_raised_on", "message")
 
-_MOST_ROWS = 50
+# Dagster opens a taller dialog at its end, where the first rows are out of sight.
+_MOST_ROWS = 12
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&!$@]|:(?=//)|(?<=www)\.")
 
 #: The tables worth reading in Dagster: the columns shown, and the order of the rows.
@@ -85,7 +86,7 @@ def build_facts(lake: Lake, build: Build, is_latest: bool, delivery: Delivery | 
         "build": build.path.name,
         "fingerprint": found.manifest.fingerprint,
         "groups": len(found.groups),
-        "verdicts": _tally(group["assessment"] for group in found.groups),
+        "assessments": _tally(group["assessment"] for group in found.groups),
         "open_alerts": len(found.alerts),
         "changes_advised": sum(advice["action"] == "change" for advice in found.recommendations),
     }

@@ -13,18 +13,18 @@ from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import require_latest
 from ledger_pipelines.orchestration.facts import ALERT_COLUMNS, Facts, markdown_table
 
-#: For each check, the kind of alert that fails it, and what it promises.
+#: For each check, the kind of alert that fails it, and its description.
 CHECKS = {
     "quarantine_share": (
         "data_quality",
-        "No file stands refused, and no source has more than `alerts.max_quarantined_share` of "
-        "its rows in quarantine.",
+        "Fails when a file stands refused, or a source has more than alerts.max_quarantined_share "
+        "of its rows in quarantine.",
     ),
-    "drift": ("drift", "No group's errors have risen above its reference."),
+    "drift": ("drift", "Fails when a group's errors have risen above its reference."),
     "freshness": (
         "stale_source",
-        "`latest` is from yesterday or today, and no source has been silent for longer than "
-        "`alerts.stale_source_hours`.",
+        "Fails when the latest build is older than yesterday, or a source has been silent for "
+        "longer than alerts.stale_source_hours.",
     ),
 }
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ledger_pipelines.ledger.schema import COLUMNS
+from ledger_pipelines.ledger.schema import DESCRIBED
 from ledger_pipelines.tables import catalog
 from ledger_pipelines.tables.parameters import CONFIG_RELATIONS
 from ledger_pipelines.tables.record import AS_OF, Table
@@ -22,7 +22,7 @@ class Node:
     description: str
     inputs: tuple[str, ...] = ()
     #: Name, type and meaning.
-    columns: tuple[tuple[str, str, str | None], ...] = ()
+    columns: tuple[tuple[str, str, str], ...] = ()
     #: The libraries and formats, which Dagster shows as icons.
     kinds: tuple[str, ...] = ()
     has_contract: bool = False
@@ -33,7 +33,9 @@ def ledger_nodes() -> list[Node]:
         Node(
             name,
             description,
-            columns=tuple((column, kind.upper(), None) for column, kind in COLUMNS[name].items()),
+            columns=tuple(
+                (column, kind.upper(), text) for column, (kind, text) in DESCRIBED[name].items()
+            ),
             kinds=("parquet",),
         )
         for name, description in _LEDGER.items()

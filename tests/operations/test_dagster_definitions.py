@@ -1,0 +1,170 @@
+"""The definitions as Dagster sees them, and what the schedule and the sensor ask for."""
+
+from datetime import UTC, datetime, time, timedelta
+from types import SimpleNamespace
+
+import dagster as dg
+import pytest
+from markdown_it import MarkdownIt
+
+from ledger_pipelines.definitions import _in_backfill, build_definitions, defs
+from ledger_pipelines.orchestration.facts import markdown_table
+from ledger_pipelines.orchestration.health import check_latest
+from ledger_pipelines.tables import catalog
+
+
+def test_each_stored_table_is_a_documented_asset_between_the_ledger_and_published():
+    graph = defs.resolve_asset_graph()
+    tables = catalog.build_order()
+    ledger = {"decisions", "outcomes", "rejected"}
+    nodes = {node.key.to_user_string(): node for node in graph.asset_nodes}
+    assert nodes.keys() == ledger | {table.name for table in tables} | {"published"}
+    assert {name for name, node in nodes.items() if not node.parent_keys} == ledger
+    assert {name for name, node in nodes.items() if not node.child_keys} == {"published"}
+    assert {name for name, node in nodes.items() if not node.is_partitioned} == ledger
+    assert dg.AssetKey("verdicts") in graph.get_ancestor_asset_keys(dg.AssetKey("zone_audit"))
+
+    for table in tables:
+        columns = nodes[table.name].metadata["dagster/column_schema"].columns
+        assert [column.name for column in columns[1:]] == [column.name for column in table.columns]
+    for name in nodes.keys() - {"published"}:
+        assert all(
+            each.description for each in nodes[name].metadata["dagster/column_schema"].columns
+        )
+    blocking = {
+        key.asset_key.path[0]
+        for key in graph.asset_check_keys
+        if graph.get_check_spec(key).blocking
+    }
+    assert blocking == {table.name for table in tables if table.published}
+
+
+def test_the_job_and_asset_backfills_run_in_one_process():
+    assert defs.resolve_job_def("nightly").executor_def.name == "in_process"
+    assert defs.resolve_implicit_global_asset_job_def().executor_def.name == "in_process"
+
+
+def test_they_merge_beside_a_teams_own_names_and_executor(project):
+    @dg.asset(deps=[dg.AssetKey(["ledger", "published"])])
+    def alerts():
+        pass
+
+    theirs = dg.Definitions(
+        assets=[alerts],
+        jobs=[dg.define_asset_job("nightly", [alerts])],
+        executor=dg.multiprocess_executor,
+    )
+    merged = dg.Definitions.merge(theirs, build_definitions(project.config_file, prefix="ledger"))
+    dg.Definitions.validate_loadable(merged)
+    assert merged.resolve_job_def("nightly").executor_def.name == "multiprocess"
+    assert merged.resolve_job_def("ledger_nightly").executor_def.name == "in_process"
+
+
+def scheduled(project, day):
+    definitions = build_definitions(project.config_file)
+    context = dg.build_schedule_context(
+        scheduled_execution_time=datetime.combine(day, time(2), UTC),
+        repository_def=definitions.get_repository_def(),
+    )
+    tick = definitions.resolve_schedule_def("nightly_schedule").evaluate_tick(context)
+    return [request.partition_key for request in tick.run_requests]
+
+
+def test_the_schedule_builds_yesterday_and_keeps_a_published_today_fresh(project):
+    project.configure("[schedule]\nhour = 5")
+    [schedule] = build_definitions(project.config_file).schedules
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 5 * * *", "UTC")
+    assert scheduled(project, project.today) == [project.day(1)]
+    assert scheduled(project, project.config.first_day) == []
+
+    project.decide("a", 2)
+    project.command("run")
+    assert scheduled(project, project.today) == [project.day(1), project.day(0)]
+    assert scheduled(project, project.today + timedelta(days=1)) == [project.day(0)]
+
+
+def test_the_sensor_asks_for_one_run_per_change_and_waits_for_a_run_under_way(project):
+    assert defs.resolve_sensor_def("new_logs").default_status == dg.DefaultSensorStatus.STOPPED
+    project.configure(
+        '[schedule]\nwatch_logs = true\n[[sources]]\nkind = "outcomes"\npath = "gone"'
+    )
+    definitions = build_definitions(project.config_file)
+    [sensor] = definitions.sensors
+    assert sensor.default_status == dg.DefaultSensorStatus.RUNNING
+    instance, cursor = dg.DagsterInstance.ephemeral(), None
+
+    def look():
+        nonlocal cursor
+        context = dg.build_sensor_context(instance, cursor, definitions=definitions)
+        tick = sensor.evaluate_tick(context)
+        cursor = tick.cursor
+        return [request.partition_key for request in tick.run_requests]
+
+    assert look() == []
+    project.decide("a", 1)
+    assert [look(), look()] == [[project.day(0)], []]
+
+    run = instance.add_run(dg.DagsterRun("nightly", status=dg.DagsterRunStatus.STARTED))
+    with (project.folder / "logs/decisions/1.jsonl").open("a") as log:
+        log.write("\n")
+    assert look() == []
+    instance.delete_run(run.run_id)
+    assert [look(), look()] == [[project.day(0)], []]
+
+
+def test_each_health_check_fails_on_its_own_fault(project):
+    def failing(days_later=0):
+        verdicts = check_latest(project.lake, project.today + timedelta(days=days_later))
+        return {verdict.check for verdict in verdicts if not verdict.passed}
+
+    project.grade(project.decide("a", 3, days_ago=20), 3, days_ago=20)
+    project.command("run")
+    assert failing() == {"freshness"}
+
+    project.grade(project.decide("a", 3, days_ago=1), 3, days_ago=1)
+    project.decide("a", 2, claimed_confidence="high")
+    project.command("run")
+    assert failing() == failing(days_later=1) == {"quarantine_share"}
+    assert failing(days_later=2) == {"quarantine_share", "freshness"}
+
+
+def test_the_drift_check_fails_on_drift(project):
+    for days_ago in range(40, 0, -1):
+        project.grade(project.decide("a", 40, days_ago), 38 if days_ago > 10 else 20, days_ago)
+    project.command("run")
+    [failed] = [each for each in check_latest(project.lake, project.today) if not each.passed]
+    assert failed.check == "drift" and "| a |" in failed.facts["alerts"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a|b",
+        "![x](http://example.com/x.png)",
+        "<img src=x>",
+        "*a* _b_ `c` ~~d~~",
+        "&amp; \\",
+        "a\\|b",
+    ],
+)
+def test_users_text_stays_text_in_a_markdown_table(text):
+    parser = MarkdownIt().enable(["table", "strikethrough"])
+    tokens = parser.parse(markdown_table([{"name": text, "next": "x\ny"}], ["name", "next"]))
+    cells = [token.children for token in tokens if token.type == "inline"]
+    assert {child.type for cell in cells for child in cell} == {"text"}
+    assert ["".join(child.content for child in cell) for cell in cells[2:]] == [text, "x\\ny"]
+
+
+def test_a_long_table_says_what_it_left_out():
+    assert markdown_table([{"n": n} for n in range(15)], ["n"]).endswith(
+        "| 11 |\n\nAnd 3 more rows."
+    )
+
+
+@pytest.mark.parametrize("tags", [{}, {"dagster/backfill": "b"}])
+def test_a_run_executed_again_is_a_backfill_if_the_first_was(tags):
+    instance = dg.DagsterInstance.ephemeral()
+    first = instance.add_run(dg.DagsterRun("nightly", tags=tags)).run_id
+    again = dg.DagsterRun("nightly", root_run_id=first, parent_run_id=first)
+    assert _in_backfill(SimpleNamespace(run=again, instance=instance)) == bool(tags)
