@@ -112,11 +112,12 @@ def test_gaining_a_verdict_column_or_a_mapping_doubles_nothing(project):
     project.write("g.csv", "p," + HEADER + "0.5,b,80,1\n")
     project.run(*(project.source("decisions", name) for name in ("d.jsonl", "g.csv")))
     project.write("d.jsonl", [project.decision(1, correct=False)])
-    project.run(
+    report = project.run(
         project.source("decisions", "d.jsonl"),
         project.source("decisions", "g.csv", columns={"signals.p": "p"}),
     )
     assert project.verdicts() == [("a", 80, False), ("b", 80, True)]
+    assert any("g.csv" in note and "withdraw" in note for note in report.notes)
 
 
 def test_one_wide_file_can_be_read_once_per_forecaster(project):
@@ -130,8 +131,8 @@ def test_one_wide_file_can_be_read_once_per_forecaster(project):
         )
         for n in "xy"
     ]
-    for source in sources:
-        project.run(source)
+    notes = [" ".join(project.run(source).notes) for source in sources]
+    assert ["both readings now count" in said for said in notes] == [False, True]
     project.run(*sources)
     assert project.verdicts() == [("x", 20, True), ("y", 70, True)]
     assert all(file.unchanged for file in project.run(*sources).files)

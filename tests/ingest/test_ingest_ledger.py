@@ -58,6 +58,13 @@ def test_a_repeat_is_stored_once_and_a_conflict_is_quarantined(project):
     assert kept.items() <= parquet_files(project).items()
 
 
+def test_the_first_file_stands_whatever_the_formats(project):
+    for name, key, claim in (("a.csv", 0, 10), ("b.jsonl", 1, 20), ("c.csv", 1, 30)):
+        project.write(f"logs/{name}", [project.decision(key, claimed_confidence=claim)])
+    project.read("logs")
+    assert project.column("select claimed_confidence from decisions order by id") == [10, 20]
+
+
 def test_outcomes_repeat_only_when_all_of_them_does(project):
     project.write("d.csv", [project.decision("s1"), project.decision("twice")])
     monday = project.outcome("s1", id="s1", resolved_at="2026-03-02")

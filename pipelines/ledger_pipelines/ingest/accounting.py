@@ -18,10 +18,10 @@ from ledger_pipelines.ledger.manifest import LogFile, Manifest
 _FILES_NOTED = 5
 
 
-def refuse_unusable(readings: Sequence[Reading], in_conflict: Collection[int]) -> None:
+def refuse_unusable(readings: Sequence[Reading]) -> None:
     """A row in conflict is sound in itself, and a feed's newest file may not be written yet."""
     for reading in readings:
-        if reading.refusal or reading.usable or reading.number in in_conflict:
+        if reading.refusal or reading.usable or reading.conflicts:
             continue
         named = reading.file.log.named
         unfinished = reading.quarantined == 1 and "is incomplete" in str(reading.first_problem)
@@ -146,6 +146,7 @@ def report(plan: Plan, notes: list[str]) -> IngestReport:
         if r.quarantined
     ]
     empty = [f"{r.name} has no rows yet." for r in accepted if not r.usable + r.quarantined]
+    reread = [note for reading in accepted if (note := _reread_note(reading))]
     copies = [
         f"Warning: {r.name} is a copy of {r.file.copy_of}, or starts as one. Graded rows are known "
         f"by their file, so they now count twice. To undo that, withdraw batch {r.batch} and leave "
@@ -153,7 +154,27 @@ def report(plan: Plan, notes: list[str]) -> IngestReport:
         for r in accepted
         if r.origin and r.stored and r.file.copy_of
     ]
-    return IngestReport(files, [*plan.notes, *notes, *copies, *few(quarantined), *few(empty)])
+    return IngestReport(
+        files, [*plan.notes, *notes, *copies, *few(reread), *few(quarantined), *few(empty)]
+    )
+
+
+def _reread_note(reading: Reading) -> str | None:
+    """New settings do not replace what the old ones stored, which a user may expect."""
+    before = reading.file.before
+    if not (before and before.stored) or reading.recipe.is_tool:
+        return None
+    if 2 * reading.conflicts > before.stored:
+        happened = "its rows differ from those stored from it before, which stand"
+    elif before.sample == reading.file.sample and reading.stored > before.quarantined:
+        happened = "it was read before with other settings, and both readings now count"
+    else:
+        return None
+    batches = ", ".join(list(before.batches)[-_FILES_NOTED:])
+    return (
+        f"{reading.name}: {happened}. If the earlier reading was wrong, take it out with "
+        f"`confidence-ledger withdraw` ({batches}) and run again."
+    )
 
 
 def few(notes: list[str]) -> list[str]:

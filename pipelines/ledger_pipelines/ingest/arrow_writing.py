@@ -25,15 +25,18 @@ _LARGEST_DICTIONARY = 256
 def write_row_groups(
     batches: Iterable[pa.RecordBatch],
     types: dict[str, str],
-    provenance: dict[str, dict[int, str]],
+    by_file: pa.Table,
     id_column: str,
     group_rows: int,
     path: Path,
 ) -> None:
-    """Writes each batch as a row group. Columns that it lacks come from its `file`, or are null."""
+    """Writes each batch as a row group.
+
+    Args:
+        by_file: Columns that the batches lack, with a row for each value of their `file`.
+    """
     lookups = {
-        name: pa.array(map(by_file.get, range(max(by_file) + 1))).dictionary_encode()
-        for name, by_file in provenance.items()
+        name: by_file[name].combine_chunks().dictionary_encode() for name in by_file.column_names
     }
 
     def complete(rows: pa.RecordBatch) -> pa.RecordBatch:

@@ -116,7 +116,7 @@ class Deduplication:
             create temp table rivals as
             select seq, file, id, logged_id, signals, evidence_sources, {content}
             from new_decisions {wanted}
-            union all select -1, null, id, logged_id, signals, evidence_sources, {content}
+            union all select -1, -1, id, logged_id, signals, evidence_sources, {content}
             from ({select_all("decisions", self._root, names)}) {wanted};
 
             insert into passed_over
@@ -125,8 +125,8 @@ class Deduplication:
                     || ' was seen before with another '
                     || case {" ".join(differs)} end || '; the first stands'
             from rivals as again
-            join (select id, min(seq) as seq from rivals group by id) as earliest
-                on earliest.id = again.id and earliest.seq < again.seq
+            join (select id, min((file, seq))[2] as seq from rivals group by id) as earliest
+                on earliest.id = again.id and earliest.seq != again.seq
             join rivals as first on first.id = earliest.id and first.seq = earliest.seq;
             drop table rivals"""
         )

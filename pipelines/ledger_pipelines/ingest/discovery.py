@@ -7,6 +7,7 @@ import re
 import stat
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -66,7 +67,11 @@ def is_remote(path: str) -> bool:
 def source_name(lake: Lake, source: Source) -> str:
     if is_remote(source.path):
         return _without_secrets(source.path).rstrip("/")
-    return _local_name(lake, os.path.realpath(_local_path(source)))
+    path = _local_path(source)
+    with suppress(OSError):
+        if Path(path).is_fifo():
+            return path
+    return _local_name(lake, os.path.realpath(path))
 
 
 def list_files(lake: Lake, source: Source) -> Listing:

@@ -40,6 +40,8 @@ class Reading:
     #: Known graded rows that brought a new verdict.
     filled_in: int = 0
     quarantined: int = 0
+    #: Of those, the rows whose id stands for other content.
+    conflicts: int = 0
     first_problem: str | None = None
 
     @property

@@ -27,7 +27,8 @@ from ledger_pipelines.ingest.validation import Validation, define_macros
 
 # Staged files are read back once or twice, so the time to compress them would be lost.
 _STAGED = (
-    "format parquet, compression uncompressed, dictionary_size_limit 2048, write_bloom_filter false"
+    "format parquet, compression uncompressed, row_group_size 30720, "
+    "dictionary_size_limit 2048, write_bloom_filter false"
 )
 
 

@@ -58,7 +58,8 @@ class Store:
             self._sql.rollback()
         self._sql.commit()
         quarantine.gather(self._sql, readings, staged.parts, staged.sheets, self._rejections)
-        accounting.refuse_unusable(readings, self._count(readings, staged))
+        self._count(readings, staged)
+        accounting.refuse_unusable(readings)
         alike: dict[str, list[Reading]] = defaultdict(list)
         for reading in readings:
             if reading.stored or reading.filled_in:
@@ -113,8 +114,7 @@ class Store:
                     "backup; `confidence-ledger verify` lists every such file."
                 )
 
-    def _count(self, readings: Sequence[Reading], staged: Staged) -> set[int]:
-        """Returns the readings that have rows in conflict."""
+    def _count(self, readings: Sequence[Reading], staged: Staged) -> None:
         for part in staged.parts:
             for number, tally in part.tallies.items():
                 if not readings[number].refusal:
@@ -125,17 +125,15 @@ class Store:
         for reading in readings:
             reading.usable -= reading.quarantined
             reading.stored = reading.usable
-        in_conflict = set()
         for number, repeats, conflicts in self._sql.execute(
             "select file, count(*) - count(conflict), count(conflict) from passed_over group by 1"
         ).fetchall():
             readings[number].stored -= repeats
-            in_conflict |= {number} if conflicts else set()
+            readings[number].conflicts = conflicts
         for number, rows in self._sql.execute(
             "select file, count(*) from filled_in group by file"
         ).fetchall():
             readings[number].filled_in = rows
-        return in_conflict
 
     def _new_file(self, table: str, stem: str) -> tuple[str, Path]:
         name = f"{table}/{stem}.parquet"

@@ -14,7 +14,7 @@ create or replace macro is_absent(x) as x is null or regexp_full_match(
 create or replace macro as_text(x) as nullif(x, '');
 
 -- ASCII with nothing to trim. This is several times quicker than a pattern.
-create or replace macro is_plain(x) as x >= '!' and strlen(x) = length(x) and right(x, 1) >= '!';
+create or replace macro is_plain(x) as x >= '!' and strlen(x) = length(x) and x[-1] >= '!';
 
 -- `NA` can be a real id, agent or task, so only a blank is missing here.
 create or replace macro as_name(x) as
@@ -197,6 +197,7 @@ create or replace macro written_time(x, zone, month_first) as list_transform([ti
 )[1];
 
 create or replace macro as_time(x, zone, month_first) as case
+    when x like '____-__-__T__:__:__Z' then in_utc(try_cast(x as timestamp))
     when regexp_full_match(x, '\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|\+00|\+00:00)')
         then in_utc(try_cast(x as timestamp))
     when regexp_full_match(x, '\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?)?')

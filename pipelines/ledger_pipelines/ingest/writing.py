@@ -61,9 +61,9 @@ def write_table(
     if not count:
         return None
     provenance = {
-        "source": {reading.number: reading.source for reading in readings},
-        "source_file": {reading.number: reading.name for reading in readings},
-        "batch": dict.fromkeys(numbers, batch),
+        "source": per_file({reading.number: literal(reading.source) for reading in readings}),
+        "source_file": per_file({reading.number: literal(reading.name) for reading in readings}),
+        "batch": literal(batch),
     }
     if count <= _SMALLEST_ROW_GROUP:
         _write_one_row_group(connection, table, rows, provenance, path)
@@ -79,8 +79,13 @@ def write_table(
             f"select file, {selected} from ({rows} and {stretch}) {sorted_by}"
             for stretch in _stretches(connection, rows, _TIME[table], count, size)
         ]
+        # Made by DuckDB, because Arrow imports pandas to convert a Python list.
+        values = ", ".join(f"{sql} as {name}" for name, sql in provenance.items())
+        by_file = connection.sql(
+            f"select {values} from range({high + 1}) as files(file)"
+        ).to_arrow_table()
         batches = (rows for sql in queries for rows in connection.sql(sql).to_arrow_reader(size))
-        write_row_groups(batches, COLUMNS[table], provenance, _ID[table], size, path)
+        write_row_groups(batches, COLUMNS[table], by_file, _ID[table], size, path)
     first_day = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=earliest)).date()
     return Written(count, first_day, has_logged_ids)
 
@@ -89,16 +94,12 @@ def _write_one_row_group(
     connection: duckdb.DuckDBPyConnection,
     table: str,
     rows: str,
-    provenance: dict[str, dict[int, str]],
+    provenance: dict[str, str],
     path: Path,
 ) -> None:
     """Spares a small run the import of Arrow."""
-    values = {
-        name: per_file({number: literal(text) for number, text in by_file.items()})
-        for name, by_file in provenance.items()
-    }
     columns = ", ".join(
-        f'{values.get(name, f"kept.{name}")}::{kind} as "{name}"'
+        f'{provenance.get(name, f"kept.{name}")}::{kind} as "{name}"'
         for name, kind in COLUMNS[table].items()
     )
     order = ", ".join([*_ORDER[table], _TIME[table], "seq"])

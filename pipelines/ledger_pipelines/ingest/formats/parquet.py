@@ -14,6 +14,8 @@ from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet
 from ledger_pipelines.ingest.rows import Refusal, Row
 
 DAMAGED = "it is a damaged or unfinished Parquet file. Export it again, or wait until it is whole."
+# A column name that is not UTF-8 fails in the Python binding, as a RuntimeError.
+_FAILURES = (duckdb.Error, RuntimeError, ValueError)
 
 
 def open_parquet(path: Path, opening: Opening) -> Sheet:
@@ -22,7 +24,7 @@ def open_parquet(path: Path, opening: Opening) -> Sheet:
         table = opening.connection.sql(f"select * from {scan}")
         [(rows,)] = opening.connection.execute(f"select count(*) from {scan}").fetchall()
         layout = Layout("parquet", tuple(table.columns), types=tuple(map(str, table.types)))
-    except (duckdb.Error, UnicodeDecodeError):
+    except _FAILURES:
         raise Refusal(DAMAGED) from None
     # A byte for each cell is the least that it can unpack to.
     check_unpacked_size(rows * len(layout.columns), path.stat().st_size, opening.recipe.limits)
@@ -39,7 +41,7 @@ def read_rows(path: Path) -> Iterator[Row]:
             records = chain.from_iterable(iter(lambda: connection.fetchmany(1_000), []))
             for number, (record,) in enumerate(records, 1):
                 yield Row(number, json.loads(record), record)
-    except (duckdb.Error, ValueError, RecursionError):
+    except _FAILURES:
         raise Refusal(DAMAGED) from None
 
 

@@ -39,11 +39,11 @@ def select_cells(layout: Layout, paths: Sequence[Path], max_line_bytes: int) -> 
                 "quote = '\"', escape = '\"', comment = '', strict_mode = true)"
             )
         else:
-            # Escapes can make a converted row several times as long as its line.
+            # DuckDB sets this much aside for each file. Escapes lengthen a converted row.
             longest = (
-                max(path.stat().st_size for path in paths) if layout.format == "converted" else 0
+                8 * max_line_bytes + 2**20 if layout.format == "converted" else _DUCKDB_OBJECT_BYTES
             )
-            size = max(_DUCKDB_OBJECT_BYTES, min(longest, 8 * max_line_bytes, 2**31))
+            size = min(max(path.stat().st_size for path in paths) + 2**16, longest, 2**31)
             scan = (
                 f"read_json({options}, format = 'nd', records = true, maximum_object_size = {size})"
             )
