@@ -12,6 +12,7 @@ day = ["date", "The day of the decisions."]
 zone = ["text", "The zone, logged or derived; null for abstentions."]
 decisions = "shared"
 abstained_count = "shared"
+known_errors = ["count", "Decisions whose verdict is that they were wrong."]
 below_floor_count = ["count", "Claims under the floor of the lowest automated zone."]
 logged_zone_count = ["count", "Decisions that logged the zone."]
 escalated_count = ["count", "The same, where the config has the zone and does not automate it; else 0."]
@@ -24,6 +25,7 @@ with counts as (
         case when score is not null then verdicts.zone end as zone,
         count(score) as decisions,
         count(*) - count(score) as abstained_count,
+        how_many(not correct) as known_errors,
         how_many(score < (select coalesce(min(floor), 2) from config_zones where tolerance is not null))
             as below_floor_count,
         how_many(score is not null and not zone_derived) as logged_zone_count

@@ -61,12 +61,12 @@ def test_a_faint_run_of_bad_luck_does_not_date_a_later_fault(ledger, raised):
 def test_a_borderline_finding_is_dropped_among_many_groups(ledger, raised):
     ledger.decide(80, 200, right=142, zone="human_review")
     ledger.decide(95, 200, right=182, agent_id="b", zone="auto_approve")
-    alone = {(alert.kind, alert.agent_id) for alert in raised("calibration")}
+    alone = {(alert.kind, alert.agent_id) for alert in raised("calibration") + raised("zones")}
     assert alone >= {("miscalibration", "a"), ("zone_error_rate", "b")}
 
     for number in range(40):
         ledger.decide(97.5, 40, right=39, agent_id=f"fine-{number}", zone="auto_approve")
-    assert raised("calibration") == []
+    assert raised("calibration") + raised("zones") == []
 
 
 def test_a_zone_alerts_when_its_excess_is_shown_and_it_was_applied(ledger, raised):
@@ -74,7 +74,7 @@ def test_a_zone_alerts_when_its_excess_is_shown_and_it_was_applied(ledger, raise
     ledger.decide(95, 100, right=80, agent_id="derived")
     ledger.decide(95, 100, right=93, agent_id="unproven", zone="auto_approve")
     ledger.decide(50, 100, right=20, agent_id="reviewed", zone="human_review")
-    (alert,) = raised("calibration", "zone_error_rate")
+    (alert,) = raised("zones")
     assert (alert.agent_id, alert.subject) == ("a", "auto_approve")
     assert alert.first_raised_on == day(ledger, 10)
     assert "wrong 20% of the time on 100 outcomes, where 5% is tolerated" in alert.message
@@ -85,7 +85,35 @@ def test_a_monitors_errors_raise_no_zone_alert(ledger, raised):
     ledger.decide(96, 100, right=96, verifier="human", review_drawn=True, **zone)
     ledger.decide(96, 30, right=0, verifier="monitor", review_drawn=False, **zone)
     ledger.decide(96, 870, review_drawn=False, **zone)
-    assert raised("calibration") == []
+    assert raised("calibration") + raised("zones") == []
+
+
+def test_errors_already_found_can_prove_a_zone_wrong_without_a_sample(ledger, raised):
+    for agent, reported in (("unsampled", 60), ("lucky-sample", 60), ("few-reports", 13)):
+        zone = {"zone": "auto_approve", "agent_id": agent}
+        ledger.decide(95, reported, right=0, verifier="monitor", **zone)
+        ledger.decide(95, 260 - reported, **zone)
+    ledger.decide(95, 10, right=10, zone="auto_approve", agent_id="lucky-sample")
+    lucky, unsampled = sorted(raised("zones"), key=lambda alert: alert.agent_id)
+    assert (lucky.agent_id, unsampled.agent_id) == ("lucky-sample", "unsampled")
+    assert "wrong at least 23% of the time" in unsampled.message
+    assert "60 of its 260 decisions" in unsampled.message
+    assert unsampled.first_raised_on == day(ledger, 10)
+
+
+def test_after_a_baseline_date_only_the_new_record_is_judged(ledger, raised):
+    for agent, right in (("mended", 96), ("still-bad", 80)):
+        ledger.decide(96, 200, right=120, days_ago=30, zone="auto_approve", agent_id=agent)
+        ledger.decide(96, 100, right=right, days_ago=10, zone="auto_approve", agent_id=agent)
+    ledger.decide(96, 100, right=60, days_ago=30, agent_id="unchanged")
+    since = day(ledger, 20)
+    ledger.configure(baselines=[{"agent_id": a, "date": since} for a in ("mended", "still-bad")])
+    still_bad, unchanged = sorted(raised("calibration"), key=lambda alert: alert.agent_id)
+    assert "(EARNED, 100 graded) on average and is right 80%" in still_bad.message
+    assert (still_bad.first_raised_on, unchanged.agent_id) == (day(ledger, 10), "unchanged")
+    (zone,) = raised("zones")
+    assert (zone.agent_id, zone.first_raised_on) == ("still-bad", day(ledger, 10))
+    assert "wrong 20% of the time on 100 outcomes" in zone.message
 
 
 def test_a_judge_change_is_raised_until_it_is_acknowledged_or_out_of_the_window(ledger, raised):

@@ -1,17 +1,20 @@
-"""`miscalibration` and `zone_error_rate`: tested, with false discoveries held across the fleet."""
+"""`miscalibration`: tested, with false discoveries held across the fleet."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from ledger_calibration.discoveries import discoveries, excess_error_p_values
+from ledger_calibration.assessment import assess_groups
+from ledger_calibration.discoveries import discoveries
+from ledger_calibration.segments import ratio
 from ledger_pipelines.alerting import onset
 from ledger_pipelines.alerting.alert import Alert
 from ledger_pipelines.alerting.wording import confidence, counted, rate
+from ledger_pipelines.tables.curve_arrays import read_curves
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
-INPUTS = ("calibration_summary", "zone_audit", *onset.INPUTS)
+INPUTS = ("calibration_summary", "groups", "reliability_curves", *onset.INPUTS)
 
 _VERDICTS = {
     "overconfident": "Overconfident",
@@ -21,50 +24,59 @@ _VERDICTS = {
 
 
 def check(inputs: Inputs) -> Iterator[Alert]:
-    groups, zones = _miscalibrated(inputs), _intolerable(inputs)
-    if groups.is_empty() and zones.is_empty():
+    config = inputs.config
+    tested = _assessments(inputs).filter(
+        pl.col("p_value").is_not_null(), pl.col("graded_count") >= config.audit.min_graded
+    )
+    found = discoveries(tested["p_value"].to_numpy(), config.alerts.false_discovery_rate)
+    groups = tested.filter(found).filter(pl.col("assessment").is_in(list(_VERDICTS)))
+    if groups.is_empty():
         return
-    counts = onset.trailing_counts(inputs, pl.concat([groups.select(GROUP), zones.select(GROUP)]))
+    counts = onset.trailing_counts(inputs, groups.select(GROUP))
+    gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
+    onsets = onset.showing_since(
+        counts.filter(pl.col("count") >= config.audit.min_graded), gap, GROUP
+    )
     # Where the plain replay does not show what the corrected test does, nothing earlier is known.
     since = pl.col("since").fill_null(inputs.plan.window_end)
-
-    gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
-    enough = counts.filter(pl.col("count") >= inputs.config.audit.min_graded)
-    groups = groups.join(onset.showing_since(enough, gap, GROUP), on=GROUP, how="left")
-    for row in groups.with_columns(since).iter_rows(named=True):
-        yield _miscalibration(row, inputs.config.calibration.tolerance)
-
-    key = [*GROUP, "zone"]
-    counts = counts.join(zones.select(*key, "tolerance"), on=key, maintain_order="left")
-    tolerated = pl.col("count") * pl.col("tolerance")
-    # Without the continuity correction, a zone's first error would look like proof.
-    excess = (pl.col("errors") - 0.5 - tolerated) / (tolerated * (1 - pl.col("tolerance"))).sqrt()
-    zones = zones.join(onset.showing_since(counts, excess, key), on=key, how="left")
-    for row in zones.with_columns(since).iter_rows(named=True):
-        yield _zone_error_rate(row)
+    for row in groups.join(onsets, on=GROUP, how="left").with_columns(since).iter_rows(named=True):
+        yield _miscalibration(row, config.calibration.tolerance)
 
 
-def _miscalibrated(inputs: Inputs) -> pl.DataFrame:
-    tested = inputs.frame("calibration_summary").filter(
-        pl.col("p_value").is_not_null(), pl.col("graded_count") >= inputs.config.audit.min_graded
+def _assessments(inputs: Inputs) -> pl.DataFrame:
+    """The summary, with each group that has a new baseline judged on its new record alone."""
+    summary = inputs.frame("calibration_summary")
+    renewed = inputs.frame("groups").filter(pl.col("baseline_date").is_not_null()).select(GROUP)
+    if renewed.is_empty():
+        return summary
+    train, holdout = read_curves(inputs, summary, "train", "holdout")
+    curves, policy = (train + holdout).graded(), inputs.config.calibration
+    assessment = assess_groups(
+        curves, level=policy.level, tolerance=policy.tolerance, negligible_gap=policy.negligible_gap
     )
-    found = discoveries(tested["p_value"].to_numpy(), inputs.config.alerts.false_discovery_rate)
-    return tested.filter(found).filter(pl.col("assessment").is_in(list(_VERDICTS)))
-
-
-def _intolerable(inputs: Inputs) -> pl.DataFrame:
-    # A derived zone was never applied, so no answer went through it.
-    tested = (
-        inputs.frame("zone_audit")
-        .filter(~pl.col("zone_derived"))
-        .drop_nulls(["tolerance", "accuracy"])
+    worst = assessment.worst_bucket
+    accuracy = ratio(curves.sum(curves.correct), curves.total_weight)
+    claim = ratio(curves.sum(curves.weight * curves.score), curves.total_weight)
+    record = summary.select(
+        *GROUP,
+        "trust_basis",
+        assessment=pl.Series(assessment.verdict.tolist(), dtype=pl.String),
+        p_value=assessment.p_value,
+        graded_count=curves.sum(curves.count),
+        accuracy=accuracy,
+        weighted_confidence=claim,
+        gap=accuracy - claim,
+        worst_bucket_claim=worst.sum(worst.score),
+        worst_bucket_accuracy=ratio(worst.sum(worst.correct), worst.total_weight),
+        worst_bucket_count=worst.sum(worst.count),
+    ).fill_nan(None)
+    summary = summary.select(record.columns)
+    return pl.concat(
+        [
+            summary.join(renewed, on=GROUP, how="anti"),
+            record.cast(summary.schema).join(renewed, on=GROUP, how="semi"),
+        ]
     )
-    p_values = excess_error_p_values(
-        tested["effective_count"].to_numpy(),
-        1 - tested["accuracy"].to_numpy(),
-        tested["tolerance"].to_numpy(),
-    )
-    return tested.filter(discoveries(p_values, inputs.config.alerts.false_discovery_rate))
 
 
 def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
@@ -87,22 +99,4 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
         severity="critical" if row["gap"] <= -2 * tolerance else "warning",
         first_raised_on=row["since"],
         message=message,
-    )
-
-
-def _zone_error_rate(row: dict[str, Any]) -> Alert:
-    return Alert(
-        kind="zone_error_rate",
-        agent_id=row["agent_id"],
-        task_type=row["task_type"],
-        subject=row["zone"],
-        severity="critical",
-        first_raised_on=row["since"],
-        message=(
-            f"{row['zone']} is wrong {rate(1 - row['accuracy'])} of the time on "
-            f"{counted(row['graded_count'], 'outcome')}, where {row['tolerance'] * 100:g}% is "
-            f"tolerated; this has shown since {row['since']}. About "
-            f"{row['expected_errors']:,.0f} of its {counted(row['decisions'], 'decision')} in the "
-            "window were wrong."
-        ),
     )

@@ -5,11 +5,11 @@ from dataclasses import asdict, fields
 
 import polars as pl
 
-from ledger_pipelines.alerting import calibration, drift, judges, overdue, scores, sources
+from ledger_pipelines.alerting import calibration, drift, judges, overdue, scores, sources, zones
 from ledger_pipelines.alerting.alert import Alert
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
-_RULES = (drift, calibration, scores, judges, overdue, sources)
+_RULES = (drift, calibration, zones, scores, judges, overdue, sources)
 _INPUTS = sorted({"historical_accuracy", *(name for rule in _RULES for name in rule.INPUTS)})
 
 RECORD = f'''

@@ -1,0 +1,35 @@
+/*
+description = """One row per group and automated zone that was logged: the evidence on its error rate.
+After a baseline date, only the new record counts."""
+inputs = ["review_strata", "groups", "config_zones"]
+key = ["agent_id", "task_type", "zone"]
+keep = "internal"
+
+[columns]
+agent_id = "shared"
+task_type = "shared"
+zone = "shared"
+tolerance = ["fraction", "The highest error rate that the config tolerates here."]
+decisions = ["count", "Its decisions, without void ones."]
+known_errors = ["count", "Wrong verdicts, sampled or not, from any comparable verifier."]
+graded_count = "shared"
+effective_count = "shared"
+error_rate = ["fraction", "The corrected error rate."]
+*/
+select
+    agent_id,
+    task_type,
+    zone,
+    tolerance,
+    sum(strata.decisions) as decisions,
+    sum(if(evidence = 'other_judge', 0, strata.attempts - strata.correct_count)) as known_errors,
+    sum(graded_count) as graded_count,
+    kish_size(sum(weight * graded_count), sum(summable(weight * weight) * graded_count)) as effective_count,
+    ratio(sum(weight * (graded_count - graded_correct_count)), sum(weight * graded_count)) as error_rate
+from review_strata as strata
+join groups using (agent_id, task_type)
+join config_zones on name = zone
+where tolerance is not null and evidence <> 'void' and (in_record or baseline_date is null)
+group by agent_id, task_type, zone, tolerance
+-- A derived zone was never applied, so no answer went through it.
+having sum(derived_count) = 0
