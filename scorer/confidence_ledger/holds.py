@@ -21,6 +21,11 @@ UNWEIGHTED = Hold(
     "none of the signals given has a weight, so the record says nothing about their mean",
     caveat=", signals unweighted",
 )
+OTHER_FORMULA = Hold(
+    "unfamiliar",
+    "the record is of scores given as raw=, and says nothing yet of scores made from signals",
+    caveat=", none scored from signals",
+)
 
 
 def doubt_of_record(group: Group, now: datetime) -> Hold | None:

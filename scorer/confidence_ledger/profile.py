@@ -73,6 +73,8 @@ class Group(NamedTuple):
     historical_accuracy: float | None = None
     weights: Weights | None = None
     drift_open: bool = False
+    #: No weighting of signals gave the claims on record, so `weighted` describes no such score.
+    raw_only: bool = False
 
 
 class Lesson(NamedTuple):
@@ -236,6 +238,7 @@ def _group(entry: Mapping[str, Any], blank: Profile, day_end: datetime) -> Group
         historical_accuracy=None if history is None else checks.fraction(history, "an accuracy"),
         weights=checks.weights(entry["weights"]) if entry["weights"] else None,
         drift_open=bool(entry.get("drift_open")),
+        raw_only=entry.get("scored_from") == "raw",
     )
 
 

@@ -102,6 +102,8 @@ class Scorer:
             weights = profile.weights_for(agent_id, task_type)
             if weights is not None and not any(map(weights.get, present)):
                 doubt, weights = doubt or holds.UNWEIGHTED, None
+            if group.raw_only:
+                doubt = doubt or holds.OTHER_FORMULA
             if doubt is None and group.historical_accuracy is not None:
                 present.setdefault(HISTORY, group.historical_accuracy)
             weights = weights or default_weights(present, profile.policy.history_weight)

@@ -56,6 +56,11 @@ def route(ladder: Ladder, raw: float) -> Zone:
 
 
 def review_zone(zones: Sequence[Zone]) -> Zone:
-    """Where held decisions go: the highest zone that promises no error rate and reviews all."""
+    """Where held decisions go: `human_review`, else the highest of the most reviewed zones.
+
+    It is never one that promises an error rate.
+    """
     unpromised = [zone for zone in zones if zone.tolerance is None] or [zones[0]]
-    return max(unpromised, key=lambda zone: (zone.review_rate, zone.floor))
+    return max(
+        unpromised, key=lambda zone: (zone.name == "human_review", zone.review_rate, zone.floor)
+    )

@@ -174,6 +174,23 @@ def test_a_red_flag_forces_review_against_any_history(scoring):
     assert (score.review, score.review_probability, score.reason) == (True, 1.0, "format: broken")
 
 
+def test_a_record_of_raw_scores_does_not_vouch_for_signals(scoring):
+    score = scoring(scored_from="raw", historical_accuracy=0.95)
+    assert (score(raw=0.95).trust_basis, score(raw=0.95).zone) == ("EARNED", "auto_approve")
+    new = score(signals={"in_source": 0.95})
+    assert (new.trust_basis, new.zone, new.hold) == ("UNEARNED", "human_review", "unfamiliar")
+    assert score(signals={"in_source": 0.0}).zone == "reject"
+
+
+def test_sampling_human_review_does_not_send_held_decisions_to_reject(scoring):
+    zones = [
+        {"name": "reject", "floor": 0, "review_rate": 1.0},
+        {"name": "human_review", "floor": 0.3, "review_rate": 0.5},
+    ]
+    score = scoring({"zones": zones}, trust_basis="UNEARNED")(raw=0.9)
+    assert (score.zone, score.review_probability) == ("human_review", 1.0)
+
+
 def test_zones_of_any_name_and_a_reject_zone_that_is_only_sampled(scoring):
     zones = [
         {"name": "bin", "floor": 0, "review_rate": 0.2, "tolerance": None},
