@@ -60,7 +60,11 @@ def _show_caveats(group: Row) -> None:
     if group["labels_needed"]:
         bullet(f"It needs {counted(group['labels_needed'], 'more settled outcome')} to earn trust.")
     if group["record_since"]:
-        bullet(f"Its trust, calibrator and floors rest on decisions since {group['record_since']}.")
+        bullet(
+            "These figures cover the whole window. Its trust, calibrator and floors rest only on "
+            f"the {counted(group['settled_count'], 'settled outcome')} since "
+            f"{group['record_since']}."
+        )
     if group["accuracy"] is not None and abs(group["accuracy"] - group["empirical_rate"]) >= 0.01:
         bullet(
             f"The plain rate is {phrases.share(group['empirical_rate'])}: it counts every verdict "
@@ -108,15 +112,19 @@ def _show_zones(group: Row) -> None:
                 row["zone"] + (" (derived)" if row["zone_derived"] else ""),
                 phrases.accuracy(row),
                 phrases.graded(row["graded_count"], row["decisions"]),
-                "null"
-                if row["expected_errors"] is None
-                else f"about {row['expected_errors']:,.0f}",
+                _wrong_answers(row),
                 "" if row["tolerance"] is None else phrases.share(row["tolerance"]),
             ]
             for row in group["zones"]
         ),
         right=range(1, 5),
     )
+
+
+def _wrong_answers(zone: Row) -> str:
+    if zone["expected_errors"] is not None:
+        return f"about {zone['expected_errors']:,.0f}"
+    return f"at least {zone['known_errors']:,}" if zone["known_errors"] else "null"
 
 
 def _show_evidence(group: Row) -> None:

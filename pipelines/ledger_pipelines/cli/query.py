@@ -15,7 +15,7 @@ _EXAMPLES = """\b
 Examples:
   confidence-ledger query "show tables"
   confidence-ledger query "from calibration_buckets where conf_bucket = 80"
-  confidence-ledger query "select as_of, agent_id, ece from history.calibration_summary" --format csv
+  confidence-ledger query "select as_of, ece from history.calibration_summary" --format csv
 """
 
 _MOST_TABLE_ROWS = 1000
@@ -86,12 +86,24 @@ def _print_csv(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
 def _print_json(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
     from ledger_pipelines.cli.terminal import jsonable
 
-    opening = "["
+    opening, keys = "[", _distinct(columns)
     for row in rows:
-        record = _finite(dict(zip(columns, row, strict=True)))
+        record = _finite(dict(zip(keys, row, strict=True)))
         print(opening, json.dumps(record, default=jsonable), end="")
         opening = ",\n "
     print("[]" if opening == "[" else " ]")
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """A join may repeat a name, and an object would keep only its last value."""
+    keys: list[str] = []
+    for name in columns:
+        key, number = name, 0
+        while key in keys or (number and key in columns):
+            number += 1
+            key = f"{name}_{number}"
+        keys.append(key)
+    return keys
 
 
 def _finite(value: object) -> object:

@@ -11,7 +11,7 @@ import msgspec
 from ledger_pipelines.alerting.wording import counted
 from ledger_pipelines.cli import phrases
 from ledger_pipelines.cli.terminal import bullet, heading, say, table
-from ledger_pipelines.findings import Findings
+from ledger_pipelines.findings import Findings, read_table
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.job import BuiltDay
 from ledger_pipelines.lake import Lake
@@ -44,6 +44,7 @@ def show(
 ) -> None:
     _show_reading(read)
     _show_window(found, days)
+    _show_stray_outcomes(built)
     if found.groups:
         _show_groups(found)
     _show_alerts(found)
@@ -103,6 +104,17 @@ def _show_window(found: Findings, days: Sequence[date]) -> None:
         bullet(f"{counted(before, 'older decision')} left outside it; --window-days 0 takes all.")
     if after := manifest.decisions_after_day:
         bullet(f"{counted(after, 'decision')} timed after {manifest.as_of} left for a later day.")
+
+
+def _show_stray_outcomes(built: BuiltDay) -> None:
+    sources = read_table(built.build, "data_quality")
+    if waiting := int(sources["waiting_outcomes"].sum()):
+        bullet(
+            f"{counted(waiting, 'outcome')} waiting for a decision: the decision_id is no "
+            "decision's id yet, or is that of several graded rows."
+        )
+    if early := int(sources["early_outcomes"].sum()):
+        bullet(f"{counted(early, 'outcome')} timed before the decision: counted, with a null lag.")
 
 
 def _show_groups(found: Findings) -> None:
