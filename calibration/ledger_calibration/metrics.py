@@ -76,7 +76,9 @@ def auroc_upper_bound(curves: Curves, area: Floats, level: float) -> Floats:
     tied = ratio(curves.sum(curves.weight * curves.weight * curves.weight), curves.total_weight**3)
     rate = curves.mean(curves.correct)
     variance = ratio(np.maximum(1 - tied, 0) / 12, curves.effective_count * rate * (1 - rate))
-    bound: Floats = area - ndtri(level) * np.sqrt(variance)
+    # On a few labels the area moves in coarse steps, which the normal curve knows nothing of.
+    half_step = ratio(1 - tied, curves.effective_count**2 * rate * (1 - rate))
+    bound: Floats = area + half_step - ndtri(level) * np.sqrt(variance)
     return bound
 
 

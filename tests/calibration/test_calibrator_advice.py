@@ -98,3 +98,25 @@ def test_adopted_advice_is_not_given_again(ledger):
     assert "no longer supports" in found["renewed"].reason
     # Its logged scores mix two formulas, so no figure is drawn from them.
     assert (found["reweighed"].proposed, found["reweighed"].expected_gain) == ("profile", None)
+
+
+def test_advice_claims_only_what_the_current_record_shows(ledger):
+    ledger.configure(baselines=[{"agent_id": "renewed", "date": "2026-03-15"}])
+    ledger.decide(90, 600, right=300, days_ago=30, agent_id="renewed")
+    ledger.decide(90, 300, right=270, agent_id="renewed")
+    ledger.decide(80, 100, right=80, days_ago=0, agent_id="fresh")
+    ledger.decide(89, 100, right=89, agent_id="flat")
+    ledger.decide(50, 100, right=50, agent_id="blind")
+    ledger.decide(95, 300, agent_id="blind")
+    ledger.decide(80, 2000, right=1600, days_ago=30, agent_id="stale")
+    ledger.decide(80, 2000, right=1600, days_ago=29, agent_id="not yet stale")
+    found = {key: item.reason for key, item in advice(ledger).items()}
+    assert found["renewed", "calibrator"] == (
+        "Keep the raw score: no calibrator proved better on the 300 graded decisions since "
+        "2026-03-15."
+    )
+    assert found["fresh", "collect_labels"].startswith("Wait for 50 more labels to settle")
+    assert "could mend only the level" in found["flat", "calibrator"]
+    assert ("blind", "calibrator") not in found
+    assert "the last outcome is from 2026-03-01" in found["stale", "collect_labels"]
+    assert ("not yet stale", "collect_labels") not in found

@@ -83,6 +83,13 @@ def test_a_constant_score_is_shown_to_rank_nothing_but_a_thin_group_is_not():
     assert thin > 0.9
 
 
+def test_a_few_labels_in_the_wrong_order_do_not_show_that_a_score_ranks_nothing():
+    curves = Curves.from_rows([0, 0, 1, 1, 1], [0.92, 1.0, 0.6, 0.7, 0.8], [1, 0, 1, 0, 0])
+    area = metrics.auroc(curves)
+    assert area.tolist() == [0, 0]
+    assert (metrics.auroc_upper_bound(curves, area, 0.05) > 0.6).all()
+
+
 def test_curves_on_different_levels_add_up():
     early, late = one_group([0.5, 0.7], [1, 0]), one_group([0.7, 0.9], [1, 1], [2, 3])
     both = early + late

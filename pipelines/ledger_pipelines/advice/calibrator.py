@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Literal
 
 import polars as pl
@@ -36,7 +37,10 @@ class _Group:
     uninformative: bool | None
     #: From `historical_accuracy`.
     labels_needed: int
+    too_recent_count: int
     decision_count: int
+    record_since: date | None
+    last_outcome_at: datetime | None
     reason: str | None
     #: From `scoring_plans`: the agent already loads a profile that calibrates this group.
     calibrator_in_force: bool
@@ -57,7 +61,13 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
         window_gap=pl.col("gap"),
     )
     record = inputs.scan("historical_accuracy").select(
-        *GROUP, "labels_needed", "decision_count", "reason"
+        *GROUP,
+        "labels_needed",
+        "too_recent_count",
+        "decision_count",
+        "record_since",
+        "last_outcome_at",
+        "reason",
     )
     plans = inputs.scan("scoring_plans").with_columns(
         on_refit=pl.col("refitted") & pl.col("profile_version").is_not_null()
@@ -76,6 +86,22 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
             yield _keep(group, inputs.config)
         if group.labels_needed or (group.method == "identity" and group.assessment == "undecided"):
             yield _collect(group, inputs.config)
+        lifetime, last = inputs.config.trust.stale_after_days, group.last_outcome_at
+        stale = last and lifetime and (inputs.plan.cutoff - last).days >= lifetime
+        if last and stale and not group.labels_needed:
+            yield _refresh(group, last.date())
+
+
+def _refresh(group: _Group, last_day: date) -> Advice:
+    return Advice(
+        agent_id=group.agent_id,
+        task_type=group.task_type,
+        kind="collect_labels",
+        subject="stale record",
+        action="collect",
+        reason=f"Grade new decisions: the last outcome is from {last_day}, so the scorer takes "
+        "the record as stale and its scores as UNEARNED.",
+    )
 
 
 def _follow_profile(group: _Group) -> Advice:
@@ -102,8 +128,10 @@ def _calibrate(group: _Group, config: Config) -> Advice:
         peers = "this task's agents" if group.gain_scope == "task" else "this agent's tasks"
         proof = f"won on the held-out decisions of {peers} together, though not yet on its own"
     verb = "keep loading the profile for" if group.calibrator_in_force else "apply"
+    # The window's verdict may be on decisions that the record has left behind.
+    assessment = "undecided" if group.graded_count < group.window_count else group.assessment
     sentence = (
-        f"{_fault(group.gap, group.graded_count, group.assessment, config)}: "
+        f"{_fault(group.gap, group.graded_count, assessment, config)}: "
         f"{verb} the {group.method} calibrator, which {proof}"
     )
     if group.uninformative:
@@ -114,13 +142,20 @@ def _calibrate(group: _Group, config: Config) -> Advice:
 def _keep(group: _Group, config: Config) -> Advice:
     tolerance = _points(config.calibration.tolerance)
     graded = _count(group.window_count, "graded decision")
-    if group.assessment not in ("calibrated", "undecided"):
+    if group.graded_count < group.window_count:
+        sentence = (
+            "Keep the raw score: no calibrator proved better on the "
+            f"{_count(group.graded_count, 'graded decision')} since {group.record_since}"
+        )
+    elif group.assessment not in ("calibrated", "undecided"):
         fault = _fault(group.window_gap, group.window_count, group.assessment, config)
         sentence = (
             f"{fault}, but no calibrator proved better on the latest ones: keep the raw score"
         )
     elif group.uninformative:
-        sentence = f"Keep the raw score: recalibrating cannot help, as {_no_resolution(group)}"
+        settled = group.assessment == "calibrated"
+        reach = "cannot help" if settled else "could mend only the level"
+        sentence = f"Keep the raw score: recalibrating {reach}, as {_no_resolution(group)}"
     else:
         sentence = f"Keep the raw score: claims hold to within {tolerance} on {graded}"
     return _advice(group, "keep", sentence)
@@ -129,7 +164,13 @@ def _keep(group: _Group, config: Config) -> Advice:
 def _collect(group: _Group, config: Config) -> Advice:
     tolerance = _points(config.calibration.tolerance)
     needed: int | None = group.labels_needed
-    if group.labels_needed:
+    if 0 < group.labels_needed <= group.too_recent_count:
+        needed = None
+        sentence = (
+            f"Wait for {_count(group.labels_needed, 'more label')} to settle to earn trust: it "
+            f"has {group.too_recent_count:,} too recent to count yet"
+        )
+    elif group.labels_needed:
         least = config.trust.min_outcomes
         state = group.reason or f"it has {least - group.labels_needed:,} of {least:,} settled"
         sentence = f"Collect {_count(group.labels_needed, 'more label')} to earn trust: {state}"

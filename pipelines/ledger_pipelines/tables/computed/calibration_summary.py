@@ -85,7 +85,9 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     )
     return summary.with_columns(
         gap=pl.col("accuracy") - pl.col("weighted_confidence"),
-        uninformative=pl.col("auroc_high") < policy.min_auroc,
+        # The decisions that nobody samples may be the very ones that the score sets apart.
+        uninformative=(pl.col("auroc_high") < policy.min_auroc)
+        & (pl.col("auroc").is_null() | (pl.col("unknown_share") <= policy.tolerance)),
         reason=pl.when(pl.col("graded_count") == 0)
         .then(pl.col("reason"))
         .when(pl.col("auroc").is_null() & (pl.col("accuracy") > 0.5))
