@@ -1,5 +1,6 @@
 """Alerts that rest on outcomes: drift, miscalibration, zones, judges and deadlines."""
 
+import json
 from datetime import timedelta
 
 
@@ -50,6 +51,17 @@ def test_miscalibration_carries_its_trust_basis_and_the_day_it_showed(ledger, ra
     assert "60% (UNEARNED, 40 graded)" in under.message
     # It takes eight days to have the thirty outcomes that an alert needs.
     assert under.first_raised_on == day(ledger, 5)
+
+
+def test_miscalibration_is_only_a_warning_once_the_agent_loads_a_calibrator(ledger, raised):
+    for days_ago in range(12, 2, -1):
+        ledger.decide(90, 30, right=18, days_ago=days_ago)
+    ledger.publish(day(ledger, 1))
+    version = json.loads((ledger.lake.latest / "profile.json").read_text())["version"]
+    ledger.decide(90, days_ago=0, profile_version=version)
+    (alert,) = raised("calibration")
+    assert alert.severity == "warning"
+    assert "applies a calibrator" in alert.message
 
 
 def test_a_faint_run_of_bad_luck_does_not_date_a_later_fault(ledger, raised):

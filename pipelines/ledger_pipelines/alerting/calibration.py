@@ -14,7 +14,7 @@ from ledger_pipelines.alerting.wording import confidence, counted, rate
 from ledger_pipelines.tables.curve_arrays import read_curves
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
-INPUTS = ("calibration_summary", "groups", "reliability_curves", *onset.INPUTS)
+INPUTS = ("calibration_summary", "groups", "reliability_curves", "scoring_plans", *onset.INPUTS)
 
 _VERDICTS = {
     "overconfident": "Overconfident",
@@ -32,6 +32,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     groups = tested.filter(found).filter(pl.col("assessment").is_in(list(_VERDICTS)))
     if groups.is_empty():
         return
+    groups = groups.join(inputs.frame("scoring_plans", *GROUP, "calibrator_in_force"), on=GROUP)
     counts = onset.trailing_counts(inputs, groups.select(GROUP))
     gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
     onsets = onset.showing_since(
@@ -92,11 +93,13 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
             f"right {rate(row['worst_bucket_accuracy'])} of the time, on "
             f"{counted(row['worst_bucket_count'], 'outcome')}."
         )
+    if corrected := row["calibrator_in_force"]:
+        message += " That is the raw score: the profile that it loads applies a calibrator."
     return Alert(
         kind="miscalibration",
         agent_id=row["agent_id"],
         task_type=row["task_type"],
-        severity="critical" if row["gap"] <= -2 * tolerance else "warning",
+        severity="critical" if row["gap"] <= -2 * tolerance and not corrected else "warning",
         first_raised_on=row["since"],
         message=message,
     )
