@@ -7,6 +7,7 @@ and Dask runs its tasks again, whatever the first try left is never read.
 import contextlib
 import dataclasses
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -19,6 +20,7 @@ from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.version import __version__
 
+_ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}")
 _POLL_SEC = 0.05
 _SAME_RELEASE = f"Install confidence-ledger[dask]=={__version__} on the scheduler and every worker."
 
@@ -93,14 +95,29 @@ def _on_worker(work: Callable[[_T], _R], task: _T, version: str) -> _R:
 
 @contextlib.contextmanager
 def _connect(settings: Engine) -> Iterator[Any]:
+    if not _ADDRESS.fullmatch(settings.scheduler or ""):
+        raise UsageError(
+            f'"{settings.scheduler}" is not the address of a Dask scheduler. Write --scheduler or '
+            "engine.scheduler as tcp://HOST:PORT or tls://HOST:PORT."
+        )
     try:
+        import dask.config
         import distributed
     except ImportError:
         raise UsageError(
             "A scheduler needs the `dask` extra: pip install 'confidence-ledger[dask]'. To run in "
             "this process, leave out --scheduler and engine.scheduler."
         ) from None
+    # It logs tracebacks as it tries to reconnect; the errors below say what happened.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     scheduler = f"the Dask scheduler at {settings.scheduler}"
+    if str(settings.scheduler).startswith("tls:") and not dask.config.get(
+        "distributed.comm.tls.ca-file", None
+    ):
+        raise UsageError(
+            f"There is no certificate with which to reach {scheduler}. Set "
+            "distributed.comm.tls.ca-file and distributed.comm.tls.client in Dask's own config."
+        )
     try:
         client: Any = distributed.Client(  # type: ignore[no-untyped-call]
             settings.scheduler, set_as_default=False
@@ -124,7 +141,8 @@ def _connect(settings: Engine) -> Iterator[Any]:
             raise
         raise LedgerError(f"The cluster cannot load this job's code. {_SAME_RELEASE}") from None
     finally:
-        client.close()
+        with contextlib.suppress(OSError):
+            client.close()
 
 
 def _wait_for_workers(client: Any, settings: Engine) -> int:

@@ -111,7 +111,7 @@ def test_a_small_ledger_is_not_cut(whole):
 
 
 def test_shards_give_the_same_results(project, whole, monkeypatch):
-    monkeypatch.setattr(shards, "BYTES_PER_DECISION", 700_000)
+    monkeypatch.setattr(shards, "BYTES_PER_DECISION", 375_000)
     latest = built(project, "sharded")
     assert verdict_files(latest) > 4
     assert_same_results(latest, whole)
@@ -233,3 +233,16 @@ def test_a_missing_extra_is_named(project, monkeypatch):
     result = run(project, "plain", "--scheduler", "tcp://127.0.0.1:1")
     assert result.exit_code == 2
     assert "confidence-ledger[dask]" in result.stderr
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "http://127.0.0.1:1", "tcp://:1"])
+def test_a_malformed_address_is_a_wrong_call(project, address):
+    result = run(project, "plain", "--scheduler", address)
+    assert result.exit_code == 2
+    assert "tcp://HOST:PORT" in result.stderr
+
+
+def test_tls_without_a_certificate_is_a_wrong_call(project):
+    result = run(project, "plain", "--scheduler", "tls://127.0.0.1:1")
+    assert result.exit_code == 2
+    assert "distributed.comm.tls.ca-file" in result.stderr

@@ -21,10 +21,12 @@ from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.tables.record import GROUP_COLUMNS, Table
 
 #: The memory that the largest query needs for each decision, if it is not to spill.
-BYTES_PER_DECISION = 700
-_MEMORY_WITHOUT_LIMIT = 4e9
+BYTES_PER_DECISION = 750
+_MEMORY_WITHOUT_LIMIT = 2e9
 # Only ids are held while outcomes are dealt, so several shards' worth fit at once.
 _DEALT_TOGETHER = 4
+# All that sharded SQL reads of an outcome. Copying the rest would double the cost.
+_DEALT_COLUMNS = "decision_id, correct, void, verifier, resolved_at, known_at, judge_version"
 _FOLDER = "_shards"
 
 Group = tuple[str, str]
@@ -126,9 +128,12 @@ def _deal_outcomes(
         together = shards[first : first + _DEALT_TOGETHER]
         span = Shard(first, together[0].start, together[-1].end)
         owner = " ".join(f"when {shard.condition} then {shard.number}" for shard in together)
-        select = f"""select outcomes.*, shard from ({ledger["outcomes"]}) as outcomes join (
-            select id, case {owner} end as shard from ({ledger["decisions"]}) where {span.condition}
-        ) as owners on owners.id = outcomes.decision_id"""
+        select = f"""select {_DEALT_COLUMNS}, shard
+            from ({ledger["outcomes"]}) as outcomes
+            join (
+                select id, case {owner} end as shard
+                from ({ledger["decisions"]}) where {span.condition}
+            ) as owners on owners.id = outcomes.decision_id"""
         deals.append(_Deal(select, draft.parent, settings))
     if settings.scheduler:
         folders = cluster.run(_deal_alone, deals)
