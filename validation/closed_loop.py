@@ -53,15 +53,15 @@ _KINDS = (
     ("raw", 300, (0.25,) * 4, True),
 )
 _FLEET = tuple(
-    _Agent(f"{name}-{'swapped' if swapped else 'steady'}", per_day, truth, swapped, raw)
+    _Agent(f"{name}-{number}", per_day, truth, swapped, raw)
     for name, per_day, truth, raw in _KINDS
-    for swapped in (False, True)
+    for number, swapped in enumerate((False, True, False, False))
 )
 
 
 def measure(quick: bool) -> list[Finding]:
     if quick:
-        return _findings(simulate(_FLEET[2:4], seed=0, builds=(9, 19, 44)))
+        return _findings(simulate(_FLEET[4:6], seed=0, builds=(9, 19, 44)))
     return _findings(simulate(_FLEET, seed=0, builds=tuple(range(_NIGHTS))))
 
 
@@ -149,6 +149,8 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
     worst = float(settled.select(pl.max("ece")).item())
     swings = settled.select((pl.col("approved").diff().over("agent").abs() > 0.1).sum()).item()
     swings /= steady["agent"].n_unique()
+    falls = steady.select((pl.col("approved").diff().over("agent") < -0.1).sum()).item()
+    falls /= steady["agent"].n_unique()
     reweighed = steady.group_by("agent").agg(pl.sum("reweighed"))["reweighed"].mean()
     before, after = mean(swapped, "reviewed", 25, 29), mean(swapped, "reviewed", 45, 59)
     automated = 1 - mean(steady, "reviewed", 50, 59)
@@ -174,6 +176,7 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
             "≤ 1",
             swings <= 1,
         ),
+        Finding("Falls of over 10 points in all 60 days, per steady agent", f"{falls:.2f}"),
         Finding("Changes of weights per steady agent", f"{reweighed:.2f}"),
         Finding(
             "Decisions that go unreviewed: first day, then the last ten",

@@ -19,7 +19,7 @@ from ledger_calibration.segments import Bools, Floats, ratio, sum_groups
 #: of the zone's decisions, or more than this many labels should have covered.
 _UNSEEN_SHARE, _UNSEEN_LABELS = 0.05, 10
 #: Where the level goes when a certified floor is in force: (share of its coverage, part).
-_AROUND_THE_FLOOR = ((0.5, 0.1), (0.8, 0.3), (1.0, 0.6))
+_AROUND_THE_FLOOR = ((0.7, 0.1), (1.0, 0.9))
 #: Sample sizes tried when saying how many labels a floor would take.
 _SIZES = 1.03 ** np.arange(400)
 
@@ -128,13 +128,12 @@ def certify(
     passed = (p_value < 1) & sensible
 
     # Any floor that passed may be published. One that only just did could fail tomorrow, so a
-    # scorer that follows every profile is moved there only if its zone would otherwise close.
+    # scorer that follows every profile is never moved to it.
     margin = np.where(automatic, policy.move_level, 1.0)[:, None]
     clear = passed & (p_value <= margin)
     stays = held & passed[groups, held_at]
-    candidates = np.where((held & ~stays & ~clear.any(axis=1))[:, None], passed, clear)
-    chosen = candidates.shape[1] - 1 - candidates[:, ::-1].argmax(axis=1)
-    movable = np.logical_or.reduce(candidates, axis=1)
+    chosen = clear.shape[1] - 1 - clear[:, ::-1].argmax(axis=1)
+    movable = np.logical_or.reduce(clear, axis=1)
     gain = ratio(decisions[groups, chosen] - decisions[groups, held_at], traffic)
     stays &= ~movable | (gain < policy.min_gain)
     found: Bools = movable | stays

@@ -190,5 +190,5 @@ def test_a_scorer_is_not_moved_to_a_floor_that_only_just_passes():
 
 
 def test_a_floor_that_fails_falls_back_to_a_higher_one():
-    rows = [(0.95, 1700, 1700, 64), (0.9, 300, 300, 40)]
+    rows = [(0.95, 1700, 1700, 58), (0.9, 300, 300, 46)]
     assert certificate(levels(*rows), in_force=0.9, certified=True).floor[0] == 0.95
