@@ -1,5 +1,8 @@
 import json
+import sys
 from pathlib import Path
+
+from ledger_pipelines.cli import layout, query
 
 
 def write(name, rows):
@@ -18,3 +21,37 @@ def test_what_is_known_is_printed_even_where_no_rate_is(command):
 
     repeated = command("query", "select 1 as n, 2 as n, 3 as n_1", "--json").stdout
     assert json.loads(repeated) == [{"n": 1, "n_2": 2, "n_1": 3}]
+
+
+def test_audit_names_only_tags_that_stand_out_among_all_tested(command):
+    def rows(claim, tags, right, wrong):
+        row = {"agent_id": "a", "claimed_confidence": claim, "evidence_sources": tags}
+        return [row | {"correct": number < right} for number in range(right + wrong)]
+
+    # "lucky" is 2.2 standard errors from the rest of its bucket, and "guess" over 7.
+    log = rows(85, ["guess"], 100, 100) + rows(85, [], 170, 30)
+    log += rows(75, ["lucky"], 160, 40) + rows(75, [], 141, 59)
+    log += rows(65, list("abcdef"), 130, 70) + rows(65, [], 130, 70)
+    write("eval.jsonl", log)
+    command("run", "--decisions", "eval.jsonl")
+    [lucky] = json.loads(
+        command("query", "from evidence_audit where tag = 'lucky'", "--json").stdout
+    )
+    assert lucky["difference_low"] > 0
+    output = command("audit", "a").output
+    assert "right with “guess”" in output and "right with “lucky”" not in output
+
+
+def test_a_narrow_terminal_breaks_no_word_or_number(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    columns = ["Graded", "Right of", "Verdict"]
+    layout.figures(
+        columns, [["graded 1,363/11,141", "1,243 of 1,363", "overconfident"]], [0], ["Right of"]
+    )
+    assert capsys.readouterr().out.split()[-2:] == ["1,363/11,141", "overconfident"]
+    query._print_table(["agent_id", "message"], [("a", "long " * 9 + "\x1b")])
+    assert capsys.readouterr().out.splitlines()[:2] == [
+        "agent_id  a",
+        "message   " + "long " * 9 + r"\x1b",
+    ]

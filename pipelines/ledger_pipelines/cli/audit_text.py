@@ -1,10 +1,11 @@
 """An audit in words and figures."""
 
 from datetime import date
+from statistics import NormalDist
 
 from ledger_pipelines.alerting.wording import counted
-from ledger_pipelines.cli import phrases
-from ledger_pipelines.cli.terminal import bullet, heading, say, table
+from ledger_pipelines.cli import layout, phrases
+from ledger_pipelines.cli.terminal import bullet, heading, say
 from ledger_pipelines.findings import Row
 
 _VERDICTS = {
@@ -82,7 +83,7 @@ def _show_buckets(group: Row) -> None:
     if not group["buckets"]:
         return
     say()
-    table(
+    layout.figures(
         ["Bucket", "Claims", "Is right", "Graded", "Plain rate", "Right of", "Gap", "Verdict"],
         (
             [
@@ -98,6 +99,7 @@ def _show_buckets(group: Row) -> None:
             for row in group["buckets"]
         ),
         right=range(1, 6),
+        spare=("Right of", "Gap", "Plain rate"),
     )
 
 
@@ -105,7 +107,7 @@ def _show_zones(group: Row) -> None:
     if not group["zones"]:
         return
     say()
-    table(
+    layout.figures(
         ["Zone", "Is right", "Graded", "Wrong answers", "Tolerated error"],
         (
             [
@@ -118,6 +120,7 @@ def _show_zones(group: Row) -> None:
             for row in group["zones"]
         ),
         right=range(1, 5),
+        spare=("Tolerated error",),
     )
 
 
@@ -128,11 +131,8 @@ def _wrong_answers(zone: Row) -> str:
 
 
 def _show_evidence(group: Row) -> None:
-    telling = [
-        row
-        for row in group["evidence"]
-        if row["difference"] is not None and row["difference_low"] * row["difference_high"] > 0
-    ]
+    tested = [row for row in group["evidence"] if row["difference"] is not None]
+    telling = [row for row in tested if _beyond_chance(row, len(tested))]
     if telling:
         heading("Evidence")
     for row in sorted(
@@ -143,6 +143,13 @@ def _show_evidence(group: Row) -> None:
             f"{row['graded_with']:,} are right with “{row['tag']}”, and "
             f"{phrases.share(row['accuracy_without'])} of {row['graded_without']:,} without."
         )
+
+
+def _beyond_chance(tag: Row, tested: int) -> bool:
+    """Each interval is for one tag alone, so among many some would exclude 0 by luck."""
+    nearer_end = tag["difference_low"] if tag["difference"] > 0 else tag["difference_high"]
+    widening = NormalDist().inv_cdf(0.025 / tested) / NormalDist().inv_cdf(0.025)
+    return bool(abs(tag["difference"]) > widening * abs(tag["difference"] - nearer_end))
 
 
 def _show_actions(group: Row) -> None:

@@ -45,12 +45,17 @@ def command(
 def _print_table(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
     from itertools import islice
 
-    from ledger_pipelines.cli import terminal
+    from ledger_pipelines.cli import layout, terminal
 
     shown = list(islice(rows, _MOST_TABLE_ROWS + 1))
     numeric = {i for row in shown for i, cell in enumerate(row) if type(cell) in (int, float)}
     cells = [[_shown(cell) for cell in row] for row in shown[:_MOST_TABLE_ROWS]]
-    terminal.table(columns, cells, numeric)
+    if layout.fits(columns, cells):
+        terminal.table(columns, cells, numeric)
+    elif cells:
+        layout.records(columns, cells)
+    else:
+        terminal.say(f"No rows. The columns are {', '.join(columns)}.")
     if len(shown) > _MOST_TABLE_ROWS:
         terminal.say(f"The first {_MOST_TABLE_ROWS:,} rows. --format csv or json prints them all.")
 

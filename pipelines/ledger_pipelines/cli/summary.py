@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from ledger_pipelines.alerting.wording import counted
-from ledger_pipelines.cli import phrases
-from ledger_pipelines.cli.terminal import bullet, heading, say, table
+from ledger_pipelines.cli import layout, phrases
+from ledger_pipelines.cli.terminal import bullet, heading, say
 from ledger_pipelines.findings import Findings, read_table
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.job import BuiltDay
@@ -120,7 +120,7 @@ def _show_stray_outcomes(built: BuiltDay) -> None:
 def _show_groups(found: Findings) -> None:
     verdicts = Counter(group["assessment"] for group in found.groups).most_common()
     heading("Groups: " + ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts))
-    table(
+    layout.figures(
         ["Agent", "Task", "Verdict", "Claims", "Is right", "Graded", "Trust"],
         (
             [
