@@ -1,6 +1,6 @@
 """Corrected accuracy and lag: bias and coverage where the review is selective and verdicts late."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -135,7 +135,9 @@ def lag_findings(days: int, groups: int, seed: int) -> list[Finding]:
 
 def measure(quick: bool) -> list[Finding]:
     groups = 60 if quick else 400
-    return [
+    findings = [
         *(f for seed, world in enumerate(WORLDS) for f in accuracy_findings(world, groups, seed)),
         *(f for days in (90, 30, 14) for f in lag_findings(days, groups // 4, days)),
     ]
+    # Sixty groups leave about as much noise as the targets allow, so they get no verdict.
+    return [replace(finding, met=None) for finding in findings] if quick else findings

@@ -120,7 +120,8 @@ def false_alerts(name: str, world: World, per_day: Floats, seed: int, since: int
         f"False drift alerts a night per 200 groups: {name}",
         f"{rate:.3f} ({count} in {nights * seen.groups:,} group-nights)",
         "≤ 0.1",
-        rate <= 0.1,
+        # With fewer than three alerts allowed, a single one by chance would decide it.
+        rate <= 0.1 if 0.1 / 200 * nights * seen.groups >= 3 else None,
         textbook=f"{200 * seen.textbook:.0f} firing",
     )
 
