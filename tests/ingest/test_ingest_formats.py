@@ -295,6 +295,7 @@ REFUSED = {
     "cut.json": ('[\n{"id": 1},\n{"id": ', "line 3"),
     "cut.csv.gz": (gzip.compress(b"id\n" * 1000)[:20], "gzip"),
     "cut.parquet": (parquet(pl.DataFrame(ROWS))[:-9], "Parquet"),
+    "names.parquet": (parquet(pl.DataFrame(ROWS)).replace(b"agent_id", b"agent\xffid"), "Parquet"),
     "cut.xlsx": (b"PK\x03\x04" + b"x" * 50, "xlsx"),
     "base.csv": (b"SQLite format 3\0", "--sqlite"),
     "noise.csv": (np.random.default_rng(1).bytes(5000), "not text"),

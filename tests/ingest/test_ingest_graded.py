@@ -97,6 +97,27 @@ def test_a_copy_gets_a_warning(project):
     assert report.files[0].batch in warning
 
 
+def test_an_overlap_a_reformatted_copy_and_an_edit_get_a_word_but_a_rerun_does_not(project):
+    dated = [project.decision(n, correct=1) for n in range(3)]
+    undated = [{"q": n, "agent_id": "b", "claimed_confidence": 80, "correct": 1} for n in range(2)]
+    rerun = [undated[0], undated[1] | {"claimed_confidence": 90}]
+    files = {
+        "1.csv": dated[:2],
+        "2.csv": dated[1:],
+        "3.csv": undated,
+        "4.jsonl": undated,
+        "5.csv": rerun,
+    }
+    for name, rows in files.items():
+        project.write(f"evals/{name}", rows)
+    overlap, copy = project.read("evals", scale=100).notes
+    assert overlap.startswith("Warning: evals/2.csv seems to copy another file in 1 ")
+    assert copy.startswith("Warning: evals/4.jsonl seems to copy another file in 2 ")
+    project.write("evals/5.csv", [row | {"comment": "seen"} for row in rerun])
+    [edited] = project.read("evals", scale=100).notes
+    assert "changed or gone, and still count" in edited
+
+
 def test_a_rotated_file_keeps_its_rows_and_its_successor_starts_afresh(project):
     header = "id," + HEADER
     project.write("evals/g.csv", header + "q1,a,80,1\n")

@@ -1,7 +1,7 @@
 """Says what became of each file: to the user, and to the manifest for the next run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -27,11 +27,17 @@ def refuse_unusable(readings: Sequence[Reading]) -> None:
         unfinished = reading.quarantined == 1 and "is incomplete" in str(reading.first_problem)
         if reading.quarantined and (named or not unfinished):
             reading.refusal = (
-                f"none of its {reading.quarantined:,} rows can be used. The first is "
+                f"it has no usable row ({reading.quarantined:,} quarantined). The first is "
                 f"{reading.first_problem}. Correct the rows or the mapping, and run again."
             )
         elif named and reading.recipe.source.kind != "outcomes":
             reading.refusal = "it has no rows. Check the export that wrote it."
+
+
+def note_look_alikes(readings: Sequence[Reading], counts: Mapping[int, tuple[int, int]]) -> None:
+    """An undated row may equal another run's by chance; a whole file of them does not."""
+    for number, (dated, every) in counts.items():
+        readings[number].look_alikes = every if every == readings[number].stored else dated
 
 
 @dataclass(frozen=True)
@@ -147,15 +153,22 @@ def report(plan: Plan, notes: list[str]) -> IngestReport:
     ]
     empty = [f"{r.name} has no rows yet." for r in accepted if not r.usable + r.quarantined]
     reread = [note for reading in accepted if (note := _reread_note(reading))]
-    copies = [
-        f"Warning: {r.name} is a copy of {r.file.copy_of}, or starts as one. Graded rows are known "
-        f"by their file, so they now count twice. To undo that, withdraw batch {r.batch} and leave "
-        "one of the two out."
-        for r in accepted
-        if r.origin and r.stored and r.file.copy_of
-    ]
+    copies = [note for reading in accepted if (note := _copy_warning(reading))]
     return IngestReport(
-        files, [*plan.notes, *notes, *copies, *few(reread), *few(quarantined), *few(empty)]
+        files, [*plan.notes, *notes, *few(copies), *few(reread), *few(quarantined), *few(empty)]
+    )
+
+
+def _copy_warning(reading: Reading) -> str | None:
+    if reading.origin and reading.stored and reading.file.copy_of:
+        found = f"{reading.name} is a copy of {reading.file.copy_of}, or starts as one"
+    elif reading.look_alikes and not reading.file.before:
+        found = f"{reading.name} seems to copy another file in {reading.look_alikes:,} of its rows"
+    else:
+        return None
+    return (
+        f"Warning: {found}. Graded rows are known by their file, so they now count twice. To undo "
+        f"that, withdraw batch {reading.batch} and keep each row in one file."
     )
 
 
@@ -168,6 +181,8 @@ def _reread_note(reading: Reading) -> str | None:
         happened = "its rows differ from those stored from it before, which stand"
     elif before.sample == reading.file.sample and reading.stored > before.quarantined:
         happened = "it was read before with other settings, and both readings now count"
+    elif reading.origin and reading.stored and reading.usable - reading.stored < before.usable:
+        happened = "rows stored from it before are now changed or gone, and still count"
     else:
         return None
     batches = ", ".join(list(before.batches)[-_FILES_NOTED:])

@@ -1,7 +1,7 @@
 """Decides which candidate rows are new, repeats, or in conflict with a row that stands.
 
 It leaves the views `kept_decisions` and `kept_outcomes`, and the table `passed_over`. Each check
-starts with a narrow scan for hashes that occur twice; only those rows are then compared in full.
+starts with a narrow scan for hashes that occur twice; only those rows are then compared.
 """
 
 from collections.abc import Sequence
@@ -85,6 +85,24 @@ class Deduplication:
         ).fetchall()
         return {file: (same, other) for file, same, other in counts}
 
+    def graded_look_alikes(self) -> dict[int, tuple[int, int]]:
+        """By file, how many new graded rows look like an earlier file's: dated ones, and all."""
+        stored = select_all("decisions", self._root, self._stored_decisions)
+        looks = f"""hash(agent_id, task_type, round(claimed_confidence, 4),
+            coalesce(logged_id, extra), {_DECISION_CONTENT["decided_at"]}) as looks"""
+        told_apart = "prefix(id, 'g-') and (logged_id is not null or extra is not null)"
+        counts = self._sql.execute(
+            f"""with new as (select file, undated, {looks} from kept_decisions where {told_apart}),
+            earlier as (
+                select file, looks from new
+                union all select -1, {looks} from ({stored}) where {told_apart}
+            )
+            select file, count(*) filter (not undated), count(*) from new
+            join (select looks, min(file) as first from earlier group by looks) using (looks)
+            where first < file group by file"""
+        ).fetchall()
+        return {file: (dated, every) for file, dated, every in counts}
+
     def _count(self, sql: str) -> int:
         return int(self._sql.execute(sql).fetchall()[0][0])
 
@@ -102,8 +120,35 @@ class Deduplication:
         holding = self._sql.execute("select distinct stored_in from repeated_ids").fetchall()
         names = [self._stored_decisions[index] for (index,) in holding if index is not None]
         content = ", ".join(f"{sql} as {name}" for name, sql in _DECISION_CONTENT.items())
-        wanted = "where hash(id) in (select key from repeated_ids)"
-        differs = [
+        rivals = f"""(
+            select seq, file, id, logged_id, signals, evidence_sources, {content} from new_decisions
+            union all select -1, -1, id, logged_id, signals, evidence_sources, {content}
+            from ({select_all("decisions", self._root, names)})
+        )"""
+        self._sql.execute(
+            f"""create temp table versions as
+            select seq, file, id,
+                hash(signals, evidence_sources, {", ".join(_DECISION_CONTENT)}) as content
+            from {rivals} where hash(id) in (select key from repeated_ids);
+
+            create temp table repeats as
+            select seq, file, id, first[2] as first_seq, content != first[3] as differs
+            from versions
+            join (select id, min((file, seq, content)) as first from versions group by id)
+                using (id)
+            where seq != first[2];
+
+            drop table versions;
+            insert into passed_over
+            select seq, file, true, first_seq < 0, null from repeats where not differs"""
+        )
+        if self._count("select count(*) from repeats where differs"):
+            self._name_conflicts(rivals)
+        return True
+
+    def _name_conflicts(self, rivals: str) -> None:
+        """Repeats whose text differs may still be equal: JSON can be written in many ways."""
+        differences = [
             f"when again.{name} is distinct from first.{name} then '{name}'"
             for name in _DECISION_CONTENT
         ] + [
@@ -113,24 +158,19 @@ class Deduplication:
         ]
         self._sql.execute(
             f"""{_MACROS}
-            create temp table rivals as
-            select seq, file, id, logged_id, signals, evidence_sources, {content}
-            from new_decisions {wanted}
-            union all select -1, -1, id, logged_id, signals, evidence_sources, {content}
-            from ({select_all("decisions", self._root, names)}) {wanted};
-
             insert into passed_over
+            with disputed as materialized (
+                from {rivals} where id in (select id from repeats where differs)
+            )
             select again.seq, again.file, true, first.seq < 0,
                 'id ' || shown(coalesce(again.logged_id, again.id))
                     || ' was seen before with another '
-                    || case {" ".join(differs)} end || '; the first stands'
-            from rivals as again
-            join (select id, min((file, seq))[2] as seq from rivals group by id) as earliest
-                on earliest.id = again.id and earliest.seq != again.seq
-            join rivals as first on first.id = earliest.id and first.seq = earliest.seq;
-            drop table rivals"""
+                    || case {" ".join(differences)} end || '; the first stands'
+            from repeats
+            join disputed as again on again.seq = repeats.seq
+            join disputed as first on first.id = repeats.id and first.seq = repeats.first_seq
+            where differs"""
         )
-        return True
 
     def _take_graded_outcomes(self, day: date) -> None:
         """A verdict with no time of its own is new when it differs from the last such one.
@@ -191,14 +231,18 @@ class Deduplication:
             group by key having count(*) > 1"""
         ):
             return False
+        version = f"{key} as key, hash({_OUTCOME_CONTENT}) as content"
         wanted = f"where {key} in (select key from repeated_outcomes)"
         self._sql.execute(
             f"""create temp table spare as
-            select seq, file, graded from (
-                select seq, file, graded, {_OUTCOME_CONTENT} from all_outcomes {wanted}
-                union all select -1, null, null, {_OUTCOME_CONTENT} from {stored} {wanted}
+            with versions as materialized (
+                select seq, file, graded, {version} from all_outcomes {wanted}
+                union all select -1, null, null, {version} from {stored} {wanted}
             )
-            qualify seq >= 0 and seq > min(seq) over (partition by {_OUTCOME_CONTENT});
+            select seq, file, graded from versions
+            join (select key, content, min(seq) as first from versions group by all)
+                using (key, content)
+            where seq > first;
             insert into spare_outcomes select seq from spare;
             insert into passed_over
             select seq, file, false, null, null from spare where not graded"""

@@ -42,6 +42,8 @@ class Reading:
     quarantined: int = 0
     #: Of those, the rows whose id stands for other content.
     conflicts: int = 0
+    #: Stored graded rows that seem to be stored already, from another file.
+    look_alikes: int = 0
     first_problem: str | None = None
 
     @property

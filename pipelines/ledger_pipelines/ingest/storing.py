@@ -60,6 +60,8 @@ class Store:
         quarantine.gather(self._sql, readings, staged.parts, staged.sheets, self._rejections)
         self._count(readings, staged)
         accounting.refuse_unusable(readings)
+        if candidates.has_graded:
+            accounting.note_look_alikes(readings, check.graded_look_alikes())
         alike: dict[str, list[Reading]] = defaultdict(list)
         for reading in readings:
             if reading.stored or reading.filled_in:
