@@ -128,7 +128,7 @@ def propose_shared_weights(
     if proposal.weights is None:
         return proposal, [False] * len(members)
     return proposal, [
-        _trial([_paired_losses(member, old.link, new)]).gain > 0
+        _gains(_trial([_paired_losses(member, old.link, new)]), policy)
         for member, (old, new) in zip(members, _own_links(members, proposal.weights), strict=True)
     ]
 
@@ -224,6 +224,10 @@ def _trial(losses: Sequence[Floats], earlier_p_value: float = 1.0) -> Trial:
     return Trial(len(share), current, proposed, z, earlier_p_value)
 
 
+def _gains(trial: Trial, policy: WeightPolicy) -> bool:
+    return trial.gain > policy.min_gain * trial.current_log_loss
+
+
 def _conclude(
     samples: Sequence[Labelled],
     fits: Sequence[Solution],
@@ -236,7 +240,7 @@ def _conclude(
         for index, trial in enumerate(trials)
         # Labels of one kind reward whichever link is nearer certainty, not better weights.
         if np.ptp(samples[index].correct) > 0
-        and trial.gain > policy.min_gain * trial.current_log_loss
+        and _gains(trial, policy)
         and (all if samples[index].automatic else any)(
             [trial.z > policy.min_z, trial.earlier_p_value < policy.decisive_level]
         )
