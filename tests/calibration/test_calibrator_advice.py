@@ -101,7 +101,11 @@ def test_adopted_advice_is_not_given_again(ledger):
 
 
 def test_advice_claims_only_what_the_current_record_shows(ledger):
-    ledger.configure(baselines=[{"agent_id": "renewed", "date": "2026-03-15"}])
+    ledger.configure(
+        baselines=[{"agent_id": agent, "date": "2026-03-15"} for agent in ("renewed", "worse")]
+    )
+    ledger.decide(90, 600, right=540, days_ago=30, agent_id="worse")
+    ledger.decide(90, 300, right=150, agent_id="worse")
     ledger.decide(90, 600, right=300, days_ago=30, agent_id="renewed")
     ledger.decide(90, 300, right=270, agent_id="renewed")
     ledger.decide(80, 100, right=80, days_ago=0, agent_id="fresh")
@@ -120,3 +124,7 @@ def test_advice_claims_only_what_the_current_record_shows(ledger):
     assert ("blind", "calibrator") not in found
     assert "the last outcome is from 2026-03-01" in found["stale", "collect_labels"]
     assert ("not yet stale", "collect_labels") not in found
+    assert (
+        "40 points too high on 300 graded decisions since 2026-03-15"
+        in found["worse", "calibrator"]
+    )

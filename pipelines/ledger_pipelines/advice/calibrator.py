@@ -129,11 +129,10 @@ def _calibrate(group: _Group, config: Config) -> Advice:
         proof = f"won on the held-out decisions of {peers} together, though not yet on its own"
     verb = "keep loading the profile for" if group.calibrator_in_force else "apply"
     # The window's verdict may be on decisions that the record has left behind.
-    assessment = "undecided" if group.graded_count < group.window_count else group.assessment
-    sentence = (
-        f"{_fault(group.gap, group.graded_count, assessment, config)}: "
-        f"{verb} the {group.method} calibrator, which {proof}"
-    )
+    cut = group.graded_count < group.window_count
+    fault = _fault(group.gap, group.graded_count, "undecided" if cut else group.assessment, config)
+    since = f" since {group.record_since}" if cut else ""
+    sentence = f"{fault}{since}: {verb} the {group.method} calibrator, which {proof}"
     if group.uninformative:
         sentence += f"; that mends only the level, as {_no_resolution(group)}"
     return _advice(group, "keep" if group.calibrator_in_force else "change", sentence)
