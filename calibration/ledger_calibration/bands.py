@@ -20,6 +20,8 @@ from ledger_calibration.segments import (
 #: the first unlucky error.
 _LEAST_LABELS = 20
 _MOST_BANDS = 100
+#: Searches do not tell closer scores apart, so no edge may fall between them.
+_RESOLUTION = 1e-9
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,10 @@ class Bands:
         begins = np.zeros(len(self.floor) + 1, dtype=np.bool_)
         even = run_starts(np.floor(above / step), self.starts)
         begins[self._at_round_scores(even, above + self.count, step[even] / 2)] = True
-        begins[self.starts] = True
         cut_at = self.first_reaching(cuts)
         begins[cut_at] = True
+        begins[1:-1] &= np.diff(self.floor) > 2 * _RESOLUTION
+        begins[self.starts] = True
         first = np.flatnonzero(begins[:-1])
 
         floor = self.floor.copy()
@@ -97,7 +100,9 @@ class Bands:
         offset = 4.0 * (self.starts.searchsorted(edges, side="right") - 1)
         moved = edges
         for places in (4, 3, 2):
-            rounder = self._axis.searchsorted(_down(self.floor[edges], places) + offset - 1e-9)
+            rounder = self._axis.searchsorted(
+                _down(self.floor[edges], places) + offset - _RESOLUTION
+            )
             moved = np.where(labels_from[rounder] - labels_from[edges] <= slack, rounder, moved)
         return moved
 
@@ -109,7 +114,7 @@ class Bands:
     def first_reaching(self, floors: Floats) -> Ints:
         """For a row of floors per group, the first band at or above each; else the group's end."""
         offset = 4.0 * np.arange(len(floors))[:, None]
-        return self._axis.searchsorted(np.nan_to_num(floors, nan=2.0) + offset - 1e-9)
+        return self._axis.searchsorted(np.nan_to_num(floors, nan=2.0) + offset - _RESOLUTION)
 
     def share_from(self, floors: Floats) -> Floats:
         """For a row of floors per group, the share of its decisions at or above each."""
@@ -148,9 +153,10 @@ def _short(floor: Floats, first: Ints, starts: Ints) -> Floats:
     short = exact
     for places in (6, 5, 4, 3):
         rounded = _down(exact, places)
-        short = np.where(rounded > below + 1e-9, rounded, short)
+        short = np.where(rounded > below + _RESOLUTION, rounded, short)
     return short
 
 
 def _down(score: Floats, places: int) -> Floats:
-    return np.floor(score * 10.0**places + 1e-6) / 10.0**places
+    steps = np.rint(score * 10.0**places)
+    return (steps - (steps / 10.0**places > score)) / 10.0**places

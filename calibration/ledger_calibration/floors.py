@@ -152,7 +152,7 @@ def certify(
 
     return Certificate(
         floor=np.where(found, floor, np.nan),
-        share=at_floor(ratio(decisions, traffic[:, None])),
+        share=at_floor(np.minimum(ratio(decisions, traffic[:, None]), 1)),
         error_rate=at_floor(error_rate),
         count=at_floor(count),
         labels_needed=np.where(found, 0.0, needed),

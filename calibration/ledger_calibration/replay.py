@@ -7,6 +7,13 @@ from ledger_calibration.segments import Floats, Ints, ratio
 _LABELS_PER_BAND, _MOST_BANDS = 50, 20
 
 
+def without_noise(score: Floats) -> Floats:
+    """Scores as the scorer rounds them to compare with floors: more finely at the ends."""
+    steps = np.where((score >= 0.001) & (score <= 0.999), 1e6, 1e12)
+    rounded: Floats = np.floor(score * steps + 0.5) / steps
+    return rounded
+
+
 def cross_fitted(score: Floats, fold: Ints, fold_score: Floats) -> Floats:
     """The same scores, dealt out within each fold in the order of `fold_score`.
 

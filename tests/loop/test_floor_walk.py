@@ -5,10 +5,11 @@ import pytest
 from scipy.stats import binom, binomtest
 from sklearn.isotonic import IsotonicRegression
 
+from confidence_ledger.zones import level
 from ledger_calibration.bands import Bands
 from ledger_calibration.familiarity import earned_ranges
 from ledger_calibration.floors import binomial_p_value, certify, error_bounds
-from ledger_calibration.replay import across_review_rates, cross_fitted, score_levels
+from ledger_calibration.replay import across_review_rates, cross_fitted, score_levels, without_noise
 from ledger_pipelines.config import Config
 from ledger_pipelines.scoring.ladders import floor_policy
 
@@ -155,10 +156,10 @@ def test_cross_fitting_keeps_the_scores_and_takes_the_blind_order():
 
 def test_a_common_score_stays_a_level_of_its_own():
     score = np.r_[np.random.default_rng(3).random(5000), np.full(1000, 0.5)]
-    level, lowest = score_levels(score, 50)
+    number, lowest = score_levels(score, 50)
     assert len(lowest) <= 52
-    assert set(score[level == level[-1]]) == {0.5}
-    assert np.all(lowest[level] <= score)
+    assert set(score[number == number[-1]]) == {0.5}
+    assert np.all(lowest[number] <= score)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -192,3 +193,17 @@ def test_a_scorer_is_not_moved_to_a_floor_that_only_just_passes():
 def test_a_floor_that_fails_falls_back_to_a_higher_one():
     rows = [(0.95, 1700, 1700, 58), (0.9, 300, 300, 46)]
     assert certificate(levels(*rows), in_force=0.9, certified=True).floor[0] == 0.95
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_token_probabilities_a_hair_from_one_get_the_share_that_is_promised(seed):
+    rng = np.random.default_rng(seed)
+    raw = 1 - 10 ** rng.uniform(-14, -1, 1500)
+    assert without_noise(raw).tolist() == [level(each) for each in raw]
+    score, count = np.unique(without_noise(raw), return_counts=True)
+    errors = rng.binomial(count, np.where(score > 1 - 10.0 ** -(seed + 1), 0.005, 0.5))
+    bands = levels(*zip(score, count * 1.1, count, errors, strict=True))
+    assert np.all(np.diff(bands.merged(np.array([[0.91]])).floor) > 0)
+    found = certificate(bands)
+    assert 0 <= np.nan_to_num(found.share[0]) <= 1
+    assert np.nan_to_num(found.share[0]) == pytest.approx(count[score >= found.floor].sum() / 1500)

@@ -68,8 +68,8 @@ def test_a_review_zone_that_is_right_enough_lowers_the_floor(fleet):
     assert (row["current_floor"], row["certified_floor"]) == (0.91, 0.8)
     assert (row["current_share"], row["automation_share"]) == (0.25, 0.75)
     assert advice(fleet, "lower")["reason"] == (
-        "Lower the floor of auto_approve from 0.91 to 0.8, where it is right 97.7% of the time "
-        "(1,500 graded) and takes 75% of decisions; that saves about 200 reviews a week and lets "
+        "Lower the floor of auto_approve from 0.91 to 0.8, where it takes 75% of decisions and is "
+        "right 97.7% of the time (1,500 graded); that saves about 200 reviews a week and lets "
         "about 6 more errors through."
     )
     assert advice(fleet, "lower")["expected_gain"] == pytest.approx(1000 * (0.3 - 0.1))

@@ -77,7 +77,7 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
 def _certified(zone: _Zone, premise: str, config: Config) -> Advice:
     old, new = _floor(zone.current_floor), _floor(zone.certified_floor)
     record = _right(zone.error_rate, zone.graded_count) + premise
-    there = f"where it is {record} and takes {_percent(zone.automation_share)} of decisions"
+    there = f"where it takes {_percent(zone.automation_share)} of decisions and is {record}"
     over = (zone.current_error_rate or 0) > zone.tolerance
     if zone.new_formula:
         sentence = f"On the new score, set the floor of {zone.zone} to {new}, {there}"

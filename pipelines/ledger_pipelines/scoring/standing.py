@@ -52,7 +52,7 @@ def standing_plan(
     plan = replace(
         plan,
         retired=retired,
-        forced_share=float(sample.stands_for @ sample.forced / sample.stands_for.sum()),
+        forced_share=min(float(np.average(sample.forced, weights=sample.stands_for)), 1.0),
     )
     unreplayable = _last_of_other_weights(key, sample, named, profiles)
     current = find_current(sample, named, configured, settings.history_weight)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from ledger_calibration.replay import across_review_rates, cross_fitted, score_levels
+from ledger_calibration.replay import across_review_rates, cross_fitted, score_levels, without_noise
 from ledger_calibration.segments import Floats
 from ledger_pipelines.scoring.batches import Key, keyed
 from ledger_pipelines.scoring.formula import Formula
@@ -38,7 +38,8 @@ holdout_weighted_correct = ["number", "Their Σwy."]
 holdout_weight_sq_sum = ["number", "Their Σw²."]
 '''
 
-_MOST_LEVELS = 250
+#: Scores are merged into levels of about ten decisions, within these bounds.
+_FEWEST_LEVELS, _MOST_LEVELS = 64, 250
 _SUMS = ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
 _COLUMNS = [
     *("score", "score_min", "record_decisions", "settled_count"),
@@ -85,7 +86,7 @@ def _rescored(sample: Sample, formula: Formula) -> tuple[Sample, Floats]:
     """The decisions that the formula can score, and their scores, as the scorer rounds them."""
     score = formula.scores(sample)
     scored = ~np.isnan(score)
-    return sample.where(scored), np.rint(score[scored] * 1e6) / 1e6
+    return sample.where(scored), without_noise(score[scored])
 
 
 def _levels(rows: Sample, score: Floats, plan: GroupPlan, holdout_share: float) -> Floats:
@@ -93,7 +94,7 @@ def _levels(rows: Sample, score: Floats, plan: GroupPlan, holdout_share: float) 
     weight = rows.weight
     if plan.several_profiles:
         weight = across_review_rates(score, weight, rows.stands_for, rows.version)
-    level, lowest = score_levels(score, _MOST_LEVELS)
+    level, lowest = score_levels(score, min(max(len(rows) // 10, _FEWEST_LEVELS), _MOST_LEVELS))
     labelled = weight > 0
     held_out = labelled.cumsum() > round(labelled.sum() * (1 - holdout_share))
     cell = 2 * level + held_out
@@ -103,7 +104,7 @@ def _levels(rows: Sample, score: Floats, plan: GroupPlan, holdout_share: float) 
     ]
     mean = lowest + np.bincount(level, score - lowest[level]) / np.bincount(level)
     decisions, settled = (np.bincount(level, c) for c in (rows.stands_for, labelled & rows.settled))
-    return np.vstack([mean, lowest, decisions, settled, *sums])
+    return np.vstack([np.minimum(mean, 1), lowest, decisions, settled, *sums])
 
 
 def _frame(curves: list[tuple[Key, str, Floats]]) -> pl.DataFrame:
