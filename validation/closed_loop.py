@@ -159,6 +159,7 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
     first_alerts = swapped.filter("alerted", night >= _SWAP).group_by("agent").agg(night.min())
     waits = sorted(first_alerts["night"] - _SWAP + 1)
     false_alerts = days.filter("alerted", ~pl.col("swapped") | (night < _SWAP))["agent"].n_unique()
+    quiet_nights = days.filter(~pl.col("swapped") | (night < _SWAP)).height
     shocked, mended = mean(swapped, "ece", _SWAP, _SWAP), mean(swapped, "ece", 50, 59)
     return [
         Finding(
@@ -196,7 +197,8 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
             "every swapped agent",
             len(waits) == swapped["agent"].n_unique(),
         ),
-        Finding("Agents with a drift alert and no swap", str(false_alerts), "0", not false_alerts),
+        # Too few nights to judge a rate by: the drift topic holds that target.
+        Finding(f"Drift alerts with no swap, in {quiet_nights:,} agent-nights", str(false_alerts)),
         Finding(
             "Share reviewed: before the swap, then the last 15 days",
             f"{before:.0%} → {after:.0%}",

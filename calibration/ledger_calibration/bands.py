@@ -159,4 +159,5 @@ def _short(floor: Floats, first: Ints, starts: Ints) -> Floats:
 
 def _down(score: Floats, places: int) -> Floats:
     steps = np.rint(score * 10.0**places)
-    return (steps - (steps / 10.0**places > score)) / 10.0**places
+    rounded: Floats = (steps - (steps / 10.0**places > score)) / 10.0**places
+    return rounded
