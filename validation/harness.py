@@ -17,8 +17,9 @@ from ledger_pipelines.ingest import ingest
 from ledger_pipelines.job import BuiltDay, build_days
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.tables import catalog
-from ledger_pipelines.tables.build import build_table, builder
+from ledger_pipelines.tables.build import builder
 from ledger_pipelines.tables.plan import Plan, plan_day
+from ledger_pipelines.tables.schedule import build_tables
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,8 @@ class Pipeline:
         """Builds the named tables and what they need, and publishes nothing."""
         with builder(self.lake, self.config) as connection:
             plan = plan_day(connection, self.lake, self.config, as_of, ledger.snapshot(self.lake))
-            for table in catalog.build_order(names):
-                if not plan.files(table.name):
-                    build_table(connection, plan, table)
+            unbuilt = [table for table in catalog.build_order(names) if not plan.files(table.name)]
+            list(build_tables(connection, plan, unbuilt))
         return plan
 
     def table(self, name: str, as_of: date) -> pl.DataFrame:

@@ -12,15 +12,16 @@ from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import Build
 from ledger_pipelines.publish import becomes_latest, publish, published_tables
 from ledger_pipelines.tables import catalog
-from ledger_pipelines.tables.build import build_table, builder
+from ledger_pipelines.tables.build import builder
 from ledger_pipelines.tables.plan import plan_day
+from ledger_pipelines.tables.schedule import build_tables
 
 
 @dataclass(frozen=True)
 class BuiltDay:
     build: Build
     is_latest: bool
-    #: Wall time by table, and for `publish`.
+    #: Wall time by table, and for `publish`. Tables overlap.
     seconds: dict[str, float]
 
 
@@ -41,14 +42,14 @@ def build_days(
             plan = plan_day(connection, lake, config, day, snapshot)
             as_latest = number == len(days) and becomes_latest(plan, today())
             wanted = None if as_latest else [t.name for t in published_tables(as_latest=False)]
+            tables = catalog.build_order(wanted)
             label = f"{day} ({number} of {len(days)})" if len(days) > 1 else str(day)
             seconds = {}
             try:
-                for table in catalog.build_order(wanted):
-                    progress(f"Building {label}: {table.name}")
-                    began = time.perf_counter()
-                    build_table(connection, plan, table)
-                    seconds[table.name] = time.perf_counter() - began
+                progress(f"Building {label}")
+                for table in build_tables(connection, plan, tables):
+                    seconds[table.name] = table.seconds
+                    progress(f"Building {label}: {len(seconds)} of {len(tables)} tables")
                 progress(f"Publishing {label}")
                 began = time.perf_counter()
                 build = publish(connection, plan, as_latest=as_latest)

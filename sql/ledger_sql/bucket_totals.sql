@@ -12,6 +12,9 @@ decisions = "shared"
 attempts = "shared"
 correct_count = "shared"
 pending_count = "shared"
+unknown_count = ["count", "Decisions that no sample stands for."]
+claim_sum = ["number", "The sum of the attempts' scores."]
+weighted_claim = ["number", "The weighted sum of the scores."]
 mean_confidence = "shared"
 graded_count = "shared"
 weight_sum = "shared"
@@ -40,5 +43,7 @@ select
     *,
     round(ratio(claim_sum, attempts), 12) as mean_confidence,
     case when graded_count > 0 then least(round(weighted_claim / weight_sum, 9), 1) end as weighted_confidence,
-    unnest(corrected(weight_sum, weighted_correct, weight_sq_sum, ratio(unsampled_count, attempts + pending_count)))
+    -- With no label of its own a bucket is unknown, whatever was sampled beside it.
+    if(graded_count = 0, attempts + pending_count, unsampled_count) as unknown_count,
+    unnest(corrected(weight_sum, weighted_correct, weight_sq_sum, ratio(unknown_count, attempts + pending_count)))
 from sums

@@ -1,6 +1,6 @@
 /*
 description = "One row per group with a claim: the corrected estimate over the whole window."
-inputs = ["bucket_counts"]
+inputs = ["bucket_totals"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 
@@ -26,7 +26,7 @@ select
         sum(weight_sum),
         sum(weighted_correct),
         sum(weight_sq_sum),
-        ratio(sum(unsampled_count), sum(attempts + pending_count))
+        ratio(sum(unknown_count), sum(attempts + pending_count))
     ))
-from bucket_counts
+from bucket_totals
 group by agent_id, task_type

@@ -44,7 +44,7 @@ roles as (
         -- Many failures, no sign of a draw, and silence on the rest: that is a list of complaints.
         list(verifier) filter (
             v.correct_count <= 1 and v.attempts >= $verifiers_min_complaints
-            and 2 * drawn_count < v.attempts and pending_count > v.attempts
+            and 2 * drawn_count < v.attempts and decisions > 2 * v.attempts
         ) as complainers
     from verifier_counts v
     join totals using (agent_id, task_type)

@@ -59,11 +59,14 @@ sampled as (
     select
         *,
         coalesce(usable >> 61 = verifier_rank('human') and not review_drawn, false) as hand_picked,
+        coalesce(
+            usable >> 61 = verifier_rank('human') and review_drawn is null
+            and usable_machine >> 61 = verifier_rank('downstream') and coded_correct(usable_machine) is not null
+            and coded_micros(usable_machine) < coded_micros(usable),
+            false
+        ) as rechecked,
         case
-            when coded_correct(usable_machine) is not null and (hand_picked or (
-                review_drawn is null and usable_machine >> 61 = verifier_rank('downstream')
-                and coded_micros(usable_machine) < coded_micros(usable)
-            )) then usable_machine
+            when coded_correct(usable_machine) is not null and (hand_picked or rechecked) then usable_machine
             when not hand_picked then usable
         end as sampler
     from joined
@@ -97,6 +100,7 @@ select
     profile_version,
     evidence_sources,
     hand_picked,
+    rechecked,
     coded_verifier(sampler) as sampled_by,
     coded_correct(sampler) as sampler_correct,
     coded_correct(usable) as sample_correct,

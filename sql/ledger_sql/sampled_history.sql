@@ -20,8 +20,9 @@ select
     zone,
     zone_derived,
     review_probability,
-    sampler_correct as correct,
-    sampled_by as verifier,
+    sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler,
+    if(sampler = sampled_by, sampler_correct, sample_correct) as correct,
+    sampler as verifier,
     sample_versioned as versioned,
     sample_known_at as known_at,
     case when sample_timed and not undated and sample_known_at >= decided_at
@@ -29,4 +30,4 @@ select
     end as lag_sec
 from all_time
 join groups using (agent_id, task_type)
-where for_verifier(sampled_by, human_samples, downstream_samples, monitor_samples)
+where sampler is not null

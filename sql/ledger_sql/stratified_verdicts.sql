@@ -29,9 +29,10 @@ select
     status <> 'void' and coalesce(epoch_us(decided_at) <= mature_until_us, true) as mature,
     not sample_timed
         or epoch_us(sample_known_at) <= epoch_us($cutoff::timestamptz) - $trust_settle_hours * 3.6e9 as settled,
+    sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler,
     case
         when status <> 'graded' then status
-        when for_verifier(sampled_by, human_samples, downstream_samples, monitor_samples) then sampled_by
+        when sampler is not null then sampler
         when hand_picked then 'hand_picked'
         when sampled_by is not null or list_contains($verifiers_errors_only::varchar[], verifier) then 'errors_only'
         else 'other_judge'

@@ -1,5 +1,5 @@
 /*
-description = "One row per group and verifier: the verdicts that it gave."
+description = "One row per group and verifier: its own verdicts on the decisions that it reached."
 inputs = ["verdicts"]
 key = ["agent_id", "task_type", "verifier"]
 keep = "internal"
@@ -10,15 +10,15 @@ task_type = "shared"
 verifier = ["text", "The verifier."]
 attempts = "shared"
 correct_count = "shared"
-drawn_count = ["count", "Attempts that were logged as drawn for review."]
+drawn_count = ["count", "Attempts that were logged as part of a review sample."]
 */
 select
     agent_id,
     task_type,
-    verifier,
+    sampled_by as verifier,
     count(*) as attempts,
-    how_many(correct) as correct_count,
-    how_many(review_drawn) as drawn_count
+    how_many(sampler_correct) as correct_count,
+    how_many(coalesce(review_drawn, verifier = 'human' and review_probability > 0)) as drawn_count
 from verdicts
-where correct is not null
+where sampled_by is not null
 group by all

@@ -46,15 +46,16 @@ def failure(result):
     return event.step_failure_data.error.message
 
 
-def before_building(monkeypatch, name, action):
-    build_table = steps.build_table
+def after_building(monkeypatch, name, action):
+    build_tables = steps.build_tables
 
-    def build(connection, plan, table):
-        if table.name == name:
-            action()
-        return build_table(connection, plan, table)
+    def build(*arguments):
+        for table in build_tables(*arguments):
+            if table.name == name:
+                action()
+            yield table
 
-    monkeypatch.setattr(steps, "build_table", build)
+    monkeypatch.setattr(steps, "build_tables", build)
 
 
 def test_dagster_and_the_command_give_the_same_day(project):
@@ -132,7 +133,7 @@ def test_logs_and_config_that_change_mid_build_wait_for_the_next(project, monkey
         ingest(project.lake, project.config, project.config.sources, project.today)
 
     project.grade(project.decide("a", 3), 3)
-    before_building(monkeypatch, "groups", interfere)
+    after_building(monkeypatch, "groups", interfere)
     assert nightly(project, 1, *BRIEFLY).success
     buckets = project.table("latest/calibration_buckets")
     assert buckets.select("agent_id", "severity").rows() == [("a", "too_few")]
@@ -160,7 +161,7 @@ def test_a_run_of_the_same_day_waits_and_both_publish(project, monkeypatch):
             rival.append(pool.submit(build))
             assert waiting.wait(60)
 
-    before_building(monkeypatch, "groups", start_rival)
+    after_building(monkeypatch, "groups", start_rival)
     with ThreadPoolExecutor(1) as pool:
         assert nightly(project, 0, *BRIEFLY).success
     assert rival[0].result()[-1].name == "published"
@@ -189,7 +190,7 @@ def test_a_passing_fault_is_retried_and_publishes_once(project, monkeypatch):
         if faults:
             raise faults.pop()
 
-    before_building(monkeypatch, "zone_audit", fail_once)
+    after_building(monkeypatch, "zone_audit", fail_once)
     result = nightly(project, 1, *BRIEFLY)
     assert result.success and result.retry_attempts_for_node("build_day") == 1
     assert len(all_builds(project.lake)) == 1 and project.table("decisions/**").height == 3

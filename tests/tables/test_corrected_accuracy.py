@@ -100,6 +100,20 @@ def test_rechecks_of_a_downstream_checks_failures_weigh_no_more(ledger):
     assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(0.8)
 
 
+def test_complaints_take_no_error_out_of_the_peoples_sample(ledger):
+    reviewed = ledger.decide(80, n=200, right=160, verifier="human", lag_hours=5)
+    complaints = reviewed[160:] + ledger.decide(80, n=20)[:4]
+    ledger.grade(complaints, False, at=ledger.at(10, hour=13))
+    assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(0.8)
+
+
+def test_claims_that_are_never_reviewed_keep_a_group_from_being_calibrated(ledger):
+    ledger.decide(70, n=2000, right=1400)
+    ledger.decide(85, n=2000)
+    summary = ledger.row("calibration_summary")
+    assert (summary["unknown_share"], summary["assessment"]) == (0.5, "undecided")
+
+
 def test_a_list_of_complaints_is_no_sample_whoever_keeps_it(ledger):
     ledger.decide(80, n=60, right=1, agent_id="complaints")
     ledger.decide(80, n=60, right=0, agent_id="noted by people", verifier="human")

@@ -7,6 +7,7 @@ import msgspec
 
 from ledger_pipelines.config.section import (
     Count,
+    Days,
     Fraction,
     OpenFraction,
     PositiveCount,
@@ -30,7 +31,7 @@ class Verifiers(Section, frozen=True):
     #: The share of successes from which a monitor counts as a sample.
     monitor_success_share: Fraction = 0.2
     #: Any other verifier is taken to report only errors from this many verdicts with at most one
-    #: success, if they were not drawn for review and more decisions than that are pending.
+    #: success, if they were not drawn for review and cover under half of the decisions.
     min_complaints: PositiveCount = 20
     #: Hand-picked reviews count once this share of their stratum is graded.
     complete_share: Fraction = 0.95
@@ -45,8 +46,8 @@ class Trust(Section, frozen=True):
     nearby_radius: Fraction = 0.1
     #: An outcome is settled once it is this old.
     settle_hours: Annotated[float, msgspec.Meta(ge=0, le=100_000)] = 24.0
-    #: With no outcome for this long, the scorer treats a group as unearned again.
-    stale_after_days: PositiveCount = 30
+    #: With no outcome for this long, the scorer treats a group as unearned again; 0 never.
+    stale_after_days: Days = 30
 
 
 class Audit(Section, frozen=True):

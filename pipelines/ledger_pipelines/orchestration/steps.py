@@ -4,7 +4,6 @@ A day's tables and its publishing are one step, under the lake's lock and on one
 can see another's half-built stage, publish an older ledger over a newer one, or mix two configs.
 """
 
-import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -20,8 +19,9 @@ from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import PUBLISHED, ledger_nodes
 from ledger_pipelines.publish import becomes_latest, publish
 from ledger_pipelines.tables import catalog
-from ledger_pipelines.tables.build import ContractError, build_table, builder
+from ledger_pipelines.tables.build import ContractError, builder
 from ledger_pipelines.tables.plan import plan_day
+from ledger_pipelines.tables.schedule import build_tables
 
 _WAITING = "Waiting for another run on this lake."
 
@@ -74,18 +74,16 @@ def build_day(
     tables = set(selected) - {PUBLISHED}
     with lake.lock(on_wait=lambda: log.info(_WAITING)), builder(lake, config) as connection:
         plan = plan_day(connection, lake, config, day, ledger.snapshot(lake))
-        for table in catalog.build_order(None if tables and PUBLISHED in selected else tables):
-            if table.name not in selected and plan.files(table.name):
-                continue
-            log.debug("Building %s", table.name)
-            began = time.perf_counter()
-            try:
-                rows = build_table(connection, plan, table)
-            except ContractError as error:
-                yield Breach(table.name, str(error))
-                raise
-            seconds = time.perf_counter() - began
-            yield Made(table.name, facts.table_facts(plan, table.name, rows, seconds))
+        needed = catalog.build_order(None if tables and PUBLISHED in selected else tables)
+        unbuilt = [each for each in needed if each.name in selected or not plan.files(each.name)]
+        try:
+            for table in build_tables(connection, plan, unbuilt):
+                yield Made(
+                    table.name, facts.table_facts(plan, table.name, table.rows, table.seconds)
+                )
+        except ContractError as error:
+            yield Breach(error.table, str(error))
+            raise
 
         if PUBLISHED in selected:
             is_latest = becomes_latest(plan, today())

@@ -1,4 +1,4 @@
-"""Makes one table for one day. The command line and Dagster both call this."""
+"""Makes one table for one day."""
 
 import shutil
 import uuid
@@ -16,11 +16,18 @@ from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.tables import catalog, contract, query, shards
 from ledger_pipelines.tables.plan import Plan
-from ledger_pipelines.tables.record import Table
+from ledger_pipelines.tables.record import Column, Table
+
+# A sum of shares may pass 1 in its last bit. That is rounding, and must not cost a night.
+_ROUNDING = 1e-9
 
 
 class ContractError(LedgerError):
     """A table broke its own record, so it was not staged."""
+
+    def __init__(self, table: str, message: str) -> None:
+        super().__init__(message)
+        self.table = table
 
 
 @dataclass(frozen=True)
@@ -44,46 +51,51 @@ class _Written:
 
 @contextmanager
 def builder(lake: Lake, config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The connection that `build_table` needs, under the lake's lock."""
+    """The connection that a build needs, under the lake's lock."""
     with lake.scratch() as spill, engine.connect(config.engine, spill) as connection:
         query.define_macros(connection, config)
         yield connection
 
 
-def build_table(connection: duckdb.DuckDBPyConnection, plan: Plan, table: Table) -> int:
+def build_table(
+    connection: duckdb.DuckDBPyConnection,
+    plan: Plan,
+    table: Table,
+    cut: list[shards.Shard],
+    scratch: Path,
+) -> int:
     """Stages `table` under the plan's fingerprint, and returns its row count."""
-    inputs = sorted(catalog.stored_inputs(table.name) & catalog.table_names())
-    if missing := [name for name in inputs if not plan.files(name)]:
-        raise LedgerError(
-            f"{table.name} needs {', '.join(missing)} for {plan.as_of}, built from the same "
-            "ledger and config. Materialise it together with its upstream assets."
+    draft = scratch / "table"
+    draft.mkdir(parents=True)
+    if table.sql is None:
+        file = _new_file(scratch)
+        parts = [_checked(connection, table, file, _write_computed(plan, table, file))]
+    else:
+        parts = _run_queries(
+            connection, plan, table, cut if shards.is_sharded(table) else [], scratch
         )
-    with plan.lake.scratch() as scratch:
-        if table.sql is None:
-            file = _new_file(scratch)
-            parts = [_checked(connection, table, file, _write_computed(plan, table, file))]
-        else:
-            parts = _run_queries(connection, plan, table, scratch)
-        if found := [breach for part in parts for breach in part.breaches]:
-            raise ContractError(
-                f"{table.name} for {plan.as_of} breaks its contract: {'; '.join(found)}. "
-                "Nothing was published. This is a fault in confidence-ledger: please report it."
-            )
-        draft = scratch / table.name
-        draft.mkdir()
-        for number, part in enumerate(parts):
-            # In order of name, the files are in order of key.
-            part.file.rename(draft / f"{number:05}-{part.file.name}")
-        plan.stage.mkdir(parents=True, exist_ok=True)
-        shutil.rmtree(plan.stage / table.name, ignore_errors=True)
-        draft.rename(plan.stage / table.name)
+    if found := [breach for part in parts for breach in part.breaches]:
+        raise ContractError(
+            table.name,
+            f"{table.name} for {plan.as_of} breaks its contract: {'; '.join(found)}. "
+            "Nothing was published. This is a fault in confidence-ledger: please report it.",
+        )
+    for number, part in enumerate(parts):
+        # In order of name, the files are in order of key.
+        part.file.rename(draft / f"{number:05}-{part.file.name}")
+    plan.stage.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(plan.stage / table.name, ignore_errors=True)
+    draft.rename(plan.stage / table.name)
     return sum(part.rows for part in parts)
 
 
 def _run_queries(
-    connection: duckdb.DuckDBPyConnection, plan: Plan, table: Table, scratch: Path
+    connection: duckdb.DuckDBPyConnection,
+    plan: Plan,
+    table: Table,
+    cut: list[shards.Shard],
+    scratch: Path,
 ) -> list[_Written]:
-    cut = shards.shards_of(connection, plan) if shards.is_sharded(table) else []
     selects = [_select(plan, table, shard) for shard in cut] or [_select(plan, table, None)]
     settings = plan.config.engine
     queries = [
@@ -96,15 +108,21 @@ def _run_queries(
 
 
 def _select(plan: Plan, table: Table, shard: shards.Shard | None) -> str:
-    columns = ", ".join(
-        f"cast({engine.identifier(c.name)} as {c.sql_type}) as {engine.identifier(c.name)}"
-        for c in table.columns
-    )
+    columns = ", ".join(map(_typed, table.columns))
     rows = query.with_inputs(plan, table, shard)
     select = f"select $as_of::date as as_of, {columns} from ({rows})"
     if table.key and not table.row_level:
         select += f" order by {', '.join(map(engine.identifier, table.key))}"
     return select
+
+
+def _typed(column: Column) -> str:
+    name = engine.identifier(column.name)
+    value = f"cast({name} as {column.sql_type})"
+    if column.kind == "fraction":
+        overshoots = f"abs({value} - 0.5) between 0.5 and {0.5 + _ROUNDING}"
+        value = f"if({overshoots}, least(greatest({value}, 0), 1), {value})"
+    return f"{value} as {name}"
 
 
 def _write_query_alone(task: _Query) -> _Written:
@@ -153,6 +171,12 @@ def _write_computed(plan: Plan, table: Table, file: Path) -> int:
     frame = frame.fill_nan(None).select(
         pl.repeat(plan.as_of, pl.len(), dtype=pl.Date).alias("as_of"),
         *(pl.col(column.name).cast(types[column.sql_type]) for column in table.columns),
+    )
+    fractions = pl.col([column.name for column in table.columns if column.kind == "fraction"])
+    frame = frame.with_columns(
+        pl.when(fractions.is_between(-_ROUNDING, 1 + _ROUNDING))
+        .then(fractions.clip(0, 1))
+        .otherwise(fractions)
     )
     if table.key:
         frame = frame.sort(table.key, nulls_last=True)

@@ -34,13 +34,14 @@ def table_names() -> frozenset[str]:
     )
 
 
-def stored_inputs(name: str) -> set[str]:
+@cache
+def stored_inputs(name: str) -> frozenset[str]:
     """What a table reads, looking through views: stored tables, the ledger and the config."""
     found: set[str] = set()
     for source in table(name).inputs:
         is_view = source in table_names() and table(source).keep == "view"
         found |= stored_inputs(source) if is_view else {source}
-    return found
+    return frozenset(found)
 
 
 def build_order(wanted: Iterable[str] | None = None) -> list[Table]:

@@ -48,8 +48,13 @@ create macro corrected(weight_sum, weighted_correct, weight_sq_sum, unknown_shar
 create macro verifier_rank(verifier) as
     case verifier when 'human' then 3 when 'downstream' then 2 else 1 end;
 
-create macro for_verifier(verifier, human, downstream, monitor) as
-    case verifier when 'human' then human when 'downstream' then downstream when 'monitor' then monitor end;
+-- The verifier in whose sample a verdict counts, given which of them give one. A check that
+-- reports only errors takes no decision out of the sample of the people who came after it.
+create macro sampling_verifier(sampled_by, rechecked, human, downstream, monitor) as case
+    when sampled_by = 'downstream' and downstream then sampled_by
+    when (sampled_by = 'human' or rechecked) and human then 'human'
+    when sampled_by = 'monitor' and monitor then sampled_by
+end;
 
 -- An outcome as one integer that sorts by authority: verifier, then time, then void over wrong
 -- over right. max() then picks a whole outcome, several times quicker than it would pick a row.
