@@ -8,6 +8,7 @@ import polars as pl
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.findings import Row, read_findings, read_table
 from ledger_pipelines.lake.builds import Build
+from ledger_pipelines.wording import first_few
 
 _MOST_NAMES_LISTED = 12
 
@@ -57,6 +58,5 @@ def _named(groups: list[Row], column: str, name: str, what: str) -> list[Row]:
     if near:
         hint = f"Did you mean {' or '.join(near[:3])}?"
     else:
-        more = " and others" if len(known) > _MOST_NAMES_LISTED else ""
-        hint = f"There are: {', '.join(known[:_MOST_NAMES_LISTED]) or 'none'}{more}."
+        hint = f"There are: {first_few(known, _MOST_NAMES_LISTED) or 'none'}."
     raise UsageError(f"“{name}” is no {what}. {hint}")

@@ -1,6 +1,5 @@
 """One sentence per group: change its calibrator, keep it, or collect more labels."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -11,6 +10,7 @@ import polars as pl
 from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.config import Config
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import counted, rounded_up
 
 INPUTS = ("calibrators", "calibration_summary", "historical_accuracy", "scoring_plans")
 
@@ -122,7 +122,7 @@ def _calibrate(group: _Group, config: Config) -> Advice:
     if group.gain_scope == "group":
         proof = (
             f"cut log loss from {loss + gain:.3f} to {loss:.3f} on "
-            f"{_count(group.holdout_count, 'held-out decision')}"
+            f"{counted(group.holdout_count, 'held-out decision')}"
         )
     else:
         peers = "this task's agents" if group.gain_scope == "task" else "this agent's tasks"
@@ -140,11 +140,11 @@ def _calibrate(group: _Group, config: Config) -> Advice:
 
 def _keep(group: _Group, config: Config) -> Advice:
     tolerance = _points(config.calibration.tolerance)
-    graded = _count(group.window_count, "graded decision")
+    graded = counted(group.window_count, "graded decision")
     if group.graded_count < group.window_count:
         sentence = (
             "Keep the raw score: no calibrator proved better on the "
-            f"{_count(group.graded_count, 'graded decision')} since {group.record_since}"
+            f"{counted(group.graded_count, 'graded decision')} since {group.record_since}"
         )
     elif group.assessment not in ("calibrated", "undecided"):
         fault = _fault(group.window_gap, group.window_count, group.assessment, config)
@@ -166,13 +166,13 @@ def _collect(group: _Group, config: Config) -> Advice:
     if 0 < group.labels_needed <= group.too_recent_count:
         needed = None
         sentence = (
-            f"Wait for {_count(group.labels_needed, 'more label')} to settle to earn trust: it "
+            f"Wait for {counted(group.labels_needed, 'more label')} to settle to earn trust: it "
             f"has {group.too_recent_count:,} too recent to count yet"
         )
     elif group.labels_needed:
         least = config.trust.min_outcomes
         state = group.reason or f"it has {least - group.labels_needed:,} of {least:,} settled"
-        sentence = f"Collect {_count(group.labels_needed, 'more label')} to earn trust: {state}"
+        sentence = f"Collect {counted(group.labels_needed, 'more label')} to earn trust: {state}"
     elif group.labels_to_decide is None:
         needed = None
         sentence = (
@@ -180,9 +180,9 @@ def _collect(group: _Group, config: Config) -> Advice:
             f"{group.unknown_share:.0%} of decisions, so their claims cannot be checked"
         )
     else:
-        needed = _two_figures(group.labels_to_decide)
+        needed = rounded_up(group.labels_to_decide)
         sentence = (
-            f"Collect about {_count(needed, 'more label')} to show whether claims hold to within "
+            f"Collect about {counted(needed, 'more label')} to show whether claims hold to within "
             f"{tolerance}: the {group.window_count:,} so far leave it open"
         )
     return Advice(
@@ -191,8 +191,8 @@ def _collect(group: _Group, config: Config) -> Advice:
         kind="collect_labels",
         subject="calibration",
         action="collect",
-        current=_count(group.graded_count, "label"),
-        proposed=None if needed is None else _count(needed, "more label"),
+        current=counted(group.graded_count, "label"),
+        proposed=None if needed is None else counted(needed, "more label"),
         reason=f"{sentence}.",
     )
 
@@ -217,7 +217,7 @@ def _advice(group: _Group, action: Literal["change", "keep"], sentence: str) -> 
 
 def _fault(gap: float | None, count: int, assessment: str, config: Config) -> str:
     """Which way the claims err."""
-    graded = _count(count, "graded decision")
+    graded = counted(count, "graded decision")
     if assessment == "mixed":
         return f"Claims run too high at some scores and too low at others, on {graded}"
     if gap is None or abs(gap) < max(config.calibration.negligible_gap, 0.005):
@@ -233,15 +233,6 @@ def _no_resolution(group: _Group) -> str:
     return f"the score hardly tells right from wrong ({area}) and needs better signals"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _points(fraction: float) -> str:
     points = f"{100 * fraction:g}"
     return f"{points} point{'' if points == '1' else 's'}"
-
-
-def _two_figures(number: int) -> int:
-    step: int = 10 ** max(len(str(number)) - 2, 0)
-    return math.ceil(number / step) * step

@@ -10,9 +10,9 @@ from ledger_calibration.discoveries import discoveries
 from ledger_calibration.segments import ratio
 from ledger_pipelines.alerting import onset
 from ledger_pipelines.alerting.alert import Alert
-from ledger_pipelines.alerting.wording import confidence, counted, rate
 from ledger_pipelines.tables.curve_arrays import read_curves
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import confidence, counted, rate
 
 INPUTS = ("calibration_summary", "groups", "reliability_curves", "scoring_plans", *onset.INPUTS)
 

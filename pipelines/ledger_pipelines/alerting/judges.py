@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from ledger_pipelines.alerting.alert import Alert
-from ledger_pipelines.alerting.wording import counted, listed
 from ledger_pipelines.tables.inputs import Inputs
+from ledger_pipelines.wording import counted, listed
 
 INPUTS = ("judge_versions",)
 

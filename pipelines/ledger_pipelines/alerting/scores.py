@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from ledger_pipelines.alerting.alert import Alert
-from ledger_pipelines.alerting.wording import confidence, counted
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import confidence, counted
 
 INPUTS = ("score_periods", "historical_accuracy")
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 from typing import Any
 
 from ledger_pipelines.alerting.alert import Alert
-from ledger_pipelines.alerting.wording import counted, rate
 from ledger_pipelines.tables.inputs import Inputs
+from ledger_pipelines.wording import counted, rate
 
 INPUTS = ("data_quality",)
 

@@ -10,8 +10,8 @@ from ledger_calibration.discoveries import discoveries, excess_error_p_values
 from ledger_calibration.segments import Floats
 from ledger_pipelines.alerting import onset
 from ledger_pipelines.alerting.alert import Alert
-from ledger_pipelines.alerting.wording import counted, rate
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import counted, rate
 
 INPUTS = ("zone_evidence", "daily_zones", "groups", *onset.INPUTS)
 

@@ -3,10 +3,10 @@
 from datetime import date
 from statistics import NormalDist
 
-from ledger_pipelines.alerting.wording import counted
 from ledger_pipelines.cli import layout, phrases
 from ledger_pipelines.cli.terminal import bullet, heading, say
 from ledger_pipelines.findings import Row
+from ledger_pipelines.wording import counted
 
 _VERDICTS = {
     "calibrated": "matches its record",

@@ -17,6 +17,7 @@ from ledger_pipelines.ingest.fields import (
 )
 from ledger_pipelines.ingest.recipe import Recipe
 from ledger_pipelines.ingest.rows import Kind, Refusal
+from ledger_pipelines.wording import first_few
 
 _COLUMNS_LISTED = 30
 # Only ever suggested: `model` is often not the agent, nor `score` the claim.
@@ -152,8 +153,7 @@ def _find(name: str, columns: Sequence[str]) -> tuple[Place, ...]:
 
 def _listed(columns: Sequence[str]) -> str:
     names = [repr(column[:40])[1:-1] for column in columns if column]
-    more = f" and {len(names) - _COLUMNS_LISTED:,} more" if len(names) > _COLUMNS_LISTED else ""
-    return f"Its columns are: {', '.join(names[:_COLUMNS_LISTED]) or '(none)'}{more}."
+    return f"Its columns are: {first_few(names, _COLUMNS_LISTED) or '(none)'}."
 
 
 def _no_such_column(field: str, column: str, columns: Sequence[str]) -> str:

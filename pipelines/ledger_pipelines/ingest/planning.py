@@ -14,6 +14,7 @@ from ledger_pipelines.ingest.rows import Refusal
 from ledger_pipelines.ingest.staging import Task
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.ledger.manifest import Manifest
+from ledger_pipelines.wording import first_few
 
 # A task is large enough to pay for its queries, and small enough to share out.
 _TASK_BYTES = 2**27
@@ -123,8 +124,7 @@ def _shares(readings: list[Reading]) -> Iterator[list[Reading]]:
 def _passed_over(names: list[str]) -> str:
     if not names:
         return ""
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
     return (
-        f" Passed over for having no log's ending: {', '.join(names[:3])}{more}. "
+        f" Passed over for having no log's ending: {first_few(names, 3)}. "
         "To read such a file, name it or use a glob."
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ledger_pipelines.ingest.rows import Refusal
+from ledger_pipelines.wording import first_few
 
 DECLARE = "Declare the scale with --scale 1 or --scale 100, or `scale` in its [[sources]] entry."
 
@@ -72,8 +73,7 @@ def check_agreement(agents: Mapping[str, Claims], at_least: int = 1) -> None:
             for agent, claims in agents.items()
             if claims.looks == looks and (looks == "points" or claims.fractions >= at_least)
         )
-        more = f" and {len(names) - _AGENTS_LISTED:,} more" if len(names) > _AGENTS_LISTED else ""
-        return ", ".join(repr(name[:80]) for name in names[:_AGENTS_LISTED]) + more
+        return first_few([repr(name[:80]) for name in names], _AGENTS_LISTED)
 
     if named("fractions") and named("points"):
         raise Refusal(

@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass
 
-from ledger_pipelines.alerting.wording import counted
 from ledger_pipelines.config.operations import Notify
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import Build
 from ledger_pipelines.notify import messages, notices
+from ledger_pipelines.wording import counted
 
 
 @dataclass(frozen=True)

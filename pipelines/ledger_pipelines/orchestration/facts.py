@@ -8,7 +8,6 @@ from pathlib import Path
 
 import polars as pl
 
-from ledger_pipelines.alerting.wording import counted
 from ledger_pipelines.findings import Row, read_findings
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.lake import Lake
@@ -16,6 +15,7 @@ from ledger_pipelines.lake.builds import Build
 from ledger_pipelines.notify import Delivery
 from ledger_pipelines.plain_text import printable
 from ledger_pipelines.tables.plan import Plan
+from ledger_pipelines.wording import counted
 
 
 class Markdown(str):

@@ -8,9 +8,9 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from ledger_pipelines.alerting.wording import counted, listed
 from ledger_pipelines.report import figures
 from ledger_pipelines.version import __version__
+from ledger_pipelines.wording import counted, listed
 
 _SCRIPTS = ("text.js", "charts.js", "panels.js", "group.js", "fleet.js")
 

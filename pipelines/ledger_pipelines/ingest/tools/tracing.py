@@ -17,6 +17,7 @@ from ledger_pipelines.ingest.rows import Kind, Refusal, Row, ToolRow
 from ledger_pipelines.ingest.tools.grading import verdict
 from ledger_pipelines.ingest.tools.items import Grade, Span, Unreadable
 from ledger_pipelines.ingest.tools.values import find, nest_signals, paths_in, unpack
+from ledger_pipelines.wording import first_few
 
 _CLAIM = "claimed_confidence"
 _SCORES = "scores."
@@ -225,5 +226,4 @@ def _is_decision(cells: dict[str, object]) -> bool:
 
 
 def _listed(names: Iterable[str], most: int = 10) -> str:
-    ordered = sorted(names)
-    return ", ".join(map(repr, ordered[:most])) + (", …" if len(ordered) > most else "")
+    return first_few([repr(name) for name in sorted(names)], most)

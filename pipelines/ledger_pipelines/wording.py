@@ -1,5 +1,6 @@
-"""How alert messages write their figures."""
+"""How sentences write their figures and lists of names."""
 
+import math
 from collections.abc import Sequence
 
 from confidence_ledger.profile import percent
@@ -22,7 +23,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def rounded_up(count: int) -> int:
+    """An estimate of what is needed, to two significant figures."""
+    step: int = 10 ** max(len(str(count)) - 2, 0)
+    return math.ceil(count / step) * step
+
+
 def listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMES:
         names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Names to choose from or to look up, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
