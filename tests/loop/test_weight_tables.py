@@ -66,6 +66,8 @@ def fleet(tmp_path_factory):
     old, new = store(ledger, weights=EQUAL), store(ledger, weights=LEANING)
     log(ledger, "bare", 300, EQUAL, days=(40, 20), keep=False, profile_version=old)
     log(ledger, "bare", 120, LEANING, days=(20, 10), keep=False, profile_version=new)
+    held = store(ledger, [{"agent_id": "held", "historical_accuracy": 0.8}])
+    log(ledger, "held", 900, EQUAL, profile_version=held)
     log(ledger, "bootstrap", 800, EQUAL, truth=EQUAL, calibrated_confidence=0.5)
     own = {"a": 0.3, HISTORY: 0.7}
     log(ledger, "own-history", 100, own, truth=own, calibrated_confidence=0.5)
@@ -133,6 +135,13 @@ def test_groups_have_their_own_signal_names(fleet):
 def test_what_cannot_be_weighed_says_why(fleet):
     assert fleet.weights("single", "reason") == {"a": "only one signal"}
     assert "max_signals" in fleet.weights("wide", "reason")["a"]
+
+
+def test_history_counts_even_if_every_decision_was_held_without_it(fleet):
+    assert fleet.weights("held", "current_weight") == pytest.approx(
+        {"a": 0.15, "b": 0.15, HISTORY: 0.7}
+    )
+    assert fleet.advice("held")["reason"].startswith("Lean more on a")
 
 
 def test_endless_signal_names_stay_bounded(fleet):

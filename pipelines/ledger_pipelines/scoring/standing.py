@@ -65,9 +65,8 @@ def standing_plan(
     if fills:
         in_force = in_force.filling(named.history if named else None)
         shipped = shipped.filling(plan.history)
-    # History that the scorer fills in is one of the group's signals only while it counts.
-    idle = fills and in_force.history is None
-    names = tuple(name for name in sample.names if name != HISTORY or not idle)
+    # History that the scorer fills in is one of the group's signals while it counts, logged or not.
+    names = in_force.inputs(sample).names
     plan = replace(
         plan,
         own_weights=own,
