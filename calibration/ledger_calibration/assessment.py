@@ -8,6 +8,7 @@ from scipy.special import betainc, ndtri
 
 from ledger_calibration.cumulative import walk
 from ledger_calibration.curves import CLIP, Curves
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_calibration.segments import Bools, Floats, ratio, reduce_groups
 
 #: The cumulative test finds most real faults, so it gets most of the level. Buckets get the rest.
@@ -35,7 +36,7 @@ class Assessment:
     @property
     def flagged(self) -> Bools:
         """Which groups are shown to be miscalibrated."""
-        return np.isin(self.verdict, ["overconfident", "underconfident", "mixed"])
+        return np.isin(self.verdict, MISCALIBRATED)
 
 
 def assess_groups(

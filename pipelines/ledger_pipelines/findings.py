@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.lake.builds import Build, Manifest
-from ledger_pipelines.tables.inputs import GROUP
+from ledger_pipelines.tables.inputs import GROUP, scan_table
 
 Row = dict[str, Any]
 
@@ -22,7 +23,7 @@ class Findings:
 
 
 def read_table(build: Build, table: str) -> pl.DataFrame:
-    return pl.read_parquet(build.files(table), glob=False, hive_partitioning=False).drop("as_of")
+    return scan_table(build.files(table)).collect()
 
 
 def read_findings(build: Build) -> Findings:
@@ -40,7 +41,7 @@ def read_findings(build: Build) -> Findings:
         read_table(build, "calibration_summary")
         .join(record, on=GROUP, maintain_order="left")
         .sort(
-            ~pl.col("assessment").is_in(["calibrated", "undecided"]),
+            pl.col("assessment").is_in(MISCALIBRATED),
             pl.col("ece") - pl.col("ece_noise_floor"),
             descending=True,
             nulls_last=True,

@@ -7,6 +7,7 @@ from typing import Literal
 
 import polars as pl
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.config import Config
 from ledger_pipelines.tables.inputs import GROUP, Inputs
@@ -146,7 +147,7 @@ def _keep(group: _Group, config: Config) -> Advice:
             "Keep the raw score: no calibrator proved better on the "
             f"{counted(group.graded_count, 'graded decision')} since {group.record_since}"
         )
-    elif group.assessment not in ("calibrated", "undecided"):
+    elif group.assessment in MISCALIBRATED:
         fault = _fault(group.window_gap, group.window_count, group.assessment, config)
         sentence = (
             f"{fault}, but no calibrator proved better on the latest ones: keep the raw score"

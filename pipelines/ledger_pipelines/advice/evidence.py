@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 from scipy.special import ndtri
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
@@ -16,7 +17,7 @@ _MOST_TAGS_NAMED = 3
 
 def advise(inputs: Inputs) -> Iterator[Advice]:
     miscalibrated = inputs.frame("calibration_summary", *GROUP, "assessment").filter(
-        ~pl.col("assessment").is_in(["calibrated", "undecided"])
+        pl.col("assessment").is_in(MISCALIBRATED)
     )
     audit = (
         inputs.frame("evidence_audit")

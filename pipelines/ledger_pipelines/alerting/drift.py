@@ -67,7 +67,8 @@ def _weekly_drops(inputs: Inputs, undrifted: pl.DataFrame) -> Iterator[Alert]:
 
 
 def _dropped_since(days: pl.DataFrame, last_day: date, audit: Audit) -> date:
-    counts = [((last_day - day).days, n, right) for day, n, right in _plain_counts(days)]
+    rows = days.select("day", "attempts", "correct_count").rows()
+    counts = [((last_day - day).days, n, right) for day, n, right in rows]
 
     def plain_rate(youngest: int, length: int) -> float:
         span = [(n, right) for age, n, right in counts if youngest <= age < youngest + length]
@@ -82,7 +83,3 @@ def _dropped_since(days: pl.DataFrame, last_day: date, audit: Audit) -> date:
     while dropped(age + 1):
         age += 1
     return last_day - timedelta(days=age)
-
-
-def _plain_counts(days: pl.DataFrame) -> list[tuple[date, int, int]]:
-    return days.select("day", "attempts", "correct_count").rows()

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.findings import Row, read_findings
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import Build
 from ledger_pipelines.notify import Delivery
 from ledger_pipelines.plain_text import printable
+from ledger_pipelines.tables.inputs import scan_table
 from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.wording import counted
 
@@ -40,7 +42,7 @@ _SHOWN = {
     "alerts": (ALERT_COLUMNS, pl.col("severity") != "critical"),
     "calibration_summary": (
         ("agent_id", "task_type", "assessment", "graded_count", "accuracy", "ece", "trust_basis"),
-        pl.col("assessment").is_in(["calibrated", "undecided"]),
+        ~pl.col("assessment").is_in(MISCALIBRATED),
     ),
     "data_quality": (
         ("source", "rows_read", "quarantined_count", "last_record_at", "problem"),
@@ -74,7 +76,7 @@ def table_facts(plan: Plan, name: str, rows: int, seconds: float) -> Facts:
     }
     if name in _SHOWN and rows:
         columns, order = _SHOWN[name]
-        table = pl.read_parquet(files, glob=False, hive_partitioning=False)
+        table = scan_table(files).collect()
         facts[name] = markdown_table(table.sort(order, maintain_order=True).to_dicts(), columns)
     return facts
 

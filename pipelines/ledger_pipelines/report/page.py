@@ -7,9 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.report.chart_data import chart_data, charted_count
 from ledger_pipelines.report.news import read_news
-from ledger_pipelines.report.tables import MISCALIBRATED, collect, numbered, read_fleet
+from ledger_pipelines.report.tables import collect, numbered, read_fleet
 from ledger_pipelines.report.template import fill
 from ledger_pipelines.report.wrong_answers import count_wrong_answers
 from ledger_pipelines.tables.inputs import GROUP, Inputs

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 INPUTS = (
@@ -27,8 +28,6 @@ INPUTS = (
     "zone_audit",
     "zone_thresholds",
 )
-
-MISCALIBRATED = ("overconfident", "mixed", "underconfident")
 
 
 def read_fleet(inputs: Inputs) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -34,8 +35,12 @@ class Inputs:
     def scan(self, table: str) -> pl.LazyFrame:
         if table not in self._declared:
             raise KeyError(f"{table} is not a declared input")
-        files = self.plan.files(table)
-        return pl.scan_parquet(files, glob=False, hive_partitioning=False).drop("as_of")
+        return scan_table(self.plan.files(table))
+
+
+def scan_table(files: list[Path]) -> pl.LazyFrame:
+    """One day's table, without `as_of`. A `*` or `=` in the lake's path means nothing."""
+    return pl.scan_parquet(files, glob=False, hive_partitioning=False).drop("as_of")
 
 
 def group_index(groups: pl.DataFrame, rows: pl.DataFrame) -> NDArray[np.int64]:
