@@ -105,7 +105,7 @@ class Workbench:
         return run
 
     def _show(self, label: str, run: Run) -> None:
-        stages = run.stages | {"outside these stages": run.seconds - sum(run.stages.values())}
+        stages = run.stages
         slowest = sorted(stages, key=stages.__getitem__, reverse=True)
         shown = slowest if self._all_stages else slowest[:_STAGES_SHOWN]
         print(f"  {label:<58}{run.seconds:8.2f} s{run.peak_gb:7.2f} GB")

@@ -39,6 +39,14 @@ def limit_in_bytes(settings: Engine) -> float | None:
     return float(size) * math.pow(1024 if "i" in unit else 1000, power)
 
 
+def join_as_written(connection: duckdb.DuckDBPyConnection) -> None:
+    """Each join holds its right side in memory, and streams its left.
+
+    DuckDB's estimates for our filters are far too low: left to choose, it holds the millions.
+    """
+    connection.execute("set disabled_optimizers = 'join_order, build_side_probe_side'")
+
+
 def literal(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 

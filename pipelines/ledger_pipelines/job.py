@@ -4,9 +4,10 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 
 from ledger_pipelines import ledger
+from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.lake.builds import Build
@@ -23,10 +24,6 @@ class BuiltDay:
     is_latest: bool
     #: Wall time by table, and for `publish`. Tables overlap.
     seconds: dict[str, float]
-
-
-def today() -> date:
-    return datetime.now(UTC).date()
 
 
 def build_days(

@@ -30,8 +30,8 @@ with versions as (
             where o.resolved_at is null
                 or epoch_us(o.known_at) <= epoch_us($cutoff::timestamptz) - $trust_settle_hours * 3.6e9
         ) as settled_count
-    from outcomes o
-    join decisions d on d.id = o.decision_id
+    from decisions d
+    join outcomes o on d.id = o.decision_id
     where o.judge_version is not null and not o.void and not d.abstained
         and o.known_at < $cutoff and d.decided_at < $cutoff
     group by all

@@ -21,8 +21,8 @@ marked_outcomes as (
     where judge_version is null
     union all
     select o.decision_id, o.code, o.samples, coalesce(j.comparable, true)
-    from known_outcomes o
-    join decisions d on d.id = o.decision_id
+    from decisions d
+    join known_outcomes o on d.id = o.decision_id
     left join judge_versions j
         on j.task_type = d.task_type and j.verifier = o.verifier and j.judge_version = o.judge_version
     where o.judge_version is not null

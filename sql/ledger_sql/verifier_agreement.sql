@@ -36,8 +36,8 @@ with pairs as (
         v.decision_id,
         v.correct as person,
         coded_correct(max(outcome_code(o.verifier, o.known_at, o.correct, o.resolved_at, o.judge_version))) as judge
-    from verdicts v
-    join outcomes o using (decision_id)
+    from outcomes o
+    join verdicts v using (decision_id)
     where v.verifier = 'human' and v.correct is not null and o.verifier <> 'human' and o.known_at < $cutoff
     group by all
 ),

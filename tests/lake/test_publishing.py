@@ -8,7 +8,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from ledger_pipelines import connect, job
+from ledger_pipelines import clock, connect
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.lake import Lake, links
 from ledger_pipelines.lake.builds import all_builds, read_manifest
@@ -55,7 +55,7 @@ def test_an_old_day_joins_the_history_once_and_leaves_latest_alone(filled):
 
 
 def test_latest_leaves_a_day_that_has_not_come(filled):
-    filled.publish(job.today() + timedelta(days=400))
+    filled.publish(clock.today() + timedelta(days=400))
     filled.publish()
     assert latest_day(filled) == filled.DAY
 
@@ -111,7 +111,7 @@ def test_retention_prunes_builds_and_never_the_ledger_or_profiles(filled):
 
 def test_a_mistyped_year_prunes_no_history(filled):
     filled.configure(retention={"history_days": 30})
-    future = job.today() + timedelta(days=400)
+    future = clock.today() + timedelta(days=400)
     for as_of in (day(filled, 2), day(filled, 1), future, future, filled.DAY):
         filled.publish(as_of)
     assert len(history(filled.lake.root)) == 4

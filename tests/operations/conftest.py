@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from ledger_pipelines.cli import cli
+from ledger_pipelines.clock import today
 from ledger_pipelines.config import load_config
-from ledger_pipelines.job import today
 from ledger_pipelines.lake import Lake
 
 

@@ -5,6 +5,7 @@ appears at once.
 """
 
 import errno
+import gc
 import importlib
 import os
 import sys
@@ -66,7 +67,7 @@ def _as_failure(error: Exception) -> LedgerError | None:
         return None
     if isinstance(error, OSError | duckdb.IOException) or "os error" in str(error):
         return LedgerError(
-            f"{error}\nCheck disk space and permissions, and `confidence-ledger verify`. {untouched}"
+            f"{error}\nCheck disk space, permissions and `confidence-ledger verify`. {untouched}"
         )
     if isinstance(error, duckdb.Error) and "parquet" in str(error).lower():
         return LedgerError(
@@ -92,4 +93,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    cli()
+    # Collections during imports, and the last one at exit, would take a fifth of a small run.
+    gc.set_threshold(200_000)
+    try:
+        cli()
+    finally:
+        gc.freeze()

@@ -25,7 +25,7 @@ def command(first: date, last: date, **flags: Any) -> None:
     Each day sees only what was timed before its end. A backfill sends no alerts, and does not move
     `latest` back.
     """
-    from ledger_pipelines.job import today
+    from ledger_pipelines.clock import today
 
     if last < first:
         raise UsageError(f"--to {last} is before --from {first}. Swap them.")

@@ -23,8 +23,8 @@ def command(config_file: str | None, lake_dir: str | None, as_json: bool) -> Non
     """
     from ledger_pipelines.cli import terminal
     from ledger_pipelines.cli.options import open_project
+    from ledger_pipelines.clock import today
     from ledger_pipelines.demo.setup import prepare_demo
-    from ledger_pipelines.job import today
 
     _, lake = open_project(config_file, lake_dir)
     demo_config, day = prepare_demo(lake, today())

@@ -24,8 +24,8 @@ def command(folder: Path | None, config: Path | None, lake: str | None) -> None:
     The files go in DIR, by default the working folder. None is overwritten.
     """
     from ledger_pipelines.cli.terminal import heading, say
+    from ledger_pipelines.clock import today
     from ledger_pipelines.config.load import CONFIG_NAME, CONFIG_VARIABLE
-    from ledger_pipelines.job import today
     from ledger_pipelines.lake import Lake
     from ledger_pipelines.starter import write_project
 

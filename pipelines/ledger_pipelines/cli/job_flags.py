@@ -1,7 +1,10 @@
 """The flags that `run` and `backfill` share, and the work that follows from them."""
 
+import importlib
 import sys
+import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Literal
@@ -79,10 +82,7 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     from msgspec.structs import replace
 
     from ledger_pipelines import intake
-    from ledger_pipelines.cli import summary, terminal
-    from ledger_pipelines.findings import read_findings
-    from ledger_pipelines.job import build_days
-    from ledger_pipelines.notify import deliver_alerts
+    from ledger_pipelines.cli import terminal
 
     config, lake = open_project(flags.config_file, flags.lake_dir)
     if flags.window_days is not None:
@@ -94,11 +94,24 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
 
     delivery = None
     with (
+        ThreadPoolExecutor(1) as background,
         terminal.progress() as progress,
         lake.lock(on_wait=lambda: progress("Waiting for another run on this lake")),
     ):
+        # Polars and SciPy load while DuckDB reads the logs.
+        loading = background.submit(importlib.import_module, "ledger_pipelines.job")
+        began = time.perf_counter()
         read = intake.take_in(lake, config, sources, ingest_day, progress)
+        ingest_seconds = time.perf_counter() - began
+        loading.result()
+
+        from ledger_pipelines.cli import summary
+        from ledger_pipelines.findings import read_findings
+        from ledger_pipelines.job import build_days
+        from ledger_pipelines.notify import deliver_alerts
+
         built = build_days(lake, config, days, progress)
+        built.seconds["ingest"] = ingest_seconds
         findings = read_findings(built.build)
         if notify and built.is_latest:
             progress("Sending alerts")

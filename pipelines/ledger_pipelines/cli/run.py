@@ -25,7 +25,7 @@ def command(as_of: date | None, **flags: Any) -> None:
     With no --decisions, --outcomes or --sqlite it reads the config's sources; with none there, it
     just rebuilds.
     """
-    from ledger_pipelines.job import today
+    from ledger_pipelines.clock import today
 
     day = as_of or today()
     run_job(JobFlags(**flags), [day], ingest_day=day, notify=True)

@@ -2,9 +2,10 @@
 
 import shutil
 import time
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 
+from ledger_pipelines.clock import today
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.lake import links
@@ -22,8 +23,7 @@ def prune(lake: Lake, retention: Retention, newest: Build, scratch: Path) -> Non
     replaced = [b for b in builds if b != standing[b.as_of] or (b.path / "profile.json").exists()]
     spared = replaced[-retention.replaced_builds :]
     # Days that have not come do not count, or one mistyped year would empty the history.
-    today = datetime.now(UTC).date()
-    recent = max((day for day in standing if day <= today), default=date.min)
+    recent = max((day for day in standing if day <= today()), default=date.min)
 
     for build in builds:
         if 0 < retention.history_days <= (recent - build.as_of).days:

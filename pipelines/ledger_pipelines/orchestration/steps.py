@@ -10,9 +10,9 @@ from datetime import date
 from logging import Logger
 
 from ledger_pipelines import intake, ledger
+from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.job import today
 from ledger_pipelines.lake import Lake
 from ledger_pipelines.notify import deliver_alerts
 from ledger_pipelines.orchestration import facts

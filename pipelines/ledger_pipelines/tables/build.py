@@ -53,7 +53,7 @@ class _Written:
 def builder(lake: Lake, config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
     """The connection that a build needs, under the lake's lock."""
     with lake.scratch() as spill, engine.connect(config.engine, spill) as connection:
-        query.define_macros(connection, config)
+        query.prepare(connection, config)
         yield connection
 
 
@@ -127,14 +127,16 @@ def _typed(column: Column) -> str:
 
 def _write_query_alone(task: _Query) -> _Written:
     with engine.connect(task.engine, task.scratch / uuid.uuid4().hex) as connection:
-        query.define_macros(connection, task.config)
+        query.prepare(connection, task.config)
         return _write_query(connection, task)
 
 
 def _write_query(connection: duckdb.DuckDBPyConnection, task: _Query) -> _Written:
     file = _new_file(task.scratch)
+    # Ids and times never fit a dictionary, and the sooner the writer gives up on one the better.
+    options = "format parquet, dictionary_size_limit 4096"
     [(rows,)] = connection.execute(
-        f"copy ({task.select}) to {engine.literal(file)} (format parquet)", task.parameters
+        f"copy ({task.select}) to {engine.literal(file)} ({options})", task.parameters
     ).fetchall()
     return _checked(connection, task.table, file, rows)
 

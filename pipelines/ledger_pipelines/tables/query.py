@@ -14,7 +14,8 @@ from ledger_pipelines.tables.record import GROUP_COLUMNS, Table
 from ledger_pipelines.tables.shards import Shard, is_sharded
 
 
-def define_macros(connection: duckdb.DuckDBPyConnection, config: Config) -> None:
+def prepare(connection: duckdb.DuckDBPyConnection, config: Config) -> None:
+    engine.join_as_written(connection)
     connection.execute((files("ledger_sql") / "shared" / "macros.sql").read_text("utf-8"))
     # As a CASE, the look-up costs a fraction of a range join with the zones.
     ladder = " ".join(

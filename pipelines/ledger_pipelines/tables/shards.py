@@ -21,7 +21,7 @@ from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.tables.record import GROUP_COLUMNS, Table
 
 #: The memory that the largest query needs for each decision, if it is not to spill.
-BYTES_PER_DECISION = 750
+BYTES_PER_DECISION = 350
 _MEMORY_WITHOUT_LIMIT = 2e9
 # Only ids are held while outcomes are dealt, so several shards' worth fit at once.
 _DEALT_TOGETHER = 4
@@ -146,18 +146,14 @@ def _deal_outcomes(
 
 def _deal_alone(deal: _Deal) -> Path:
     with engine.connect(deal.engine, deal.scratch / uuid.uuid4().hex) as connection:
+        engine.join_as_written(connection)
         return _deal(connection, deal)
 
 
 def _deal(connection: duckdb.DuckDBPyConnection, deal: _Deal) -> Path:
     folder = deal.scratch / uuid.uuid4().hex
-    # Left to choose, DuckDB may hold the wide outcomes in memory, and not the ids.
-    connection.execute("set disabled_optimizers = 'join_order, build_side_probe_side'")
-    try:
-        connection.execute(
-            f"copy ({deal.select}) to {engine.literal(folder)} (format parquet, "
-            "partition_by shard, compression uncompressed, dictionary_size_limit 2048)"
-        )
-    finally:
-        connection.execute("reset disabled_optimizers")
+    connection.execute(
+        f"copy ({deal.select}) to {engine.literal(folder)} (format parquet, "
+        "partition_by shard, compression uncompressed, dictionary_size_limit 2048)"
+    )
     return folder
