@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ledger_pipelines.config import Config
+from ledger_pipelines.ledger.schema import DESCRIBED
 from ledger_pipelines.tables import catalog
 
 DOCS = Path(__file__).parent
@@ -17,7 +18,12 @@ MARK = "<!-- What follows is written by docs/generate.py. -->\n"
 
 def table_dictionary() -> Iterator[str]:
     published = sorted((t for t in catalog.build_order() if t.published), key=lambda t: t.name)
-    yield " · ".join(f"[{table.name}](#{table.name})" for table in published)
+    names = [*DESCRIBED, *(table.name for table in published)]
+    yield " · ".join(f"[{name}](#{name})" for name in names)
+    for name, columns in DESCRIBED.items():
+        yield f"\n### {name}\n\nPart of the ledger, in `{name}/`. It has no `as_of`.\n"
+        yield "| Column | Type | Meaning |\n| --- | --- | --- |"
+        yield from (f"| `{column}` | {kind} | {text} |" for column, (kind, text) in columns.items())
     for table in published:
         kept = "Kept for each day." if table.keep == "history" else "In `latest/` only."
         key = ", ".join(f"`{name}`" for name in table.key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from pathlib import Path
 
 from ledger_pipelines import ledger
 from ledger_pipelines.config import Config
@@ -32,6 +33,13 @@ def take_in(
     if read.nothing_usable or is_blank(lake):
         raise UsageError(
             "\n".join([*refusals(read), *read.notes]) or "The logs hold no record yet."
+        )
+    demo = lake.root / "demo"
+    others = any(not Path(source.path).absolute().is_relative_to(demo) for source in sources)
+    if others and (demo / "ledger.toml").exists():
+        read.notes.append(
+            f"{lake.root} also holds the demo's simulated records, which set its window and enter "
+            "its report. Give your own logs another --lake, or delete this one first."
         )
     return read
 

@@ -1,6 +1,10 @@
+import contextlib
 import errno
+import itertools
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -181,3 +185,29 @@ def test_the_contract_check_finds_each_kind_of_breach(filled, tmp_path):
         "the key repeats in 1 rows",
         "zone is null in 1 rows",
     ]
+
+
+def test_a_reader_gets_one_build_or_an_error_while_latest_is_switched(filled):
+    builds = [filled.publish(as_of).build for as_of in (day(filled, 5), filled.DAY)]
+    stop = threading.Event()
+
+    def switch():
+        with filled.lake.scratch() as scratch:
+            for build in itertools.cycle(builds):
+                links.switch_latest(filled.lake, build, scratch)
+                if stop.wait(0.01):
+                    return
+
+    sql = "select list(distinct as_of), count(correct), count(*) from read_parquet(?)"
+    answers, reader = set(), duckdb.connect()
+    with ThreadPoolExecutor(1) as pool:
+        switching = pool.submit(switch)
+        for _ in range(300):
+            with contextlib.suppress(duckdb.IOException):
+                [(days, *counts)] = reader.execute(
+                    sql, [f"{filled.lake.latest}/verdicts/*.parquet"]
+                ).fetchall()
+                answers.add((*days, *counts))
+        stop.set()
+        switching.result()
+    assert answers == {(day(filled, 5), 10, 20), (filled.DAY, 20, 20)}
