@@ -24,6 +24,12 @@ select
     if(sampler = sampled_by, sampler_correct, sample_correct) as correct,
     sampler as verifier,
     sample_versioned as versioned,
+    profile_version,
+    case
+        when not review_drawn or review_probability = 0 then 0
+        when review_drawn or sampler = 'human' then 1 / greatest(coalesce(review_probability, 1), 1e-4)
+        else 1
+    end as draw_weight,
     sample_known_at as known_at,
     case when sample_timed and not undated and sample_known_at >= decided_at
         then (epoch_us(sample_known_at) - epoch_us(decided_at)) / 1e6
