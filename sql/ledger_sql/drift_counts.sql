@@ -1,9 +1,9 @@
 /*
 description = """
 All history's sampled outcomes since each group's baseline date, counted by lag, score band and
-verdict. One row per source of verdicts, day of decision and zone."""
+verdict. One row per source of verdicts, day of decision, zone and profile."""
 inputs = ["groups", "sampled_history"]
-key = ["agent_id", "task_type", "verifier", "versioned", "decided_on", "zone"]
+key = ["agent_id", "task_type", "verifier", "versioned", "decided_on", "zone", "profile_version"]
 keep = "internal"
 
 [columns]
@@ -13,6 +13,10 @@ verifier = ["text", "Who graded."]
 versioned = ["boolean", "Whether the verdicts came from a judge with a version."]
 decided_on = ["date", "The day of the decisions."]
 zone = "shared"
+profile_version = ["text", "The profile that the decisions name."]
+right_weight = ["number", "The mean, over the right ones, of 1 / the chance of review; 0 for one not drawn."]
+wrong_weight = ["number", "The same over the wrong ones."]
+square_weight = ["number", "The mean of its square, over all."]
 mean_score = ["fraction", "Their mean score."]
 cells = ["numbers", "Each is its count × 2^26 + its lag in days × 64 + its score band × 2 + 1 if wrong."]
 */
@@ -23,6 +27,8 @@ with outcomes as (
         verifier,
         versioned,
         zone,
+        profile_version,
+        draw_weight,
         score,
         utc_day(decided_at) as decided_on,
         case when lag_sec is null then 0 else greatest(utc_day(known_at) - decided_on, 0) end
@@ -43,6 +49,10 @@ days as (
         versioned,
         decided_on,
         zone,
+        profile_version,
+        sum(summable(draw_weight) * correct::integer) / greatest(how_many(correct), 1) as right_weight,
+        sum(summable(draw_weight) * (not correct)::integer) / greatest(how_many(not correct), 1) as wrong_weight,
+        sum(round(draw_weight * draw_weight * 16)) / 16 / count(*) as square_weight,
         sum(trillionths(score)) / 1e12 / count(*) as mean_score,
         list((1 << 26) + least(lag_days, 65535)::integer * 64 + band * 2 + (not correct)::integer) as singles
     from outcomes
