@@ -1,6 +1,5 @@
 """One sentence per group and zone: move its floor, keep it, or collect labels."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from ledger_pipelines.tables.computed.zone_thresholds import (
     UNREVIEWED,
 )
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import counted, rounded_up
 
 INPUTS = ("zone_thresholds", "historical_accuracy")
 
@@ -32,7 +32,6 @@ class _Zone:
     zone: str
     tolerance: float
     current_floor: float | None
-    current_share: float | None
     current_error_rate: float | None
     current_error_low: float | None
     current_graded_count: int
@@ -230,10 +229,8 @@ def _floor(floor: float | None) -> str:
 def _about(amount: float, noun: str) -> str:
     if amount < 0.95:
         return f"under one {noun}"
-    return f"about {round(amount):,} {noun}{'s' * (round(amount) != 1)}"
+    return f"about {counted(round(amount), noun)}"
 
 
 def _more(zone: _Zone) -> str:
-    needed = zone.labels_needed or 0
-    step = 10 ** max(len(str(needed)) - 2, 0)
-    return f"{math.ceil(needed / step) * step:,} more label{'s' * (needed != 1)}"
+    return counted(rounded_up(zone.labels_needed or 0), "more label")

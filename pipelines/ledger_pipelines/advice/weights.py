@@ -7,6 +7,7 @@ from ledger_calibration.weights import Trial
 from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.scoring.plans import GroupPlan, WeightReview, read_plans
 from ledger_pipelines.tables.inputs import GROUP, Inputs
+from ledger_pipelines.wording import counted
 
 INPUTS = ("scoring_plans", "historical_accuracy")
 
@@ -19,14 +20,14 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
             continue
         current = None if plan.current is None else _as_json(plan.current)
         if review.verdict == "too_few":
-            more = f"{review.labels_needed:,} more label{'s' * (review.labels_needed != 1)}"
+            more = counted(review.labels_needed, "more label")
             yield Advice(
                 agent_id=agent_id,
                 task_type=task_type,
                 kind="collect_labels",
                 subject="weights",
                 action="collect",
-                current=f"{review.graded_count:,} label{'s' * (review.graded_count != 1)}",
+                current=counted(review.graded_count, "label"),
                 proposed=more,
                 reason=f"Collect {more} to fit the signal weights: {review.graded_count:,} of "
                 f"{inputs.config.weights.min_labels:,} are there.",
@@ -69,11 +70,9 @@ def _change(plan: GroupPlan, review: WeightReview, new: dict[str, float], trial:
 
 
 def _keep(plan: GroupPlan, trial: Trial) -> str:
-    kept = (
-        "the claim as logged: no weighting of the signals"
-        if plan.current is None
-        else ("the weights: no others")
-    )
+    kept = "the weights: no others"
+    if plan.current is None:
+        kept = "the claim as logged: no weighting of the signals"
     return f"Keep {kept} did clearly better on {trial.count:,} held-out decisions."
 
 
