@@ -58,6 +58,27 @@ def test_a_repeat_is_stored_once_and_a_conflict_is_quarantined(project):
     assert kept.items() <= parquet_files(project).items()
 
 
+def test_a_change_to_any_field_is_a_conflict(project):
+    changes = {
+        "task_type": "other",
+        "decided_at": "2026-02-01T00:00:00Z",
+        "zone": "reject",
+        "calibrated_confidence": 0.5,
+        "review_probability": 0.5,
+        "review_drawn": True,
+        "profile_version": "v",
+        "due_at": "2026-04-01T00:00:00Z",
+        "abstained": True,
+        "experience_id": "e",
+        "evidence_sources": ["p"],
+    }
+    first = project.decision(1)
+    project.write("d.jsonl", [first, *(first | {name: new} for name, new in changes.items())])
+    assert project.counts(*project.read("d.jsonl").files) == (1, 0, len(changes))
+    named = r"select regexp_extract(reason, 'another (\w+)', 1) from rejected order by line"
+    assert project.column(named) == list(changes)
+
+
 def test_the_first_file_stands_whatever_the_formats(project):
     for name, key, claim in (("a.csv", 0, 10), ("b.jsonl", 1, 20), ("c.csv", 1, 30)):
         project.write(f"logs/{name}", [project.decision(key, claimed_confidence=claim)])

@@ -119,6 +119,8 @@ def claims(*values):
         ({"a": claims(0.9, 0.8, 85)}, None),
         ({"a": claims(*[0.9] * 30, *[90] * 70)}, None),
         ({"a": claims(*[1, 2, 3, 4, 5] * 5)}, None),
+        ({"a": claims(*[6, 7, 8, 9, 10] * 5)}, None),
+        ({"a": claims(*[7, 8, 9, 10, 11] * 5)}, 100),
     ],
 )
 def test_scale_inference(agents, expected):

@@ -52,6 +52,14 @@ def test_the_reference_outlives_the_window(ledger):
     assert ledger.row("drift_status")["change_began_on"] == ago(ledger, 19)
 
 
+def test_a_decision_on_the_windows_edge_is_charted_once(ledger):
+    ledger.configure(window_days=10)
+    for days_ago in (10, 9, 0):
+        ledger.decide(90, right=1, decided_at=ledger.at(days_ago, hour=0))
+    cells = ledger.table("drift_counts")["cells"].explode()
+    assert (cells // 2**26).to_list() == [1, 1, 1]
+
+
 def test_a_stricter_judge_beside_other_verifiers_is_not_drift(ledger):
     for days_ago in range(59, -1, -1):
         ledger.decide(90, 10, right=9, days_ago=days_ago, verifier="human")

@@ -6,7 +6,7 @@ from ledger_pipelines.config import load_config
 from ledger_pipelines.config.operations import Notify
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.lake.builds import latest_build
-from ledger_pipelines.notify import Delivery, deliver_alerts
+from ledger_pipelines.notify import Delivery, deliver_alerts, notices
 
 NOTIFY = '[alerts]\nstale_source_hours = 0\n[notify]\nwebhook_env = "LEDGER_WEBHOOK"\nretries = 0'
 SETTINGS = Notify(webhook_env="LEDGER_WEBHOOK", retries=0)
@@ -36,6 +36,14 @@ def test_an_alert_is_sent_once_when_it_opens_and_once_when_it_closes(project, we
     assert deliver_alerts(project.lake, SETTINGS, latest_build(project.lake)) == Delivery(
         0, 0, None
     )
+
+
+def test_two_zones_of_one_group_are_two_alerts(ledger):
+    ledger.decide(95, n=100, right=50, zone="auto_approve")
+    ledger.decide(70, n=100, right=30, zone="log_and_proceed")
+    waiting = notices.pending(ledger.publish().build, {})
+    zones = sorted(notice.subject for notice in waiting if notice.kind == "zone_error_rate")
+    assert zones == ["auto_approve", "log_and_proceed"]
 
 
 def test_backfills_send_nothing_and_a_failure_waits_for_the_next_run(project, webhook):

@@ -47,6 +47,12 @@ def test_verifier_weights_act_within_a_stratum_only(ledger):
     assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx((within + 1) / 2)
 
 
+def test_a_sampling_monitor_weighs_half_a_person(ledger):
+    ledger.decide(70, n=10, right=0, verifier="human")
+    ledger.decide(70, n=10, right=10, verifier="monitor")
+    assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(5 / 15)
+
+
 def test_a_monitor_that_reports_errors_gives_a_bound_and_no_sample(ledger):
     undrawn = auto_approved(ledger)
     ledger.grade(undrawn[:25], False, verifier="monitor")
@@ -179,6 +185,22 @@ def test_trust_takes_fifty_settled_outcomes_of_its_own(ledger):
         ("short", "UNEARNED", 1),
     ]
     assert records["accuracy"][-1] == pytest.approx(40 / 49)
+
+
+def test_an_outcome_settles_after_exactly_a_day(ledger):
+    a_day_old = ledger.at(0, hour=0)
+    ledger.decide(80, n=3, right=3, decided_at=a_day_old, lag_hours=0)
+    ledger.decide(80, n=5, right=5, decided_at=a_day_old, lag_hours=1 / 3600)
+    record = ledger.row("historical_accuracy")
+    assert (record["graded_count"], record["too_recent_count"]) == (3, 5)
+
+
+def test_settled_verdicts_stand_for_the_unsettled_of_their_stratum(ledger):
+    ledger.decide(70, n=40, right=20)
+    ledger.decide(95, n=10, right=10)
+    ledger.decide(95, n=30, right=30, days_ago=0)
+    record = ledger.row("historical_accuracy")
+    assert (record["graded_count"], record["accuracy"]) == (50, pytest.approx(0.75))
 
 
 def test_a_baseline_date_starts_a_new_record(ledger):

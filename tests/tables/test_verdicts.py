@@ -29,6 +29,15 @@ def test_the_latest_verdict_wins_and_each_day_sees_its_own(ledger, first):
     assert [ledger.row("verdicts", day)["correct"] for day in days] == [None, first, not first]
 
 
+def test_at_the_same_moment_void_beats_wrong_and_wrong_beats_right(ledger):
+    for verdicts in ((True, False), (False, True), ("void", False), (True, "void")):
+        ids = ledger.decide(80)
+        for verdict in verdicts:
+            ledger.grade(ids, verdict, at=ledger.at(9))
+    rows = ledger.table("verdicts").sort("decision_id").select("status", "correct").rows()
+    assert rows == [("graded", False), ("graded", False), ("void", None), ("void", None)]
+
+
 def test_a_decision_at_midnight_belongs_to_the_next_day(ledger):
     ledger.decide(80, decided_at=ledger.at(-1, hour=0) - timedelta(microseconds=1))
     ledger.decide(80, decided_at=ledger.at(-1, hour=0))
