@@ -49,7 +49,7 @@ class Arrivals:
 
 def order_arrivals(outcomes: Outcomes, first_days: int) -> Arrivals:
     """Time each cell. Whether a stream is held back is decided on its `first_days` days."""
-    age = _ages(outcomes)
+    age = ages(outcomes)
     horizon = _horizons(outcomes, np.flatnonzero(age < first_days))
     lag = np.maximum(outcomes.lag_days, horizon[outcomes.stream])
     day = outcomes.decided_on + lag
@@ -65,14 +65,15 @@ def totals(index: Ints, values: Floats, size: int) -> Floats:
     return np.bincount(index, values, size).astype(np.float64, copy=False)
 
 
-def _ages(outcomes: Outcomes) -> Ints:
+def ages(outcomes: Outcomes) -> Ints:
+    """For each cell, the number of earlier days on which its stream had decisions."""
     new_stream = np.diff(outcomes.stream, prepend=-1) != 0
     new_day = new_stream | (np.diff(outcomes.decided_on, prepend=0) != 0)
     days_so_far = np.cumsum(new_day)
     first = np.zeros(len(outcomes.stream_group), dtype=np.int64)
     first[outcomes.stream[new_stream]] = days_so_far[new_stream]
-    ages: Ints = days_so_far - first[outcomes.stream]
-    return ages
+    age: Ints = days_so_far - first[outcomes.stream]
+    return age
 
 
 def _horizons(outcomes: Outcomes, early: Ints) -> Ints:

@@ -54,6 +54,9 @@ class Day:
     blind_rate: Floats  # from the lag alone, whatever the score
     tested: Bools
     familiar: Bools  # the reference knows its lag band well
+    bridged: Bools  # held to the group's corrected rate, for want of a reference
+    worth: Floats | float = 1.0  # what each outcome counts for as evidence
+    share: Floats | float = 1.0  # its weight over the mean weight
 
 
 class _DailyVariance:
@@ -92,6 +95,12 @@ class Chart:
         # Sums over the present rise: outcomes, errors, their lags, expected and blind expected.
         self._rise = np.zeros((5, n_groups))
 
+    @property
+    def resting(self) -> Bools:
+        """The groups with no evidence of a rise."""
+        resting: Bools = (self._statistic == 0) & ~self.is_open
+        return resting
+
     def step(self, today: Day, reference_count: Floats) -> DriftSeries:
         """Move the charts of the groups that had outcomes today."""
         policy, n_groups = self._policy, len(self.is_open)
@@ -105,14 +114,18 @@ class Chart:
 
         all_count = total(today.count)
         active = np.flatnonzero(all_count)
-        count, errors = today.count * today.tested, today.errors * today.tested
+        plain_count, plain_errors = today.count * today.tested, today.errors * today.tested
+        count, errors = plain_count * today.worth, plain_errors * today.worth
+        # A bridged sample leans to doubtful decisions, so its plain errors overstate a rise.
+        lean = today.bridged * plain_errors * (1 - today.share)
+        plain_expected = np.maximum(total(plain_count * today.share * today.rate + lean), 0)
         spread = today.rate * (1 - today.rate)
         damping = np.ones(n_groups)
         damping[active] += self._variance.estimate(active) * total(count * spread)[active]
         tested = [total(x) for x in (count, errors, errors * today.lag_days)]
         expected = [total(count * rate) for rate in (today.rate, today.blind_rate)]
 
-        resting = (self._statistic == 0) & ~self.is_open
+        resting = self.resting
         self.rising_since[resting] = today.day
         self._rise[:, resting] = 0
         self._rise += tested + expected
@@ -123,7 +136,8 @@ class Chart:
         # A scorer that learns from outcomes lowers its scores after a drop, and errors then look
         # expected again. So an alert also stays open while they exceed the rate it opened against.
         if self.is_open.any():
-            frozen = scale_odds(today.blind_rate, self._mix[today.group])
+            mix = np.where(today.bridged, 1.0, self._mix[today.group])
+            frozen = scale_odds(today.blind_rate, mix)
             step = (tested[1] * per_error - allowance(frozen)) / damping
             self._blind_statistic = np.clip(self._blind_statistic + step, 0, ceiling) * self.is_open
             self.is_open &= (self._statistic > 0) | (self._blind_statistic > 0)
@@ -140,9 +154,9 @@ class Chart:
             day=np.full(len(active), today.day),
             count=all_count[active],
             errors=total(today.errors)[active],
-            tested_count=tested[0][active],
-            tested_errors=tested[1][active],
-            expected_errors=expected[0][active],
+            tested_count=total(plain_count)[active],
+            tested_errors=total(plain_errors)[active],
+            expected_errors=plain_expected[active],
             sensitivity=((total(drifted) * per_error - allowed) / damping)[active],
             reference_count=reference_count[active],
             statistic=np.maximum(self._statistic, self._blind_statistic)[active],

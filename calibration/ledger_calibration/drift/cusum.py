@@ -1,11 +1,20 @@
 """A risk-adjusted CUSUM chart for each group, replayed from its first day."""
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 
-from ledger_calibration.drift.arrivals import N_LAG_BANDS, NEVER, Outcomes, order_arrivals, totals
+from ledger_calibration.drift.arrivals import (
+    N_LAG_BANDS,
+    NEVER,
+    Arrivals,
+    Outcomes,
+    ages,
+    order_arrivals,
+    totals,
+)
+from ledger_calibration.drift.bridge import Bridge, Formulas
 from ledger_calibration.drift.chart import Chart, Day, DriftPolicy, DriftSeries
 from ledger_calibration.drift.reference import Reference
 from ledger_calibration.segments import Bools, Ints
@@ -14,7 +23,9 @@ from ledger_calibration.segments import Bools, Ints
 _SETTLED_LAG_COUNT = 30
 
 
-def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
+def watch_drift(
+    outcomes: Outcomes, policy: DriftPolicy, formulas: Formulas | None = None
+) -> DriftSeries:
     """Chart every group (Steiner et al., 2000, Biostatistics 1, 441-452).
 
     With e errors among the n outcomes of a stratum whose reference error rate is p, each day adds
@@ -27,8 +38,13 @@ def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
     The reference is the first half of a stream's decision days, within the policy's limits, less
     any days of an alert. Each day is judged against the reference as it stood then, so a later
     night redraws the chart only where earlier verdicts were replaced or reported late.
+
+    With `formulas`, each has references of its own, and a `Bridge` watches while they form.
     """
     arrivals = order_arrivals(outcomes, policy.min_reference_days)
+    bridge = None
+    if formulas is not None:
+        outcomes, arrivals, bridge = _by_formula(outcomes, arrivals, formulas, policy)
     warming = arrivals.age < policy.min_reference_days
     n_groups = int(outcomes.stream_group.max(initial=-1)) + 1
     reference = Reference(len(outcomes.stream_group), outcomes.band_score)
@@ -37,7 +53,10 @@ def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
     alerted = _AlertedDays(n_groups)
 
     def join(cells: Ints) -> None:
+        cells = cells[~joined[cells]]
         joined[cells] = True
+        if bridge:
+            bridge.note_joined(cells)
         reference.add(
             outcomes.stream[cells],
             outcomes.band[cells],
@@ -51,7 +70,6 @@ def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
     days = []
     for day, cells in _by_day(arrivals.day):
         ripe = due.pop_until(day)
-        ripe = ripe[~joined[ripe]]
         join(ripe[alerted.spares(outcomes.stream_group[outcomes.stream[ripe]], arrivals.day[ripe])])
 
         stream, lag = outcomes.stream[cells], arrivals.lag_band[cells]
@@ -67,11 +85,40 @@ def watch_drift(outcomes: Outcomes, policy: DriftPolicy) -> DriftSeries:
             reference.lag_rate.take(lag_stratum),
             tested,
             reference.lag_count.take(lag_stratum) >= _SETTLED_LAG_COUNT,
+            np.zeros(len(cells), dtype=np.bool_),
         )
+        if bridge:
+            today = bridge.span(today, cells)
         days.append(chart.step(today, totals(outcomes.stream_group, reference.size, n_groups)))
         alerted.note(chart.is_open, chart.rising_since, day)
-        join(cells[~tested])
+        join(cells[~tested & ~today.bridged])
+        if bridge:
+            join(bridge.cleared(chart))
     return _concatenate(days)
+
+
+def _by_formula(
+    outcomes: Outcomes, arrivals: Arrivals, formulas: Formulas, policy: DriftPolicy
+) -> tuple[Outcomes, Arrivals, Bridge]:
+    """Split each stream into one for each formula. Outcomes count on the same days as before."""
+    key = outcomes.stream * (formulas.number.max() + 1) + formulas.number
+    order = np.argsort(key, kind="stable")
+    first = np.diff(key[order], prepend=-1) != 0
+    outcomes = replace(
+        outcomes,
+        stream_group=outcomes.stream_group[outcomes.stream[order][first]],
+        stream=np.cumsum(first) - 1,
+        decided_on=outcomes.decided_on[order],
+        lag_days=outcomes.lag_days[order],
+        band=outcomes.band[order],
+        count=outcomes.count[order],
+        errors=outcomes.errors[order],
+    )
+    age, whole_age = ages(outcomes), arrivals.age[order]
+    arrivals = Arrivals(arrivals.day[order], arrivals.lag_band[order], age)
+    formulas = Formulas(*(getattr(formulas, field.name)[order] for field in fields(Formulas)))
+    after_change = (age < whole_age) & (whole_age >= policy.min_reference_days)
+    return outcomes, arrivals, Bridge(outcomes, arrivals, formulas, after_change, policy)
 
 
 def _may_join(outcomes: Outcomes, age: Ints, policy: DriftPolicy) -> Bools:

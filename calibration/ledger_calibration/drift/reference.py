@@ -7,7 +7,7 @@ from ledger_calibration.segments import Floats, Ints
 
 # How many outcomes a smoother estimate is worth, against a stratum's own.
 _SCORE_PRIOR_COUNT = 10.0
-_LAG_PRIOR_COUNT = 2.0
+LAG_PRIOR_COUNT = 2.0
 _STRATUM_PRIOR_COUNT = 20.0
 # The prior on how fast real errors rise with claimed errors; 1 for a calibrated agent.
 _SLOPE_MEAN = 0.5
@@ -74,13 +74,12 @@ class Reference:
         # Lag and score go together where doubtful cases are reviewed first, so the lag only
         # accounts for what the scores leave unexplained.
         by_score = np.einsum("sbl,sb->sl", count, band_rate)
-        lag_rate = _shrink(lag_errors, lag_count, overall, _LAG_PRIOR_COUNT)
-        explained = _shrink(by_score, lag_count, overall, _LAG_PRIOR_COUNT)
+        lag_rate = _shrink(lag_errors, lag_count, overall, LAG_PRIOR_COUNT)
+        explained = _shrink(by_score, lag_count, overall, LAG_PRIOR_COUNT)
 
         self._band_rate[streams] = band_rate
         self._lag_odds_ratio[streams] = odds(lag_rate) / odds(explained)
-        information = (size + 2) * overall * (1 - overall)
-        self._allowance[streams] = np.exp(_LUCK_ALLOWANCE / np.sqrt(information[:, 0]))
+        self._allowance[streams] = luck_allowance(size, overall)[:, 0]
         self.lag_count[streams], self.lag_rate[streams] = lag_count, lag_rate
         self.size[streams] = size[:, 0]
 
@@ -97,6 +96,12 @@ class Reference:
             np.maximum(overall + slope * offset, in_proportion), _HIGHEST_RATE
         )
         return rate
+
+
+def luck_allowance(size: Floats, rate: Floats) -> Floats:
+    """The factor on the odds of an error, for a reference of this size and overall rate."""
+    factor: Floats = np.exp(_LUCK_ALLOWANCE / np.sqrt((size + 2) * rate * (1 - rate)))
+    return factor
 
 
 def odds(rate: Floats) -> Floats:

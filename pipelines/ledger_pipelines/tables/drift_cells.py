@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from ledger_calibration.drift import Outcomes
+from ledger_calibration.drift import Formulas, Outcomes
 from ledger_pipelines.tables.inputs import GROUP
 
 # The middle of each of the table's score bands.
@@ -46,3 +46,15 @@ def unpack(counts: pl.DataFrame, stream: pl.Expr) -> Outcomes:
         count=count,
         errors=count * (cells & 1),
     )
+
+
+def unpack_formulas(counts: pl.DataFrame, cells: Outcomes) -> Formulas | None:
+    """How the rows' `cells` were scored and drawn. None where no group has a second formula."""
+    if not (counts["formula"] > 0).any():
+        return None
+    sizes = counts["cells"].list.len().cast(pl.Int64).to_numpy()
+    number, right, wrong, square = (
+        np.repeat(counts[name].to_numpy(), sizes)
+        for name in ("formula", "right_weight", "wrong_weight", "square_weight")
+    )
+    return Formulas(number, np.where(cells.errors > 0, wrong, right), square)

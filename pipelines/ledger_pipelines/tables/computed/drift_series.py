@@ -6,7 +6,8 @@ import polars as pl
 
 from ledger_calibration.drift import DriftPolicy, watch_drift
 from ledger_pipelines.config.monitoring import Drift
-from ledger_pipelines.tables.drift_cells import blocks, unpack
+from ledger_pipelines.tables.drift_cells import blocks, unpack, unpack_formulas
+from ledger_pipelines.tables.drift_formulas import with_formulas
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
 RECORD = '''
@@ -26,7 +27,7 @@ error_count = ["count", "Those that were wrong."]
 reference_count = ["count", "Outcomes in the group's reference on the day."]
 tested_count = ["count", "Outcomes that were compared with the reference; none while it forms."]
 tested_error_count = ["count", "Those that were wrong."]
-expected_errors = ["number", "The errors that the reference predicts for their scores and lags."]
+expected_errors = ["number", "The errors that the reference predicts for their scores and lags; under a new formula, their errors less the weighted excess."]
 statistic = ["number", "The evidence that errors have risen. Null until an outcome is tested."]
 sensitivity = ["number", "The day's mean step in the statistic under the drift sought."]
 drift_open = ["boolean", "The statistic has passed the threshold and not yet returned to 0."]
@@ -38,15 +39,17 @@ opened_on = ["date", "While open: the day on which the statistic passed the thre
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     policy = _policy(inputs.config.drift)
+    counts = with_formulas(inputs.frame("drift_counts"), inputs.plan.lake)
     # Groups are independent, and numpy releases the interpreter's lock.
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        parts = pool.map(lambda block: _chart(block, policy), blocks(inputs.frame("drift_counts")))
+        parts = pool.map(lambda block: _chart(block, policy), blocks(counts))
         return pl.concat(parts, how="vertical_relaxed")
 
 
 def _chart(counts: pl.DataFrame, policy: DriftPolicy) -> pl.DataFrame:
     stream = pl.struct(*GROUP, "verifier", "versioned").rle_id()
-    series = watch_drift(unpack(counts, stream), policy)
+    cells = unpack(counts, stream)
+    series = watch_drift(cells, policy, unpack_formulas(counts, cells))
     names = counts.select(GROUP).unique(maintain_order=True)
     dates = ("rising_since", "change_began_on", "opened_on")
     return (
