@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from ledger_pipelines.cli import cli
+from ledger_pipelines.scoring.stored import is_stored
 from tests.conftest import Ledger
 from tests.loop.fleets import EQUAL, log, store
 
@@ -71,3 +72,9 @@ def test_the_text_names_new_weights_and_floors(lake):
 )
 def test_a_wrong_call_says_what_is_wrong(lake, arguments, message):
     assert message in run(lake, *arguments, status=2)
+
+
+def test_a_logged_version_is_never_followed_as_a_path(ledger):
+    version = store(ledger)
+    assert is_stored(ledger.lake, version)
+    assert not is_stored(ledger.lake, f"../profiles/{version}")

@@ -190,6 +190,22 @@ def test_the_version_follows_the_content(fleet):
     assert profile_version(again) != fleet.document["version"]
 
 
+def test_a_good_top_zone_does_not_carry_a_bad_one_below_it(ledger):
+    ledger.decide(95, 1000, right=995)
+    ledger.decide(70, 200, right=130)
+    floors = dict(ledger.table("zone_thresholds").select("zone", "certified_floor").rows())
+    assert floors == {"auto_approve": 0.91, "log_and_proceed": None}
+
+
+def test_the_profile_carries_the_configs_policy(ledger):
+    trust = {"min_outcomes": 7, "min_nearby": 3, "stale_after_days": 5}
+    scorer = {"waive_certification": True, "history_weight": 0.4}
+    ledger.configure(trust=trust, scorer=scorer)
+    ledger.decide(80)
+    plan = ledger.stage(ledger.DAY, *profile.INPUTS)
+    assert profile.compose(Inputs(plan, profile.INPUTS))["policy"] == trust | scorer
+
+
 def test_costs_turn_a_move_into_money(ledger):
     ledger.configure(costs={"review": 2, "missed_error": 50, "currency": "EUR"})
     ledger.decide(80, 1000, right=970, days_ago=3)

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
@@ -49,6 +51,14 @@ def test_unversioned_outcomes_always_count_and_tasks_are_apart(ledger):
     judged(ledger, "v2", 60, 0, 5, task_type="other")
     ledger.decide(80, n=40, right=0)
     assert counted(ledger) == (100, pytest.approx(0.6))
+
+
+def test_a_later_regrade_does_not_change_an_earlier_days_judge(ledger):
+    ids = judged(ledger, "v1", 20, 15, 20)
+    ledger.grade(ids, True, at=ledger.at(3), judge_version="v2")
+    before = ledger.DAY - timedelta(days=4)
+    assert ledger.row("historical_accuracy", before)["accuracy"] == 0.75
+    assert counted(ledger) == (20, 1)
 
 
 def test_a_trial_regrade_leaves_the_current_judges_verdicts_in(ledger):
