@@ -43,10 +43,13 @@ roles as (
             and v.correct_count / v.attempts >= $verifiers_monitor_success_share) as monitor_succeeds,
         -- Many failures, no sign of a draw, and silence on the rest: that is a list of complaints.
         list(verifier) filter (
-            v.correct_count <= 1 and v.attempts >= $verifiers_min_complaints
-            and 2 * drawn_count < v.attempts and decisions > 2 * v.attempts
+            verifier is not null and v.correct_count <= 1 and v.attempts >= $verifiers_min_complaints
+            and 2 * drawn_count < v.attempts and decisions - set_aside > 2 * v.attempts
         ) as complainers
-    from verifier_counts v
+    from (
+        select *, sum(if(verifier is null, attempts, 0)) over (partition by agent_id, task_type) as set_aside
+        from verifier_counts
+    ) v
     join totals using (agent_id, task_type)
     group by agent_id, task_type
 ),

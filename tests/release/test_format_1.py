@@ -55,5 +55,5 @@ def test_its_profile_scores():
     scorer = Scorer.load(STORED / "lake/latest/profile.json")
     at = datetime(2026, 2, 1, tzinfo=UTC)
     score = scorer.score("reader", "totals", raw=0.8, at=at)
-    assert (str(score), score.zone) == ("PINNED", "auto_approve")
+    assert (str(score), score.zone) == ("99% (EARNED, 600 graded)", "auto_approve")
     assert scorer.score("newcomer", "totals", raw=0.8, at=at).zone == "human_review"

@@ -1,5 +1,7 @@
 """How the terminal writes figures. Unknown is `null`, never zero."""
 
+import math
+
 from confidence_ledger.profile import percent
 from ledger_pipelines.findings import Row
 
@@ -13,7 +15,9 @@ def share(value: float | None) -> str:
 def accuracy(row: Row) -> str:
     if row["accuracy"] is None:
         return "null"
-    return f"{share(row['accuracy'])} ({row['accuracy_low']:.0%}–{row['accuracy_high']:.0%})"
+    # Rounded outwards, so that an interval never looks narrower than it is.
+    low, high = math.floor(row["accuracy_low"] * 100), math.ceil(row["accuracy_high"] * 100)
+    return f"{share(row['accuracy'])} ({low}–{high}%)"
 
 
 def graded(count: int, decisions: int) -> str:

@@ -1,6 +1,6 @@
 """Policy on evidence: which outcomes count, how much, and what earns trust."""
 
-from datetime import date
+import datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -73,7 +73,7 @@ class Baseline(Section, frozen=True):
     #: The agent that got a new model, prompt or workflow.
     agent_id: str
     #: The first day of its new record.
-    date: date
+    date: datetime.date
     #: One of its tasks; left out, all of them.
     task_type: str | None = None
 
@@ -95,4 +95,4 @@ class Lesson(Section, frozen=True):
     #: A status that no evidence undoes.
     status: Literal["revoked", "stale", "superseded"] | None = None
     #: Contradictions up to and including this day no longer contest it.
-    contest_cleared_on: date | None = None
+    contest_cleared_on: datetime.date | None = None
