@@ -12,7 +12,7 @@ from ledger_calibration.familiarity import earned_ranges
 from ledger_calibration.segments import starts_of
 from ledger_pipelines.config import Config
 from ledger_pipelines.scoring.batches import Key, batches, keyed
-from ledger_pipelines.scoring.ladders import bands_of, certify_zones, floors_in_force, shipped_rows
+from ledger_pipelines.scoring.ladders import applied_floors, bands_of, certify_zones, shipped_rows
 from ledger_pipelines.scoring.plans import GroupPlan
 from ledger_pipelines.tables.computed.calibrators import choice_policy
 from ledger_pipelines.tables.inputs import GROUP, Inputs, group_index
@@ -37,7 +37,7 @@ def logged_scales(inputs: Inputs, plans: dict[Key, GroupPlan]) -> dict[Key, Scal
         bands = inputs.scan("score_bands").filter(formula="in_force").collect()
         certificates = certify_zones(
             bands_of(bands, list(changing)),
-            floors_in_force(list(changing.values()), inputs.config),
+            applied_floors(list(changing.values()), inputs.config),
             np.array([plan.profile_version is not None for plan in changing.values()]),
             inputs.config,
         )

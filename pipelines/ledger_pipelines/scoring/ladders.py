@@ -26,7 +26,7 @@ def floor_policy(config: Config) -> FloorPolicy:
     )
 
 
-def floors_in_force(plans: list[GroupPlan], config: Config) -> Floats:
+def applied_floors(plans: list[GroupPlan], config: Config) -> Floats:
     """A row per group and a column per zone; NaN where the zone is closed."""
     floors = [
         zone.floor if zone.tolerance is None else plan.floors.get(zone.name, np.nan)
@@ -74,7 +74,7 @@ class Ladders:
     def read(cls, rows: pl.DataFrame, plans: dict[Key, GroupPlan], config: Config) -> "Ladders":
         keys = list(plans)
         in_force = bands_of(rows.filter(formula="in_force"), keys)
-        floors = floors_in_force(list(plans.values()), config)
+        floors = applied_floors(list(plans.values()), config)
         changes = np.array([plan.changes_formula for plan in plans.values()], dtype=np.bool_)
         if not changes.any():
             return cls(in_force, in_force, floors, floors)

@@ -6,7 +6,7 @@ import polars as pl
 from ledger_calibration.bands import Bands
 from ledger_calibration.segments import Floats, group_numbers
 from ledger_pipelines.scoring.batches import Batch, Key, batches, keyed
-from ledger_pipelines.scoring.ladders import bands_of, equivalent_floors, floors_in_force
+from ledger_pipelines.scoring.ladders import applied_floors, bands_of, equivalent_floors
 from ledger_pipelines.scoring.plans import read_plans
 from ledger_pipelines.tables.inputs import GROUP, Inputs
 
@@ -45,7 +45,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     replayed = inputs.scan("replayed_curves")
 
     def floors_of(keys: list[Key]) -> Floats:
-        return floors_in_force([plans[key] for key in keys], config)
+        return applied_floors([plans[key] for key in keys], config)
 
     frames = [_frame("in_force", [], Bands(np.zeros(1, np.int64), *np.empty((7, 0))))]
     for table, is_replay in (
