@@ -2,7 +2,7 @@
 description = """
 What became of each source's rows. The counts of files and rows are those of the ledger as it
 stands; waiting and early outcomes and the newest record are as of the day. No agent or task."""
-inputs = ["source_tallies", "decisions", "outcomes"]
+inputs = ["source_tallies", "decisions", "outcomes", "summarised_tallies"]
 key = ["source"]
 keep = "history"
 
@@ -48,11 +48,21 @@ from_decisions as (
     group by source
 ),
 
+from_records as (
+    select
+        source,
+        total(waiting_outcomes) as waiting_outcomes,
+        total(early_outcomes) as early_outcomes,
+        max(last_record_at) as last_record_at
+    from (from from_outcomes union all by name from from_decisions union all by name from summarised_tallies)
+    group by source
+),
+
 -- A source that was renamed in the config keeps a row while its outcomes wait.
 joined as (
     select *, stored_count + duplicate_count + quarantined_count as rows_read
     from source_tallies
-    full join from_outcomes using (source)
+    full join from_records using (source)
     where kind is not null or waiting_outcomes + early_outcomes > 0
 )
 
@@ -70,9 +80,8 @@ select
     ratio(latest_quarantined, latest_rows) as latest_quarantined_share,
     coalesce(waiting_outcomes, 0) as waiting_outcomes,
     coalesce(early_outcomes, 0) as early_outcomes,
-    greatest(joined.last_record_at, from_decisions.last_record_at) as last_record_at,
+    last_record_at,
     first_read_on,
     problem,
     problem_since
 from joined
-left join from_decisions using (source)

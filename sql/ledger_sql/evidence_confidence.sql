@@ -5,6 +5,7 @@ machine, reviewer and run for a person."""
 inputs = ["decisions", "outcomes", "config_lessons"]
 key = ["experience_id"]
 keep = "history"
+all_time = true
 
 [columns]
 experience_id = ["text", "The lesson."]

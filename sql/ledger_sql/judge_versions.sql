@@ -4,6 +4,7 @@ It has no agent: a judge serves all agents on a task."""
 inputs = ["decisions", "outcomes", "config_judges"]
 key = ["task_type", "verifier", "judge_version"]
 keep = "history"
+all_time = true
 
 [columns]
 task_type = "shared"

@@ -1,6 +1,7 @@
 /*
-description = """One row per decision of all history whose verdict is a fair sample: comparable, not
-hand-picked, and not from a verifier that reports only errors. Only groups in the window."""
+description = """One row per decision, in the window or before it, whose verdict is a fair sample:
+comparable, not hand-picked, and not from a verifier that reports only errors.
+Only groups in the window."""
 inputs = ["verdicts", "judged_decisions", "groups"]
 keep = "view"
 */
@@ -20,6 +21,7 @@ select
     zone,
     zone_derived,
     review_probability,
+    downstream_samples,
     sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler,
     if(sampler = sampled_by, sampler_correct, sample_correct) as correct,
     sampler as verifier,
@@ -36,4 +38,4 @@ select
     end as lag_sec
 from all_time
 join groups using (agent_id, task_type)
-where sampler is not null
+where sampler is not null and coalesce(decided_at >= $summarised_before::timestamptz, true)

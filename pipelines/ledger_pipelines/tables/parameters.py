@@ -28,6 +28,7 @@ def parameters(plan: "Plan") -> dict[str, object]:
         "window_start": plan.window_start,
         "window_end": plan.window_end,
         "first_decision_on": plan.first_decision_on,
+        "summarised_before": plan.summarised_before,
         "window_days": plan.config.window_days,
     }
     for name, section in msgspec.structs.asdict(plan.config).items():

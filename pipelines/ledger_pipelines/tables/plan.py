@@ -1,7 +1,7 @@
 """Everything that one day's build depends on, pinned before the first table is made."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,8 @@ from ledger_pipelines.lake import FORMAT_VERSION, Lake
 from ledger_pipelines.version import __version__
 
 _NO_FIGURE_DEPENDS_ON = ("lake", "first_day", "notify", "schedule", "retention", "engine")
+# Adds nothing to any `union all by name`.
+_NO_ROWS = "select null as nothing where false"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Plan:
     window_end: date
     #: The day of the oldest dated decision, if any.
     first_decision_on: date | None
+    #: Drift has the decisions before this from a summary.
+    summarised_before: datetime | None = None
+    #: SELECTs that queries get in place of the inputs of these names.
+    substitutes: dict[str, str] = field(default_factory=dict)
 
     @property
     def cutoff(self) -> datetime:
@@ -57,7 +63,8 @@ class Plan:
 
     @cached_property
     def ledger_relations(self) -> dict[str, str]:
-        return ledger.relations(self.lake, self.snapshot)
+        no_summary = {"summarised_drift_days": _NO_ROWS, "summarised_tallies": _NO_ROWS}
+        return ledger.relations(self.lake, self.snapshot) | no_summary | self.substitutes
 
     def files(self, table: str) -> list[Path]:
         return sorted((self.stage / table).glob("*.parquet"))

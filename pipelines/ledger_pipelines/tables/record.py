@@ -66,6 +66,8 @@ class Table:
     nullable_key: tuple[str, ...]
     #: About a row per decision: too large to sort, or to check for repeated keys.
     row_level: bool
+    #: It reads the whole ledger, and no table. Others may not see decisions before the window.
+    all_time: bool
     #: None when `tables.computed.<name>` computes it.
     sql: str | None
 
@@ -92,6 +94,7 @@ def parse_record(name: str, record: str, sql: str | None) -> Table:
         columns=columns,
         nullable_key=tuple(fields.get("nullable_key", ())),
         row_level=fields.get("row_level", False),
+        all_time=fields.get("all_time", False),
         sql=sql,
     )
 

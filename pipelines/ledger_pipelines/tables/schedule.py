@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from ledger_pipelines.tables import catalog, shards
+from ledger_pipelines.tables import catalog, shards, summary
 from ledger_pipelines.tables.build import build_table
 from ledger_pipelines.tables.plan import Plan
 from ledger_pipelines.tables.record import Table
@@ -24,10 +24,18 @@ class BuiltTable:
 def build_tables(
     connection: duckdb.DuckDBPyConnection, plan: Plan, tables: Sequence[Table]
 ) -> Iterator[BuiltTable]:
-    """Stages `tables`, which are in build order, and yields each after its inputs.
+    """Stages `tables`, which are in build order, and yields each after its inputs."""
+    if summary.boundary(plan) and any(map(shards.reads_rows, tables)):
+        yield from _build(connection, plan, [table for table in tables if table.all_time])
+        tables = [table for table in tables if not table.all_time]
+        plan = summary.summarised(connection, plan)
+    yield from _build(connection, plan, tables)
 
-    Planning a query and most of a fit use one core, so a second table keeps the others busy.
-    """
+
+def _build(
+    connection: duckdb.DuckDBPyConnection, plan: Plan, tables: Sequence[Table]
+) -> Iterator[BuiltTable]:
+    """Planning a query and most of a fit use one core, so a second table keeps the others busy."""
     cut = shards.shards_of(connection, plan) if any(map(shards.is_sharded, tables)) else []
     width = 1 if plan.config.engine.threads == 1 else 2
     inputs = {table.name: catalog.stored_inputs(table.name) for table in tables}

@@ -71,6 +71,12 @@ def is_sharded(table: Table) -> bool:
     return reads_rows(table) and (table.row_level or table.key[:2] == GROUP_COLUMNS)
 
 
+def needed_for(decisions: int, settings: Engine) -> int:
+    """How many parts it takes for a query over each to fit in memory."""
+    memory = engine.limit_in_bytes(settings) or _MEMORY_WITHOUT_LIMIT
+    return math.ceil(decisions * BYTES_PER_DECISION / memory)
+
+
 def shards_of(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[Shard]:
     """The build's shards; none when it is small enough to be made whole."""
     folder = plan.stage / _FOLDER
@@ -92,8 +98,7 @@ def _cut(connection: duckdb.DuckDBPyConnection, plan: Plan) -> list[Shard]:
     window += "(undated or decided_at >= $start)"
     bounds = {"start": plan.window_start, "end": plan.cutoff}
     [(total,)] = connection.execute(f"select count(*) from {window}", bounds).fetchall()
-    memory = engine.limit_in_bytes(settings) or _MEMORY_WITHOUT_LIMIT
-    wanted = math.ceil(total * BYTES_PER_DECISION / memory)
+    wanted = needed_for(total, settings)
     if settings.scheduler:
         # Whole rounds, so that no worker idles through the last.
         workers = cluster.capacity(settings)
