@@ -25,7 +25,8 @@ MODULES = (
 def arguments(name, function):
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         place = "keyword" if each.kind is each.KEYWORD_ONLY else position
-        yield f"python {name}({each.name}) {place} {'required' if each.default is each.empty else 'optional'}"
+        need = "required" if each.default is each.empty else "optional"
+        yield f"python {name}({each.name}) {place} {need}"
 
 
 def python_names():
