@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 from datetime import datetime
 
 import numpy as np
@@ -243,6 +244,22 @@ def test_a_declared_encoding(project):
     )
     project.read("d.csv", encoding="shift_jis")
     assert project.column("select agent_id from decisions") == ["請求"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda whole: whole[:-20], "No magic bytes found"),
+        (lambda whole: whole[:4] + b"\xff" * 40 + whole[44:], "TProtocolException|don't know"),
+    ],
+    ids=["cut short", "bad page"],
+)
+def test_an_unreadable_parquet_file_is_refused_with_the_cause(project, damage, cause):
+    project.write("logs/bad.parquet", damage(parquet(pl.DataFrame(ROWS[:1]))))
+    project.write("logs/good.parquet", parquet(pl.DataFrame(ROWS[1:2])))
+    bad, good = project.read("logs").files
+    assert re.search(rf"unfinished Parquet file \(.*({cause}).*\)\. Export it again", bad.refusal)
+    assert project.counts(good) == (1, 0, 0)
 
 
 def test_typed_parquet(project):

@@ -17,7 +17,7 @@ from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.ingest.binding import Binding, bind
 from ledger_pipelines.ingest.discovery import LogPath
 from ledger_pipelines.ingest.fetching import fetch
-from ledger_pipelines.ingest.formats import open_sheet
+from ledger_pipelines.ingest.formats import open_sheet, parquet
 from ledger_pipelines.ingest.formats.scanning import select_cells
 from ledger_pipelines.ingest.formats.sheet import Converter, Layout, Opening, Sheet
 from ledger_pipelines.ingest.recipe import Recipe
@@ -181,8 +181,8 @@ class _Stager:
 
     def _stage(self, binding: Binding, group: list[_Opened], month_first: bool) -> None:
         part = self._write(binding, group, month_first)
-        if part is None:
-            self._narrow_down(binding, group, month_first)
+        if isinstance(part, str):
+            self._narrow_down(binding, group, month_first, cause=part)
             return
         if not self._recipe.source.date_order and not month_first:
             orders = self._date_orders(part)
@@ -202,7 +202,9 @@ class _Stager:
                 self._refuse(number, refusal)
         return orders
 
-    def _narrow_down(self, binding: Binding, group: list[_Opened], month_first: bool) -> None:
+    def _narrow_down(
+        self, binding: Binding, group: list[_Opened], month_first: bool, cause: str
+    ) -> None:
         """Finds the files that DuckDB cannot read exactly, and has Python read those."""
         if len(group) > 1:
             self._stage(binding, group[: len(group) // 2], month_first)
@@ -210,7 +212,7 @@ class _Stager:
             return
         [one] = group
         if one.origin is None:
-            self._refuse(one.file, Refusal("its rows cannot be read. Export it again."))
+            self._refuse(one.file, Refusal(f"its rows cannot be read ({cause}). Export it again."))
             return
         log = self._task.files[one.file]
         try:
@@ -219,9 +221,13 @@ class _Stager:
         except (Refusal, FileNotFoundError):
             self._refuse(one.file, Refusal("it was moved while it was read. Run again."))
             return
+        if one.sheet.layout.format == "parquet" and not grew:
+            self._refuse(one.file, parquet.unreadable(cause))
+            return
         self._stage_all(binding.kind, self._open(one.file, path, binding.kind, slowly=not grew))
 
-    def _write(self, binding: Binding, group: list[_Opened], month_first: bool) -> Part | None:
+    def _write(self, binding: Binding, group: list[_Opened], month_first: bool) -> Part | str:
+        """The staged file, or why it could not be made."""
         layout, limits = group[0].sheet.layout, self._recipe.limits
         numbers = [one.file for one in group]
         cells = select_cells(layout, [one.sheet.path for one in group], limits.max_line_bytes)
@@ -235,11 +241,12 @@ class _Stager:
             if _is_machines_fault(error, path):
                 raise
             path.unlink(missing_ok=True)
-            return None
+            return parquet.cause_of(error)
         tallies = count_rows(self._connection, path, binding.kind, limits.max_groups)
         if {n: t.rows for n, t in tallies.items()} != {o.file: o.sheet.rows for o in group}:
             path.unlink()
-            return None
+            read = sum(tally.rows for tally in tallies.values())
+            return f"{read:,} rows were read of {sum(one.sheet.rows for one in group):,}"
         sheets = tuple((one.file, one.sheet) for one in group)
         return Part(path, binding.kind, binding.graded, validation.columns, sheets, tallies)
 

@@ -36,8 +36,6 @@ def open_sheet(path: Path, opening: Opening, *, slowly: bool = False) -> Sheet:
     """
     declared = opening.recipe.source.encoding
     match _format_of(path, declared):
-        case "parquet" if slowly:
-            raise Refusal(parquet.DAMAGED)
         case "parquet":
             return parquet.open_parquet(path, opening)
         case "workbook":

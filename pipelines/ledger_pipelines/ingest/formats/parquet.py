@@ -13,9 +13,21 @@ from ledger_pipelines.ingest.fetching import check_unpacked_size
 from ledger_pipelines.ingest.formats.sheet import Layout, Opening, Sheet
 from ledger_pipelines.ingest.rows import Refusal, Row
 
-DAMAGED = "it is a damaged or unfinished Parquet file. Export it again, or wait until it is whole."
 # A column name that is not UTF-8 fails in the Python binding, as a RuntimeError.
 _FAILURES = (duckdb.Error, RuntimeError, ValueError)
+
+
+def cause_of(error: Exception) -> str:
+    """DuckDB's first line; the rest quotes our query. It may hold bytes of the file."""
+    line = str(error).partition("\n")[0][:300]
+    return "".join(filter(str.isprintable, line)).rstrip(". ")
+
+
+def unreadable(cause: str) -> Refusal:
+    return Refusal(
+        f"it may be a damaged or unfinished Parquet file ({cause}). Export it again, or wait "
+        "until it is whole."
+    )
 
 
 def open_parquet(path: Path, opening: Opening) -> Sheet:
@@ -24,8 +36,8 @@ def open_parquet(path: Path, opening: Opening) -> Sheet:
         table = opening.connection.sql(f"select * from {scan}")
         [(rows,)] = opening.connection.execute(f"select count(*) from {scan}").fetchall()
         layout = Layout("parquet", tuple(table.columns), types=tuple(map(str, table.types)))
-    except _FAILURES:
-        raise Refusal(DAMAGED) from None
+    except _FAILURES as error:
+        raise unreadable(cause_of(error)) from None
     # A byte for each cell is the least that it can unpack to.
     check_unpacked_size(rows * len(layout.columns), path.stat().st_size, opening.recipe.limits)
     return Sheet(path, layout, rows)
@@ -41,8 +53,8 @@ def read_rows(path: Path) -> Iterator[Row]:
             records = chain.from_iterable(iter(lambda: connection.fetchmany(1_000), []))
             for number, (record,) in enumerate(records, 1):
                 yield Row(number, json.loads(record), record)
-    except _FAILURES:
-        raise Refusal(DAMAGED) from None
+    except _FAILURES as error:
+        raise unreadable(cause_of(error)) from None
 
 
 def as_text(column: str, column_type: str) -> str:
