@@ -1,14 +1,19 @@
 """Simulated agents whose profile changes their formula. Only signal A says who is right."""
 
 import json
+import shutil
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from confidence_ledger.profile import profile_version, read_profile
 from confidence_ledger.zones import DEFAULT_ZONES
+from ledger_calibration.drift import DriftPolicy, Formulas, Outcomes, watch_drift
+from ledger_pipelines.tables import summary
 from validation.harness import pipeline
 
 FIRST_DAY, DAYS, CHANGE, PER_DAY = date(2026, 1, 1), 60, 25, 150
@@ -56,7 +61,8 @@ def publish(lake, agents, day):
     return read_profile(lake.profile_path(version)).version
 
 
-def chart(copies, seed):
+@contextmanager
+def fleet(copies, seed):
     random = np.random.default_rng(seed)
     agents = {f"{kind}/{n}": setting for kind, setting in KINDS.items() for n in range(copies)}
     day = np.repeat(np.arange(DAYS), PER_DAY)
@@ -94,6 +100,11 @@ def chart(copies, seed):
             "correct", decision_id="id", resolved_at="decided_at", verifier=pl.lit("human")
         )
         run.add(rows.drop("correct"), outcomes)
+        yield run
+
+
+def chart(copies, seed):
+    with fleet(copies, seed) as run:
         series = run.table("drift_series", FIRST_DAY + timedelta(days=DAYS - 1))
     return series.with_columns(
         kind=pl.col("agent_id").str.split("/").list.first(),
@@ -123,3 +134,53 @@ def test_a_drop_under_a_new_formula_is_found_and_stays_open(series, kind):
     assert nights.min() >= 1
     assert nights.median() <= 9
     assert dropped.filter(night=DAYS - 1)["drift_open"].to_list() == [True] * 5
+
+
+def test_the_summary_of_old_decisions_keeps_the_formulas_apart(monkeypatch):
+    def tables(run):
+        plan = run.stage(FIRST_DAY + timedelta(days=DAYS - 1), "drift_status")
+        names = ("drift_counts", "drift_series", "drift_status")
+        frames = [pl.read_parquet(plan.files(name)) for name in names]
+        shutil.rmtree(plan.stage)
+        return summary.boundary(plan), frames
+
+    with fleet(copies=1, seed=1) as run:
+        run.configure(window_days=14)
+        (boundary, made), (_, reused) = tables(run), tables(run)
+        assert list(run.lake.staging.glob("summaries/*/drift-*"))
+        monkeypatch.setattr(summary, "boundary", lambda plan: None)
+        _, whole = tables(run)
+    assert whole[0].filter(pl.col("decided_on") < boundary.date())["profile_version"].n_unique() > 2
+    assert whole[2]["drift_open"].any()
+    for found, expected in zip(made + reused, whole * 2, strict=True):
+        assert_frame_equal(found, expected, check_exact=True)
+
+
+def bare_chart(rows):
+    """The first group's chart. A row is group, day, lag, count, errors, formula and weight."""
+    group, day, lag, count, errors, formula, weight = np.array(rows).T
+    cells = Outcomes(np.unique(group), np.array([0.9]), group, day, lag, 0 * day, count, errors)
+    policy = DriftPolicy(2.0, 7.0, 14, 53, 50, 500, 0.15)
+    series = watch_drift(cells, policy, Formulas(formula, 1.0 * weight, 1.0 * weight**2))
+    return series.expected_errors[series.group == 0], series.statistic[series.group == 0]
+
+
+def test_a_chart_does_not_depend_on_the_neighbours():
+    own = [(0, d, 0, 50, 5 if d < 34 else 15, d >= 28, 1 if d < 34 else 5) for d in range(20, 40)]
+    neighbour = [(1, d, 0, 50, 5, d >= 20, 1) for d in range(40)]
+    np.testing.assert_array_equal(bare_chart(own), bare_chart(own + neighbour))
+
+
+def test_late_outcomes_do_not_redraw_a_new_formula():
+    rows = [
+        (0, day, lag, 50, 5 if day < 30 else 2, day >= 30, 1) for day in range(60) for lag in (5, 0)
+    ]
+    # By day 46, the late outcomes are in for no decision after day 41.
+    early = np.array(bare_chart([row for row in rows if row[1] + row[2] <= 46]))
+    np.testing.assert_array_equal(early, np.array(bare_chart(rows))[:, :47])
+
+
+def test_a_lucky_start_is_outgrown_though_the_formula_never_settles():
+    expected, _ = bare_chart([(0, d, 0, 30, 2 + (d >= 14), d // 7, 1) for d in range(100)])
+    assert expected[14] < 2.4
+    assert expected[-1] == pytest.approx(3, abs=0.2)

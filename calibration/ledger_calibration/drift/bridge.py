@@ -40,12 +40,15 @@ class Bridge:
         self._weight, self._square_weight = formulas.weight, formulas.square_weight
         self._after_change = after_change
         self._group = outcomes.stream_group[outcomes.stream]
-        self._opens_day = (np.diff(outcomes.stream, prepend=-1) != 0) | (
+        opens_day = (np.diff(outcomes.stream, prepend=-1) != 0) | (
             np.diff(arrivals.age, prepend=-1) != 0
         )
+        self._stream_day = np.cumsum(opens_day) - 1
+        self._day_stream = outcomes.stream[opens_day]
+        self._day_joined = np.zeros(len(self._day_stream), dtype=np.bool_)
         n_streams, n_groups = len(outcomes.stream_group), int(self._group.max()) + 1
         self._reference_days = np.zeros(n_streams)
-        # Sums of outcomes, weights and squared weights, over each stream's drawn sample so far.
+        # Sums of outcomes, weights and squared weights, over each stream's bridged sample so far.
         self._drawn = np.zeros((3, n_streams))
         # Sums of weights, weighted errors and squared weights, in which old days fade.
         self._recent = np.zeros((3, n_groups, N_LAG_BANDS))
@@ -54,7 +57,14 @@ class Bridge:
 
     def note_joined(self, cells: Ints) -> None:
         """Count the days that these cells add to their references."""
-        np.add.at(self._reference_days, self._outcomes.stream[cells], self._opens_day[cells])
+        # A day counts from its first cell to join, so that a late outcome cannot redraw the chart.
+        days = np.unique(self._stream_day[cells])
+        np.add.at(self._reference_days, self._day_stream[days], ~self._day_joined[days])
+        self._day_joined[days] = True
+
+    def grow(self, cells: Ints) -> None:
+        """Take in cells that an unbroken reference would, lest a lucky start be kept for good."""
+        self._add(cells[self._bridged[cells]])
 
     def span(self, today: Day, cells: Ints) -> Day:
         """`today`, with the cells of formulas that lack a reference held to the corrected rate."""
@@ -71,7 +81,7 @@ class Bridge:
         weight = self._weight[cells]
         added = (np.sign(weight), weight, self._square_weight[cells])
         for sums, each in zip(self._drawn, added, strict=True):
-            sums += totals(stream, today.count * each, len(sums))
+            sums += totals(stream, today.count * bridged * each, len(sums))
         count, weights, squares = self._drawn[:, stream]
         rate = self._error_rates()[today.group, self._arrivals.lag_band[cells]]
         rate = np.where(bridged, rate, today.rate)
@@ -93,14 +103,13 @@ class Bridge:
         resting = chart.resting[group]
         cells = self._waiting[resting]
         self._waiting = self._waiting[~resting & ~chart.is_open[group]]
-        # The rate stands still while it is in use, or it would follow a slow slide.
-        self._remember(cells[~self._bridged[cells]])
+        # The rate takes no recent days while it is in use, or it would follow a slow slide.
+        self._fade(cells[~self._bridged[cells]])
+        self._add(cells[~self._bridged[cells]])
         return cells[self._bridged[cells]]
 
-    def _remember(self, cells: Ints) -> None:
-        group = self._group[cells]
-        count, errors = self._outcomes.count[cells], self._outcomes.errors[cells]
-        weight = self._weight[cells]
+    def _fade(self, cells: Ints) -> None:
+        group, weight = self._group[cells], self._weight[cells]
         n_groups = self._recent.shape[1]
         days = np.zeros(n_groups)
         first = self._arrivals.day[cells].min(initial=2**62)
@@ -108,6 +117,10 @@ class Bridge:
         np.add.at(days, seen % n_groups, 1)
         fade = 0.5 ** (days / self._policy.min_reference_days)[:, None]
         self._recent *= np.array([fade, fade, fade**2])
+
+    def _add(self, cells: Ints) -> None:
+        group, weight = self._group[cells], self._weight[cells]
+        count, errors = self._outcomes.count[cells], self._outcomes.errors[cells]
         added = (count * weight, errors * weight, count * self._square_weight[cells])
         stratum = group * N_LAG_BANDS + self._arrivals.lag_band[cells]
         for sums, each in zip(self._recent, added, strict=True):

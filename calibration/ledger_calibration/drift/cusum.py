@@ -42,9 +42,9 @@ def watch_drift(
     With `formulas`, each has references of its own, and a `Bridge` watches while they form.
     """
     arrivals = order_arrivals(outcomes, policy.min_reference_days)
-    bridge = None
+    bridge = bridge_due = None
     if formulas is not None:
-        outcomes, arrivals, bridge = _by_formula(outcomes, arrivals, formulas, policy)
+        outcomes, arrivals, bridge, bridge_due = _by_formula(outcomes, arrivals, formulas, policy)
     warming = arrivals.age < policy.min_reference_days
     n_groups = int(outcomes.stream_group.max(initial=-1)) + 1
     reference = Reference(len(outcomes.stream_group), outcomes.band_score)
@@ -65,12 +65,17 @@ def watch_drift(
             outcomes.errors[cells],
         )
 
-    candidates = np.flatnonzero(~warming & _may_join(outcomes, arrivals.age, policy))
-    due = _Queue(candidates, arrivals.day[candidates] + arrivals.age[candidates])
+    def ripe(queue: _Queue, day: int) -> Ints:
+        cells = queue.pop_until(day)
+        group = outcomes.stream_group[outcomes.stream[cells]]
+        return cells[alerted.spares(group, arrivals.day[cells])]
+
+    due = _Queue(_joining_day(outcomes, arrivals, policy))
     days = []
     for day, cells in _by_day(arrivals.day):
-        ripe = due.pop_until(day)
-        join(ripe[alerted.spares(outcomes.stream_group[outcomes.stream[ripe]], arrivals.day[ripe])])
+        join(ripe(due, day))
+        if bridge and bridge_due:
+            bridge.grow(ripe(bridge_due, day))
 
         stream, lag = outcomes.stream[cells], arrivals.lag_band[cells]
         tested = ~warming[cells] & (reference.size[stream] >= policy.min_reference_outcomes)
@@ -99,10 +104,11 @@ def watch_drift(
 
 def _by_formula(
     outcomes: Outcomes, arrivals: Arrivals, formulas: Formulas, policy: DriftPolicy
-) -> tuple[Outcomes, Arrivals, Bridge]:
+) -> tuple[Outcomes, Arrivals, Bridge, "_Queue"]:
     """Split each stream into one for each formula. Outcomes count on the same days as before."""
     key = outcomes.stream * (formulas.number.max() + 1) + formulas.number
     order = np.argsort(key, kind="stable")
+    unbroken = _Queue(_joining_day(outcomes, arrivals, policy)[order])
     first = np.diff(key[order], prepend=-1) != 0
     outcomes = replace(
         outcomes,
@@ -118,7 +124,14 @@ def _by_formula(
     arrivals = Arrivals(arrivals.day[order], arrivals.lag_band[order], age)
     formulas = Formulas(*(getattr(formulas, field.name)[order] for field in fields(Formulas)))
     after_change = (age < whole_age) & (whole_age >= policy.min_reference_days)
-    return outcomes, arrivals, Bridge(outcomes, arrivals, formulas, after_change, policy)
+    return outcomes, arrivals, Bridge(outcomes, arrivals, formulas, after_change, policy), unbroken
+
+
+def _joining_day(outcomes: Outcomes, arrivals: Arrivals, policy: DriftPolicy) -> Ints:
+    """When each cell after the first days is in the first half of its stream's history."""
+    late = arrivals.age >= policy.min_reference_days
+    joins = late & _may_join(outcomes, arrivals.age, policy)
+    return np.where(joins, arrivals.day + arrivals.age, NEVER)
 
 
 def _may_join(outcomes: Outcomes, age: Ints, policy: DriftPolicy) -> Bools:
@@ -152,9 +165,9 @@ def _by_day(day: Ints) -> Iterator[tuple[int, Ints]]:
 class _Queue:
     """Cells, handed out once each as their day comes."""
 
-    def __init__(self, cells: Ints, day: Ints) -> None:
-        order = _order_of(day)
-        self._cells, self._day, self._next = cells[order], day[order], 0
+    def __init__(self, day: Ints) -> None:
+        self._cells = _order_of(day)
+        self._day, self._next = day[self._cells], 0
 
     def pop_until(self, day: int) -> Ints:
         start, self._next = self._next, int(np.searchsorted(self._day, day, "right"))
