@@ -10,6 +10,8 @@ _MOST_NAMES = 3
 
 def rate(share: float) -> str:
     """A measured share, with a decimal where whole points would hide a difference."""
+    if 0 < share < 0.0005 or 0.9995 <= share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 

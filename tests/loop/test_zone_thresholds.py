@@ -69,7 +69,7 @@ def test_a_review_zone_that_is_right_enough_lowers_the_floor(fleet):
     assert (row["current_share"], row["automation_share"]) == (0.25, 0.75)
     assert advice(fleet, "lower")["reason"] == (
         "Lower the floor of auto_approve from 0.91 to 0.8, where it takes 75% of decisions and is "
-        "right 97.7% of the time (1,500 graded); that saves about 200 reviews a week and lets "
+        "wrong 2.3% of the time (1,500 graded); that saves about 200 reviews a week and lets "
         "about 6 more errors through."
     )
     assert advice(fleet, "lower")["expected_gain"] == pytest.approx(1000 * (0.3 - 0.1))
@@ -79,7 +79,7 @@ def test_a_zone_that_is_wrong_too_often_raises_the_floor(fleet):
     assert zone(fleet, "raise")["certified_floor"] == 0.99
     found = advice(fleet, "raise")
     assert found["reason"].startswith(
-        "Raise the floor of auto_approve from 0.91, where it is right 81% of"
+        "Raise the floor of auto_approve from 0.91, where it is wrong 19% of"
     )
     assert found["expected_gain"] == pytest.approx(186 * (0.3 - 0.1))
 
@@ -117,7 +117,7 @@ def test_a_slight_move_is_no_change(fleet):
 
 def test_a_middle_zone_says_when_its_figures_rest_on_the_move_above(fleet):
     reason = advice(fleet, "absorbing", "log_and_proceed")["reason"]
-    assert "right 84% of the time (1,000 graded) once auto_approve closes" in reason
+    assert "wrong 16% of the time (1,000 graded) once auto_approve closes" in reason
 
 
 def test_labels_out_of_reach_are_not_asked_for(fleet):
@@ -245,3 +245,12 @@ def test_zones_without_a_tolerance_need_no_floors(ledger):
 def test_settings_that_cannot_work_are_refused(config, message):
     with pytest.raises(msgspec.ValidationError, match=message):
         msgspec.convert(config, Config)
+
+
+def test_rounding_never_makes_a_record_perfect(tmp_path):
+    ledger = Ledger(tmp_path)
+    ledger.decide(95, 5000, right=4999, agent_id="nearly", days_ago=3)
+    ledger.decide(95, 5000, right=5000, agent_id="always", days_ago=3)
+    fleet = Fleet(ledger)
+    assert "wrong <0.1% of the time (5,000 graded)" in advice(fleet, "nearly")["reason"]
+    assert "wrong 0% of the time (5,000 graded)" in advice(fleet, "always")["reason"]

@@ -11,7 +11,7 @@ from ledger_calibration.faults import MISCALIBRATED
 from ledger_pipelines.advice.item import Advice
 from ledger_pipelines.config import Config
 from ledger_pipelines.tables.inputs import GROUP, Inputs
-from ledger_pipelines.wording import counted, rounded_up
+from ledger_pipelines.wording import counted, rate, rounded_up
 
 INPUTS = ("calibrators", "calibration_summary", "historical_accuracy", "scoring_plans")
 
@@ -178,7 +178,7 @@ def _collect(group: _Group, config: Config) -> Advice:
         needed = None
         sentence = (
             "Draw a review sample in every zone: no label stands for "
-            f"{group.unknown_share:.0%} of decisions, so their claims cannot be checked"
+            f"{rate(group.unknown_share or 0)} of decisions, so their claims cannot be checked"
         )
     else:
         needed = rounded_up(group.labels_to_decide)

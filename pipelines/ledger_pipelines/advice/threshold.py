@@ -13,7 +13,7 @@ from ledger_pipelines.tables.computed.zone_thresholds import (
     UNREVIEWED,
 )
 from ledger_pipelines.tables.inputs import GROUP, Inputs
-from ledger_pipelines.wording import counted, rounded_up
+from ledger_pipelines.wording import counted, rate, rounded_up
 
 INPUTS = ("zone_thresholds", "historical_accuracy")
 
@@ -51,7 +51,7 @@ class _Zone:
 
     @property
     def limit(self) -> str:
-        return f"the {_percent(self.tolerance)} tolerance"
+        return f"the {100 * self.tolerance:g}% tolerance"
 
 
 def advise(inputs: Inputs) -> Iterable[Advice]:
@@ -75,7 +75,7 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
 
 def _certified(zone: _Zone, premise: str, config: Config) -> Advice:
     old, new = _floor(zone.current_floor), _floor(zone.certified_floor)
-    record = _right(zone.error_rate, zone.graded_count) + premise
+    record = _wrong(zone.error_rate, zone.graded_count) + premise
     there = f"where it takes {_percent(zone.automation_share)} of decisions and is {record}"
     over = (zone.current_error_rate or 0) > zone.tolerance
     if zone.new_formula:
@@ -91,7 +91,7 @@ def _certified(zone: _Zone, premise: str, config: Config) -> Advice:
     else:
         fault = "over" if over else "not shown to be within"
         sentence = (
-            f"Raise the floor of {zone.zone} from {old}, where it is {_right_now(zone)}, "
+            f"Raise the floor of {zone.zone} from {old}, where it is {_wrong_now(zone)}, "
             f"{fault} {zone.limit}, to {new}, {there}"
         )
     return _change(zone, sentence, config.costs)
@@ -103,7 +103,7 @@ def _uncertified(zone: _Zone, premise: str, config: Config) -> Iterable[Advice]:
     withdrawn = zone.profile_version is not None and not config.scorer.waive_certification
     if zone.moved_share and (zone.current_error_low or 0) > zone.tolerance:
         sentence = (
-            f"Stop routing to {zone.zone}: it is {_right_now(zone)}, over {zone.limit}, and no "
+            f"Stop routing to {zone.zone}: it is {_wrong_now(zone)}, over {zone.limit}, and no "
             "higher floor is certified"
         )
         yield _change(zone, sentence, config.costs)
@@ -208,18 +208,24 @@ def _effect(zone: _Zone, costs: Costs) -> tuple[str, float | None, str | None]:
     return f"; that {text}", round(gain, 6) + 0.0, unit
 
 
-def _right_now(zone: _Zone) -> str:
-    return _right(zone.current_error_rate, zone.current_graded_count)
+def _wrong_now(zone: _Zone) -> str:
+    return _wrong(zone.current_error_rate, zone.current_graded_count)
 
 
-def _right(error_rate: float | None, count: int) -> str:
+def _wrong(error_rate: float | None, count: int) -> str:
+    """The error rate, since that is what a tolerance limits."""
     if error_rate is None:
         return "unchecked"
-    return f"right {_percent(1 - error_rate)} of the time ({count:,} graded)"
+    return f"wrong {_percent(error_rate)} of the time ({count:,} graded)"
 
 
 def _percent(share: float | None) -> str:
-    return "null" if share is None else f"{round(100 * share, 1):g}%"
+    if share is None:
+        return "null"
+    # Sums of weights leave noise, which must not make "all" read as "nearly all".
+    share = round(share, 9)
+    points = round(100 * share, 1)
+    return rate(share) if points in (0, 100) else f"{points:g}%"
 
 
 def _floor(floor: float | None) -> str:
