@@ -1,8 +1,12 @@
 import json
+import re
 import sys
 from pathlib import Path
 
-from ledger_pipelines.cli import layout, query
+import pytest
+
+from ledger_pipelines import wording
+from ledger_pipelines.cli import layout, phrases, query
 
 
 def write(name, rows):
@@ -55,3 +59,52 @@ def test_a_narrow_terminal_breaks_no_word_or_number(capsys, monkeypatch):
         "agent_id  a",
         "message   " + "long " * 9 + r"\x1b",
     ]
+
+
+@pytest.mark.parametrize(
+    ("share", "in_a_table", "in_a_sentence"),
+    [
+        (0, "0.0%", "0%"),
+        (0.0002, "<0.1%", "<0.1%"),
+        (0.996, "99.6%", "99.6%"),
+        (0.9995, ">99.9%", ">99.9%"),
+        (1, "100.0%", "100%"),
+    ],
+)
+def test_rounding_never_gives_none_or_all(share, in_a_table, in_a_sentence):
+    assert (phrases.share(share), wording.rate(share)) == (in_a_table, in_a_sentence)
+
+
+def test_audit_lists_zones_by_floor_and_counts_what_is_fully_graded(command):
+    write(
+        "eval.jsonl",
+        (
+            {"agent_id": "a", "claimed_confidence": claim, "correct": number >= wrong}
+            for claim, wrong in ((20, 8), (40, 6), (70, 3), (95, 1))
+            for number in range(10)
+        ),
+    )
+    command("run", "--decisions", "eval.jsonl")
+    rows = re.findall(r"(\w+) \(derived\).*graded 10/10 +(\S+)", command("audit", "a").output)
+    assert rows == [
+        ("reject", "8"),
+        ("human_review", "6"),
+        ("log_and_proceed", "3"),
+        ("auto_approve", "1"),
+    ]
+
+
+def test_the_summary_leads_with_the_worst_group_and_points_to_the_rest(command):
+    write(
+        "eval.jsonl",
+        (
+            {"agent_id": agent, "claimed_confidence": 95, "correct": number < right}
+            for agent, right in zip("abcdef", range(120, 0, -20), strict=True)
+            for number in range(200)
+        ),
+    )
+    output = command("run", "--decisions", "eval.jsonl").output
+    assert re.findall(r"miscalibration in (\w)", output) == list("fedc")
+    advice = output[output.index("Advice: ") :]
+    rest = int(advice.split()[1]) - advice.count("/ default")
+    assert f"and {rest} more: confidence-ledger query 'from recommendations'" in advice

@@ -42,4 +42,5 @@ def command(
     if as_json:
         terminal.print_json({"as_of": build.as_of, "groups": audits})
     else:
-        audit_text.show(audits, build.as_of, edge)
+        zones = [zone["name"] for zone in build.manifest().config["zones"]]
+        audit_text.show(audits, build.as_of, edge, zones)

@@ -24,7 +24,7 @@ _LEFT_OUT = {
 }
 
 
-def show(audits: list[Row], as_of: date, bucket: int | None) -> None:
+def show(audits: list[Row], as_of: date, bucket: int | None, zones: list[str]) -> None:
     for group in audits:
         name = f"{group['agent_id']} / {group['task_type']}"
         if bucket is None:
@@ -38,7 +38,7 @@ def show(audits: list[Row], as_of: date, bucket: int | None) -> None:
         _show_caveats(group)
         _show_buckets(group)
         if bucket is None:
-            _show_zones(group)
+            _show_zones(group, zones)
         _show_evidence(group)
         _show_actions(group)
         say()
@@ -103,9 +103,11 @@ def _show_buckets(group: Row) -> None:
     )
 
 
-def _show_zones(group: Row) -> None:
+def _show_zones(group: Row, zones: list[str]) -> None:
+    """By rising floor, like the buckets. Zones that the config does not list come last."""
     if not group["zones"]:
         return
+    rank = {name: position for position, name in enumerate(zones)}
     say()
     layout.figures(
         ["Zone", "Is right", "Graded", "Wrong answers", "Tolerated error"],
@@ -117,7 +119,7 @@ def _show_zones(group: Row) -> None:
                 _wrong_answers(row),
                 "" if row["tolerance"] is None else phrases.share(row["tolerance"]),
             ]
-            for row in group["zones"]
+            for row in sorted(group["zones"], key=lambda row: rank.get(row["zone"], len(rank)))
         ),
         right=range(1, 5),
         spare=("Tolerated error",),
@@ -125,6 +127,8 @@ def _show_zones(group: Row) -> None:
 
 
 def _wrong_answers(zone: Row) -> str:
+    if zone["graded_count"] == zone["decisions"]:
+        return f"{zone['attempts'] - zone['correct_count']:,}"
     if zone["expected_errors"] is not None:
         return f"about {zone['expected_errors']:,.0f}"
     return f"at least {zone['known_errors']:,}" if zone["known_errors"] else "null"

@@ -2,14 +2,14 @@
 
 import math
 
-from confidence_ledger.profile import percent
 from ledger_pipelines.findings import Row
+from ledger_pipelines.wording import rate
 
 
 def share(value: float | None) -> str:
     if value is None:
         return "null"
-    return percent(value) if 0 < value < 0.0005 or 0.9995 < value < 1 else f"{value:.1%}"
+    return rate(value) if 0 < value < 0.0005 or 0.9995 <= value < 1 else f"{value:.1%}"
 
 
 def accuracy(row: Row) -> str:

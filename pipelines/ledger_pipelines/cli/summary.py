@@ -144,14 +144,23 @@ def _show_alerts(found: Findings) -> None:
     kinds = Counter(alert["kind"] for alert in found.alerts)
     listing = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
     heading(f"Open alerts: {listing or 'none'}")
+    rank = {(group["agent_id"], group["task_type"]): n for n, group in enumerate(found.groups)}
+    alerts = sorted(
+        found.alerts,
+        key=lambda alert: (
+            alert["severity"] != "critical",
+            -alert["first_raised_on"].toordinal(),
+            rank.get((alert["agent_id"], alert["task_type"]), -1),
+        ),
+    )
     # One of each kind before a second of any, so that a flood of one kind hides no other.
     seen: Counter[str] = Counter()
     turns = []
-    for position, alert in enumerate(found.alerts):
+    for position, alert in enumerate(alerts):
         seen[alert["kind"]] += 1
         turns.append((seen[alert["kind"]], position))
     for position in sorted(position for _, position in sorted(turns)[:_MOST_ALERTS]):
-        bullet(phrases.alert_line(found.alerts[position]))
+        bullet(phrases.alert_line(alerts[position]))
     if len(found.alerts) > _MOST_ALERTS:
         bullet(
             f"and {len(found.alerts) - _MOST_ALERTS:,} more: confidence-ledger query 'from alerts'"
@@ -169,6 +178,8 @@ def _show_advice(found: Findings) -> None:
     shown += [advice for advice in best_of_kind.values() if advice not in shown]
     for advice in shown:
         bullet(f"{phrases.place(advice)}: {advice['reason']}")
+    if more := len(changes or found.recommendations) - len(shown):
+        bullet(f"and {more:,} more: confidence-ledger query 'from recommendations'")
 
 
 def _short(path: str | Path) -> str:
