@@ -28,6 +28,8 @@ def test_rounding_never_turns_doubt_into_certainty(share, text):
 def test_rounding_never_closes_an_interval():
     assert figures.interval(0.998, 1 - 1e-16) == "99–100%"
     assert figures.interval(1e-17, 0.002) == "0–1%"
+    assert figures.interval(0.826, 0.834) == "82–84%"
+    assert figures.interval(0.29, 0.56) == "29–56%"
 
 
 def zone_row(decisions, graded, errors, unknown_share=0.0):

@@ -1,5 +1,6 @@
 import re
 from datetime import date
+from itertools import pairwise
 from urllib.parse import quote
 
 import polars as pl
@@ -100,7 +101,7 @@ def test_the_fleet_table_reads_without_scripts(still):
 
 
 def test_judges_lessons_and_sources_are_shown(still):
-    assert re.search(r" 10 70\.0% 40–89% 0\.00 100\.0% ", words(still, "#judges"))
+    assert re.search(r" 10 70\.0% 39–90% 0\.00 100\.0% ", words(still, "#judges"))
     assert "contested" in words(still, "#lessons")
     assert "decisions-1.parquet" in words(still, "#sources")
 
@@ -204,9 +205,24 @@ def test_names_stay_text_and_a_phone_needs_no_sideways_scrolling(visit, path):
             assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_phone_shows_each_buckets_verdict_whole(visit, path):
+    with visit(path, viewport={"width": 360, "height": 740}) as page:
+        show(page, "boastful")
+        verdict = page.locator("#group .buckets .verdict").first
+        box = verdict.bounding_box()
+        assert verdict.text_content() == "overconfident"
+        assert box["x"] + box["width"] <= 360 - 16
+        assert not page.locator("#group .buckets th:has-text('Plain rate')").is_visible()
+
+
 def test_print_keeps_the_charts_and_every_alert(page, fleet):
     show(page, "busy")
-    assert page.pdf().count(b"/Subtype /Image") >= 6
+    # Chromium prints a canvas as an image or as paths, so each is known by the bytes that it adds.
+    canvases, sizes = page.locator("#group canvas").all(), [len(page.pdf())]
+    for canvas in canvases:
+        canvas.evaluate("canvas => canvas.style.visibility = 'hidden'")
+        sizes.append(len(page.pdf()))
+    assert [more - less > 500 for more, less in pairwise(sizes)] == [True] * 6
     alerts = pl.read_parquet(fleet.lake.latest / "alerts" / "*.parquet")
     assert page.locator("#alerts li:visible").count() == alerts.height
 

@@ -1,5 +1,6 @@
 """How the page writes figures. `static/text.js` follows the same rules."""
 
+import math
 from datetime import date, datetime
 
 from markupsafe import Markup
@@ -20,8 +21,9 @@ def percent(share: float | None, places: int = 1) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    """It never narrows to 0 or to 100% by rounding."""
-    return f"{100 * min(low, 0.99):.0f}–{max(high, 0.01):.0%}"
+    """Rounded outwards, so that it never looks narrower than it is."""
+    start, end = math.floor(100 * low + 1e-9), math.ceil(100 * high - 1e-9)
+    return f"{min(start, 99)}–{max(end, 1)}%"
 
 
 def whole(number: float) -> str:

@@ -69,7 +69,9 @@ function bucketPanel(group) {
     verdictMark(row.assessment),
   ]);
   if (!rows.length) return panel("Bucket by bucket", blank("It made no claim."));
-  return panel("Bucket by bucket", table(["Bucket", ">Claims", ">Is right", ">Graded", ">Plain rate", "Verdict"], rows), note(`${basisOf(group)}.`));
+  const buckets = table(["Bucket", ">Claims", ">Is right", ">Graded", ">Plain rate", "Verdict"], rows);
+  buckets.classList.add("buckets");
+  return panel("Bucket by bucket", buckets, note(`${basisOf(group)}.`));
 }
 
 function timeSpan(group, policy) {

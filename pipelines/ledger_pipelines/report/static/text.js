@@ -28,7 +28,7 @@ function percent(share, places = 1) {
 }
 
 const rate = (share, places) => (share === null ? unknown() : percent(share, places));
-const interval = (low, high) => `${Math.round(100 * Math.min(low, 0.99))}–${Math.round(100 * Math.max(high, 0.01))}%`;
+const interval = (low, high) => `${Math.min(Math.floor(100 * low + 1e-9), 99)}–${Math.max(Math.ceil(100 * high - 1e-9), 1)}%`;
 const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(0)}`;
 
 // A floor is a setting, so it keeps its digits.
