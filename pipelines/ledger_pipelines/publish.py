@@ -75,8 +75,9 @@ def _manifest(
     tables: list[Table],
     profile_version: str | None,
 ) -> Manifest:
-    [(before, after)] = connection.execute(
-        "select how_many(decided_at < $start and not undated), how_many(decided_at >= $end) "
+    [(before, after, undated)] = connection.execute(
+        "select how_many(decided_at < $start and not undated), how_many(decided_at >= $end), "
+        "how_many(decided_at < $end and undated) "
         f"from ({plan.ledger_relations['decisions']})",
         {"start": plan.window_start, "end": plan.cutoff},
     ).fetchall()
@@ -90,6 +91,7 @@ def _manifest(
         window_end=plan.window_end,
         decisions_before_window=before,
         decisions_after_day=after,
+        undated_decisions=undated,
         profile_version=profile_version,
         config=plan.policy,
         batches=list(plan.snapshot.batches),

@@ -27,6 +27,15 @@ def test_what_is_known_is_printed_even_where_no_rate_is(command):
     assert json.loads(repeated) == [{"n": 1, "n_2": 2, "n_1": 3}]
 
 
+def test_undated_decisions_are_given_no_dates(command):
+    row = {"agent_id": "a", "claimed_confidence": 95, "zone": "auto_approve"}
+    write("eval.jsonl", (row | {"correct": number < 60} for number in range(100)))
+    output = command("run", "--decisions", "eval.jsonl").output
+    assert "100 decisions with no date" in output
+    assert "Overconfident: it claims" in output and "is tolerated." in output
+    assert "The window is" not in output and "since" not in output
+
+
 def test_audit_names_only_tags_that_stand_out_among_all_tested(command):
     def rows(claim, tags, right, wrong):
         row = {"agent_id": "a", "claimed_confidence": claim, "evidence_sources": tags}

@@ -33,6 +33,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     if groups.is_empty():
         return
     groups = groups.join(inputs.frame("scoring_plans", *GROUP, "calibrator_in_force"), on=GROUP)
+    groups = groups.join(inputs.frame("groups", *GROUP, "first_day"), on=GROUP)
     counts = onset.trailing_counts(inputs, groups.select(GROUP))
     gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
     onsets = onset.showing_since(
@@ -82,8 +83,9 @@ def _assessments(inputs: Inputs) -> pl.DataFrame:
 
 def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
     claim = confidence(row["weighted_confidence"], row["trust_basis"], row["graded_count"])
+    since = f" since {row['since']}" if row["first_day"] else ""
     message = (
-        f"{_VERDICTS[row['assessment']]} since {row['since']}: it claims {claim} on average and "
+        f"{_VERDICTS[row['assessment']]}{since}: it claims {claim} on average and "
         f"is right {rate(row['accuracy'])} of the time."
     )
     worst_gap = abs(row["worst_bucket_accuracy"] - row["worst_bucket_claim"])

@@ -31,6 +31,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
             _excess_since(counts, zones).rename({"since": column}), on=_ZONE, how="left"
         )
     since = pl.coalesce("sampled_since", "known_since", pl.lit(inputs.plan.window_end))
+    zones = zones.join(inputs.frame("groups", *GROUP, "first_day"), on=GROUP)
     for row in zones.with_columns(since=since).iter_rows(named=True):
         yield Alert(
             kind="zone_error_rate",
@@ -91,7 +92,8 @@ def _excess_since(counts: pl.DataFrame, zones: pl.DataFrame) -> pl.DataFrame:
 
 def _message(row: dict[str, Any]) -> str:
     decisions = counted(row["decisions"], "decision")
-    excess = f"where {row['tolerance'] * 100:g}% is tolerated; this has shown since {row['since']}."
+    since = f"; this has shown since {row['since']}" if row["first_day"] else ""
+    excess = f"where {row['tolerance'] * 100:g}% is tolerated{since}."
     if row["bounded"]:
         return (
             f"{row['zone']} is wrong at least {rate(row['known_rate'])} of the time, {excess} "

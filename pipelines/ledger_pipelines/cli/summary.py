@@ -99,7 +99,12 @@ def _show_window(found: Findings, days: Sequence[date]) -> None:
         f"{phrases.graded(attempts, decisions)} decisions"
         + (f", {counted(abstained, 'abstention')}" if abstained else "")
     )
-    bullet(f"The window is {f'{start} to' if start else 'all time up to'} {manifest.window_end}.")
+    undated = manifest.undated_decisions
+    if not undated or undated < decisions + abstained:
+        span = f"{start} to" if start else "all time up to"
+        bullet(f"The window is {span} {manifest.window_end}.")
+    if undated:
+        bullet(f"{counted(undated, 'decision')} with no date: in every window, and in no trend.")
     if before := manifest.decisions_before_window:
         bullet(f"{counted(before, 'older decision')} left outside it; --window-days 0 takes all.")
     if after := manifest.decisions_after_day:

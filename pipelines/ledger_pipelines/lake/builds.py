@@ -28,6 +28,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     window_end: date
     decisions_before_window: int
     decisions_after_day: int
+    undated_decisions: int = 0
     #: None for a day that was built for the history alone.
     profile_version: str | None
     config: dict[str, Any]
