@@ -1,6 +1,7 @@
 """`python -m benchmarks [CASE ...]`."""
 
 import argparse
+import compileall
 import os
 import platform
 import tempfile
@@ -33,6 +34,9 @@ def main() -> None:
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no case {', '.join(sorted(unknown))}; choose from {', '.join(CASES)}")
 
+    # As installing a wheel does. The rivals' libraries are compiled already.
+    for package in ("pipelines", "sql", "calibration", "scorer"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     cache = options.folder.absolute()
     cache.mkdir(parents=True, exist_ok=True)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
