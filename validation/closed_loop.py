@@ -11,11 +11,13 @@ import msgspec
 import numpy as np
 import polars as pl
 from scipy.special import expit
+from scipy.stats import poisson
 
 from confidence_ledger import Recorder, Score, Scorer
 from ledger_calibration.segments import Floats
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest import ingest
+from validation.drift import FIRST_TESTED_DAY
 from validation.harness import Finding, Pipeline, pipeline
 from validation.signal_worlds import SIGNALS, SMOOTH
 
@@ -137,6 +139,20 @@ def _build(lake: Pipeline, day: date) -> tuple[set[str], set[str]]:
     return set(alerts["agent_id"]), set(weights["agent_id"])
 
 
+def _false_alerts(quiet: pl.DataFrame) -> Finding:
+    alerted = pl.col("alerted")
+    count = quiet.select((alerted & ~alerted.shift(fill_value=False).over("agent")).sum()).item()
+    nights = quiet.filter(pl.col("night") >= FIRST_TESTED_DAY).height
+    allowed = 0.1 / 200 * nights
+    return Finding(
+        "Drift alerts with no swap (too few nights to show the target met)",
+        f"{count} in {nights:,} tested agent-nights",
+        f"0.1 a night per 200: {allowed:.2f}",
+        # It is missed when a rate on target would give so many less than one time in twenty.
+        False if poisson.sf(count - 1, allowed) < 0.05 else None,
+    )
+
+
 def _findings(days: pl.DataFrame) -> list[Finding]:
     night = pl.col("night")
     steady, swapped = days.filter(~pl.col("swapped")), days.filter("swapped")
@@ -158,8 +174,6 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
     broken = float(steady.filter(night > 0).select(over).item())
     first_alerts = swapped.filter("alerted", night >= _SWAP).group_by("agent").agg(night.min())
     waits = sorted(first_alerts["night"] - _SWAP + 1)
-    false_alerts = days.filter("alerted", ~pl.col("swapped") | (night < _SWAP))["agent"].n_unique()
-    quiet_nights = days.filter(~pl.col("swapped") | (night < _SWAP)).height
     shocked, mended = mean(swapped, "ece", _SWAP, _SWAP), mean(swapped, "ece", 50, 59)
     return [
         Finding(
@@ -197,8 +211,7 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
             "every swapped agent",
             len(waits) == swapped["agent"].n_unique(),
         ),
-        # Too few nights to judge a rate by: the drift topic holds that target.
-        Finding(f"Drift alerts with no swap, in {quiet_nights:,} agent-nights", str(false_alerts)),
+        _false_alerts(days.filter(~pl.col("swapped") | (night < _SWAP))),
         Finding(
             "Share reviewed: before the swap, then the last 15 days",
             f"{before:.0%} → {after:.0%}",

@@ -1,20 +1,20 @@
 """Drift: how rarely stable groups raise an alert, and how soon a real drop does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 from ledger_calibration.segments import Floats
-from validation.harness import Finding, pipeline
+from validation.harness import Finding, Pipeline, pipeline
 from validation.traffic import LAST_DAY, Traffic
 
 DAYS = 130
 CHANGE = 90
-_FIRST_TESTED_DAY = 14
-_FIRST_DAY = LAST_DAY - timedelta(days=DAYS - 1)
+FIRST_TESTED_DAY = 14
+FIRST_DAY = LAST_DAY - timedelta(days=DAYS - 1)
 
 World = Callable[[Traffic], None]
 
@@ -91,9 +91,9 @@ class Watched:
     groups: int
     #: One row per alert raised: `agent_id`, and `night` counted from the first day.
     alerts: pl.DataFrame
-    #: The share of groups that the textbook rule flags on the night asked for.
-    textbook: float
     open_at_end: float
+    #: The share of groups that the textbook rule flags on the night asked for, if one was.
+    textbook: float | None = None
 
 
 def watch(world: World, per_day: Floats, seed: int, textbook_night: int = DAYS - 1) -> Watched:
@@ -102,18 +102,21 @@ def watch(world: World, per_day: Floats, seed: int, textbook_night: int = DAYS -
     world(traffic)
     with pipeline() as run:
         run.add(*traffic.logs())
-        series = run.table("drift_series", LAST_DAY)
-        status = run.table("drift_status", LAST_DAY)
-        plain = run.table("drift_windows", _FIRST_DAY + timedelta(days=textbook_night))
+        seen = read_alerts(run, len(per_day))
+        plain = run.table("drift_windows", FIRST_DAY + timedelta(days=textbook_night))
+    return replace(seen, textbook=plain.filter("dropped").height / len(per_day))
+
+
+def read_alerts(run: Pipeline, groups: int) -> Watched:
+    plan = run.stage(LAST_DAY, "drift_status")
+    series, status = (pl.read_parquet(plan.files(t)) for t in ("drift_series", "drift_status"))
     alerts = series.filter(pl.col("day") == pl.col("opened_on")).select(
-        "agent_id", night=(pl.col("day") - _FIRST_DAY).dt.total_days()
+        "agent_id", night=(pl.col("day") - FIRST_DAY).dt.total_days()
     )
-    flagged, still = plain.filter("dropped").height, status.filter("drift_open").height
-    return Watched(len(per_day), alerts, flagged / len(per_day), still / len(per_day))
+    return Watched(groups, alerts, status.filter("drift_open").height / groups)
 
 
-def false_alerts(name: str, world: World, per_day: Floats, seed: int, since: int) -> Finding:
-    seen = watch(world, per_day, seed, DAYS - 1 if since < CHANGE else CHANGE + 6)
+def false_alerts(name: str, seen: Watched, since: int) -> Finding:
     count, nights = seen.alerts.filter(pl.col("night") >= since).height, DAYS - since
     rate = count / nights / seen.groups * 200
     return Finding(
@@ -122,14 +125,11 @@ def false_alerts(name: str, world: World, per_day: Floats, seed: int, since: int
         "≤ 0.1",
         # With fewer than three alerts allowed, a single one by chance would decide it.
         rate <= 0.1 if 0.1 / 200 * nights * seen.groups >= 3 else None,
-        textbook=f"{200 * seen.textbook:.0f} firing",
+        textbook="" if seen.textbook is None else f"{200 * seen.textbook:.0f} firing",
     )
 
 
-def nights_to_detect(
-    name: str, world: World, per_day: Floats, seed: int, target: int | None
-) -> Finding:
-    seen = watch(world, per_day, seed, CHANGE + 6)
+def nights_to_detect(name: str, seen: Watched, target: int | None) -> Finding:
     found = seen.alerts.filter(pl.col("night") >= CHANGE).group_by("agent_id").min()["night"]
     missed = np.full(seen.groups - len(found), np.inf)
     median = float(np.median(np.concatenate([found.to_numpy() - CHANGE + 1, missed])))
@@ -138,16 +138,15 @@ def nights_to_detect(
         f"{median:g}",
         f"≤ {target}" if target else "",
         median <= target if target else None,
-        textbook=f"{seen.textbook:.0%} firing on night 7",
+        textbook="" if seen.textbook is None else f"{seen.textbook:.0%} firing on night 7",
     )
 
 
-def still_open(name: str, world: World, per_day: Floats, seed: int) -> Finding:
-    seen = watch(world, per_day, seed)
+def still_open(name: str, seen: Watched) -> Finding:
     return Finding(
         f"Alerts open on day {DAYS}: {name}",
         f"{seen.open_at_end:.0%}",
-        textbook=f"{seen.textbook:.0%}",
+        textbook="" if seen.textbook is None else f"{seen.textbook:.0%}",
     )
 
 
@@ -180,17 +179,17 @@ def measure(quick: bool) -> list[Finding]:
     ]
     return [
         *(
-            false_alerts(name, world, per_day, seed, _FIRST_TESTED_DAY)
+            false_alerts(name, watch(world, per_day, seed), FIRST_TESTED_DAY)
             for seed, (name, world, per_day) in enumerate(stable)
         ),
         *(
-            false_alerts(name, world, volume(20, 200), seed, CHANGE)
+            false_alerts(name, watch(world, volume(20, 200), seed, CHANGE + 6), CHANGE)
             for seed, (name, world) in enumerate(changed, 10)
         ),
         *(
-            nights_to_detect(name, dropping(world), per_day, seed, target)
+            nights_to_detect(name, watch(dropping(world), per_day, seed, CHANGE + 6), target)
             for seed, (name, world, per_day, target) in enumerate(drops, 20)
         ),
-        still_open("a slide over two months, 20 a day", sliding, volume(20, 96), 30),
-        still_open("a drop on day 20, 20 a day", dropping(prompt, 20), volume(20, 96), 31),
+        still_open("a slide over two months, 20 a day", watch(sliding, volume(20, 96), 30)),
+        still_open("a drop on day 20, 20 a day", watch(dropping(prompt, 20), volume(20, 96), 31)),
     ]

@@ -106,7 +106,7 @@ def test_a_later_night_does_not_redraw_the_chart():
 
 def test_a_simulated_drop_is_found_in_time():
     world = drift.dropping(drift.prompt)
-    assert drift.nights_to_detect("", world, np.full(15, 20.0), seed=1, target=9).met
+    assert drift.nights_to_detect("", drift.watch(world, np.full(15, 20.0), seed=1), target=9).met
 
 
 def test_simulated_stable_groups_stay_quiet_where_the_textbook_rule_does_not():
