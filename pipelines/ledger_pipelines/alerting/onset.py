@@ -17,7 +17,8 @@ _SUMS = ["count", "errors", "claimed_errors", "variance"]
 
 def trailing_counts(inputs: Inputs, groups: pl.DataFrame) -> pl.DataFrame:
     """What had come in over the window ending on each day, per zone; a null zone is all of them."""
-    counts = inputs.frame("drift_counts").join(groups, on=GROUP, how="semi", maintain_order="left")
+    counts = inputs.frame("drift_counts", *GROUP, "zone", "decided_on", "mean_score", "cells")
+    counts = counts.join(groups, on=GROUP, how="semi", maintain_order="left")
     by_zone = pl.concat(map(_arrivals, blocks(counts)))
     whole = by_zone.group_by(*GROUP, "day").agg(pl.col(_SUMS).sum())
     window = f"{inputs.config.window_days or 10**6}d"

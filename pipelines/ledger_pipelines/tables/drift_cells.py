@@ -1,5 +1,6 @@
 """Reads `drift_counts` as the arrays that the drift chart takes."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,15 +12,16 @@ from ledger_pipelines.tables.inputs import GROUP
 
 # The middle of each of the table's score bands.
 _BAND_SCORE = 1 / (1 + np.exp(-0.4 * (np.arange(24) - 5.5)))
-# Bounds the memory that unpacked cells take.
-_BLOCK_CELLS = 1_100_000
+# Bounds the memory that unpacked cells take. Each block walks every day, so small ones are slow.
+_BLOCK_CELLS = 2_200_000
 
 
 def blocks(counts: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """The rows in runs of whole groups; at least one run, even if it is empty."""
+    """The rows in even runs of whole groups; at least one run, even if it is empty."""
     sizes = counts["cells"].list.len().cast(pl.Int64).to_numpy()
     firsts = counts.select(pl.struct(GROUP).is_first_distinct()).to_series().arg_true().to_numpy()
-    block = (np.cumsum(sizes) - sizes)[firsts] // _BLOCK_CELLS
+    total = max(sizes.sum(), 1)
+    block = (np.cumsum(sizes) - sizes)[firsts] * math.ceil(total / _BLOCK_CELLS) // total
     cuts = [0, *firsts[1:][np.diff(block) > 0].tolist(), counts.height]
     for start, stop in pairwise(cuts):
         yield counts[start:stop]

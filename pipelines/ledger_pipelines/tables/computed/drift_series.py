@@ -40,8 +40,8 @@ opened_on = ["date", "While open: the day on which the statistic passed the thre
 def compute(inputs: Inputs) -> pl.DataFrame:
     policy = _policy(inputs.config.drift)
     counts = with_formulas(inputs.frame("drift_counts"), inputs.plan.lake)
-    # Groups are independent, and numpy releases the interpreter's lock.
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+    # Groups are independent, and numpy releases the interpreter's lock for half of the work.
+    with ThreadPoolExecutor(1 if inputs.config.engine.threads == 1 else 2) as pool:
         parts = pool.map(lambda block: _chart(block, policy), blocks(counts))
         return pl.concat(parts, how="vertical_relaxed")
 
