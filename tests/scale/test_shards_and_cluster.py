@@ -23,7 +23,7 @@ from ledger_pipelines.cli import cli
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.demo.fleet import write_fleet
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.tables import shards
+from ledger_pipelines.tables import schedule, shards
 
 DAY = date(2026, 3, 31)
 ODD_NAMES = ["'", "$as_of", "--", "Z", "a", "a\nb", "é", "\uffff", "😀"]
@@ -108,6 +108,21 @@ def assert_same_results(latest, expected):
 
 def test_a_small_ledger_is_not_cut(whole):
     assert verdict_files(whole) == 1
+
+
+def test_queries_that_no_shard_bounds_end_before_any_other_table_starts(project, monkeypatch):
+    events, build_table = [], schedule.build_table
+
+    def recorded(connection, plan, table, *rest):
+        events.append(table.name)
+        rows = build_table(connection, plan, table, *rest)
+        events.append(table.name)
+        return rows
+
+    monkeypatch.setattr(schedule, "build_table", recorded)
+    monkeypatch.setattr(shards, "needed_for", lambda decisions, settings: 2)
+    built(project, "two-shards")
+    assert set(events[:6]) == {"data_quality", "evidence_confidence", "judge_versions"}
 
 
 def test_shards_give_the_same_results(project, whole, monkeypatch):

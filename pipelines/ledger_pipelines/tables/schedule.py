@@ -39,11 +39,15 @@ def _build(
     cut = shards.shards_of(connection, plan) if any(map(shards.is_sharded, tables)) else []
     width = 1 if plan.config.engine.threads == 1 else 2
     inputs = {table.name: catalog.stored_inputs(table.name) for table in tables}
-    waiting = _most_awaited_first(tables, inputs)
+    # These read all shards' rows and overrun DuckDB's share, so they go before the fits take any.
+    alone = {t.name for t in tables if cut and shards.reads_rows(t) and not shards.is_sharded(t)}
+    waiting = sorted(_most_awaited_first(tables, inputs), key=lambda t: t.name not in alone)
     running: dict[Future[BuiltTable], Table] = {}
 
     def may_start(table: Table) -> bool:
         if any(other.name in inputs[table.name] for other in (*waiting, *running.values())):
+            return False
+        if running and any(other.name in alone for other in (table, *running.values())):
             return False
         # A shard is sized for one query over rows to fill the memory.
         return not (
