@@ -39,6 +39,11 @@ def limit_in_bytes(settings: Engine) -> float | None:
     return float(size) * math.pow(1024 if "i" in unit else 1000, power)
 
 
+def side_by_side(settings: Engine) -> int:
+    """How many Python threads share a build's work."""
+    return 1 if settings.threads == 1 else 2
+
+
 def join_as_written(connection: duckdb.DuckDBPyConnection) -> None:
     """Each join holds its right side in memory, and streams its left.
 

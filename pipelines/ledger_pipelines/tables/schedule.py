@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from ledger_pipelines import engine
 from ledger_pipelines.tables import catalog, shards, summary
 from ledger_pipelines.tables.build import build_table
 from ledger_pipelines.tables.plan import Plan
@@ -37,7 +38,7 @@ def _build(
 ) -> Iterator[BuiltTable]:
     """Planning a query and most of a fit use one core, so a second table keeps the others busy."""
     cut = shards.shards_of(connection, plan) if any(map(shards.is_sharded, tables)) else []
-    width = 1 if plan.config.engine.threads == 1 else 2
+    width = engine.side_by_side(plan.config.engine)
     inputs = {table.name: catalog.stored_inputs(table.name) for table in tables}
     # These read all shards' rows and overrun DuckDB's share, so they go before the fits take any.
     alone = {t.name for t in tables if cut and shards.reads_rows(t) and not shards.is_sharded(t)}

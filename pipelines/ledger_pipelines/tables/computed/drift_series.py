@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 
 from ledger_calibration.drift import DriftPolicy, watch_drift
+from ledger_pipelines import engine
 from ledger_pipelines.config.monitoring import Drift
 from ledger_pipelines.tables.drift_cells import blocks, unpack, unpack_formulas
 from ledger_pipelines.tables.drift_formulas import with_formulas
@@ -41,7 +42,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     policy = _policy(inputs.config.drift)
     counts = with_formulas(inputs.frame("drift_counts"), inputs.plan.lake)
     # Groups are independent, and numpy releases the interpreter's lock for half of the work.
-    with ThreadPoolExecutor(1 if inputs.config.engine.threads == 1 else 2) as pool:
+    with ThreadPoolExecutor(engine.side_by_side(inputs.config.engine)) as pool:
         parts = pool.map(lambda block: _chart(block, policy), blocks(counts))
         return pl.concat(parts, how="vertical_relaxed")
 
