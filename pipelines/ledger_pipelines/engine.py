@@ -40,7 +40,7 @@ def limit_in_bytes(settings: Engine) -> float | None:
 
 
 def side_by_side(settings: Engine) -> int:
-    """How many Python threads share a build's work."""
+    """How many files, tables or blocks are worked on at once."""
     return 1 if settings.threads == 1 else 2
 
 

@@ -88,7 +88,7 @@ def _stage_here(
             return stage_on(cursor, task)
 
     # While Python skims one task's files on one core, DuckDB has another task for the rest.
-    pool = ThreadPoolExecutor(max_workers=1 if tasks[0].engine.threads == 1 else 2)
+    pool = ThreadPoolExecutor(max_workers=engine.side_by_side(tasks[0].engine))
     try:
         for task, staging in [(task, pool.submit(on_cursor, task)) for task in tasks]:
             first, *others = task.files.values()
