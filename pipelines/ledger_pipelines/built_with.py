@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.load import find_config, named_config
+from ledger_pipelines.config.load import find_config, load_config, named_config
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import (
@@ -32,6 +32,18 @@ def origin_of(lake: Lake, config_file: str | Path | None) -> ConfigOrigin:
     paths = (file, os.path.relpath(file, lake.root.resolve()))
     whole, relative = (os.fsencode(path).decode("utf-8", "backslashreplace") for path in paths)
     return ConfigOrigin(whole, relative, named=bool(named_config(config_file)))
+
+
+def flags_to_find(lake: Lake, origin: ConfigOrigin | None) -> tuple[str, ...]:
+    """Return the flags with which a command, run in this folder, finds the lake and its config."""
+    here = f"{Path.cwd()}{os.sep}"
+    named = origin.file if origin and origin.named and Path(origin.file or "").is_file() else None
+    flags = ("--config", named.removeprefix(here)) if named else ()
+    # A config that has been spoilt since the run began must not stop the run.
+    with suppress(UsageError):
+        if Path(load_config(named).lake).resolve() == lake.root.resolve():
+            return flags
+    return (*flags, "--lake", str(lake.root).removeprefix(here))
 
 
 def recorded_config(manifest: BuildManifest) -> Config:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ledger_pipelines.built_with import require_own_config
+from ledger_pipelines.built_with import flags_to_find, require_own_config
 from ledger_pipelines.clock import now, today
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
@@ -65,6 +65,13 @@ class BuiltDay:
     unmatched_entries: list[str]
     #: What became of the approved profile, if the day became `latest`.
     approved: "Approved | None" = None
+    #: What a further command needs in order to find the lake.
+    lake_flags: tuple[str, ...] = ()
+
+    @property
+    def approval_hint(self) -> str | None:
+        """Return what waits for approval and the command that approves it, if anything waits."""
+        return self.approved.hint(self.lake_flags) if self.approved else None
 
 
 def run(
@@ -77,6 +84,7 @@ def run(
     ingest_day: date,
     notify: bool,
     progress: Progress,
+    lake_flags: tuple[str, ...] | None = None,
 ) -> tuple[IngestReport, BuiltDay]:
     """Read what is new in the logs, publish `days`, and return what came of each half."""
     require_input(lake, sources)
@@ -87,7 +95,15 @@ def run(
         read = read_logs(lake, config, sources, ingest_day, progress, origin)
         ingest_seconds = time.perf_counter() - began
         loading.result()
-        built = build_days(lake, config, days, origin=origin, notify=notify, progress=progress)
+        built = build_days(
+            lake,
+            config,
+            days,
+            origin=origin,
+            notify=notify,
+            progress=progress,
+            lake_flags=lake_flags,
+        )
     built.seconds["ingest"] = ingest_seconds
     return read, built
 
@@ -140,12 +156,14 @@ def build_days(
     notify: bool = False,
     progress: Progress = lambda text: None,
     receiver: "Receiver" = lambda table, parts, seconds: None,
+    lake_flags: tuple[str, ...] | None = None,
 ) -> BuiltDay:
     """Publish each of `days` from one snapshot, and return the last. Only it can become latest.
 
     Args:
         origin: Where `config` was found. It is checked against the lake's, and recorded.
         snapshot: What to build from, in place of the whole ledger. The caller holds the lock.
+        lake_flags: What suggested commands get, if `lake` only stands in for the user's.
     """
     from ledger_pipelines.outputs.approved import refresh
     from ledger_pipelines.outputs.draft import Circumstances, recorded_policy, write_draft
@@ -161,7 +179,8 @@ def build_days(
         began = time.perf_counter()
         snapshot = snapshot or ledger.snapshot(lake)
         stored = StoredSummary(lake, recorded_policy(config), snapshot)
-        builder = _builder(lake, config, snapshot, scratch, stored)
+        flags = flags_to_find(lake, origin) if lake_flags is None else lake_flags
+        builder = _builder(lake, config, snapshot, scratch, flags, stored)
         builder.join_for(days[0])
         seconds = {"join": time.perf_counter() - began}
 
@@ -197,7 +216,7 @@ def build_days(
         if is_latest:
             stored.save(builder.summary)
         unmatched = _mistyped_names(lake, config, snapshot, build)
-    return BuiltDay(build, is_latest, seconds, delivery, replaced, unmatched, approved)
+    return BuiltDay(build, is_latest, seconds, delivery, replaced, unmatched, approved, flags)
 
 
 def _latest_profile(lake: Lake) -> str | None:
@@ -226,7 +245,8 @@ def try_tables(
     """Build some of a day's tables and hand them to `receiver`. Nothing is published."""
     require_rows(lake)
     with lake.scratch() as scratch:
-        _builder(lake, config, ledger.snapshot(lake), scratch).build(day, (), names, receiver)
+        builder = _builder(lake, config, ledger.snapshot(lake), scratch, flags_to_find(lake, None))
+        builder.build(day, (), names, receiver)
 
 
 def _builder(
@@ -234,6 +254,7 @@ def _builder(
     config: Config,
     snapshot: ledger.Snapshot,
     scratch: Path,
+    lake_flags: tuple[str, ...],
     stored: "StoredSummary | None" = None,
 ) -> "Builder":
     """Return a builder of days on the ledger as it stood at `snapshot`."""
@@ -247,4 +268,4 @@ def _builder(
         if found
         else None
     )
-    return Builder(rows, config, scratch, summary, now())
+    return Builder(rows, config, scratch, summary, now(), lake_flags)

@@ -37,9 +37,20 @@ def floor_text(floor: float | None) -> str:
     return "closed" if floor is None else f"{floor:.12g}"
 
 
-def command(*words: object) -> str:
-    """Return a call of this program that a shell reads as these words."""
-    return shlex.join(["confidence-ledger", *map(str, words)])
+def command(*words: object, name: str | None = None, flags: Sequence[object] = ()) -> str:
+    """Return a call of this program that a shell reads as these words, a user's name, and flags."""
+    named = [] if name is None else [name]
+    # After `--`, a name such as -rf is not taken for a flag.
+    rest = [*flags, "--", name] if name and name.startswith("-") else [*named, *flags]
+    return shlex.join(["confidence-ledger", *map(str, [*words, *rest])])
+
+
+def on_lake(call: str, lake_flags: Sequence[str]) -> str:
+    """Return a `command` with these flags for finding its lake, in place of any that it had."""
+    words = shlex.split(call)
+    end = words.index("--") if "--" in words else len(words)
+    start = next((at for at in range(end) if words[at] in ("--config", "--lake")), end)
+    return shlex.join([*words[:start], *lake_flags, *words[end:]])
 
 
 def counted(count: int, noun: str) -> str:

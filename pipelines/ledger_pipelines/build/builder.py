@@ -39,14 +39,16 @@ class Builder:
         scratch: Path | None = None,
         summary: Summary | None = None,
         now: datetime | None = None,
+        lake_flags: tuple[str, ...] | None = (),
     ) -> None:
         """Join nothing yet. Only with a `scratch` folder can a large ledger be cut into shards.
 
         A `summary` must be true of the ledger. It changes no table, and spares joining old rows.
         `now` keeps a claim that falls due later on the day from counting as due already.
+        `lake_flags` go into each suggested command. With None there is no lake, and no command.
         """
         self._ledger, self._config, self._scratch = ledger.renamed(config), config, scratch
-        self._now = now
+        self._now, self._lake_flags = now, lake_flags
         #: The summary to hand to the next builder.
         self.summary = summary
         #: Each source's rows by kind and day.
@@ -72,7 +74,8 @@ class Builder:
 
     def day(self, as_of: date) -> Day:
         """Return the day `as_of` with its window."""
-        return plan_day(self.source_days, self._config, as_of, self._now)
+        day = plan_day(self.source_days, self._config, as_of, self._now)
+        return replace(day, lake_flags=self._lake_flags)
 
     def build(
         self,

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import date
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
@@ -20,12 +19,14 @@ from ledger_pipelines.models import catalog
 from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.spec import AS_OF, Table
+from ledger_pipelines.text import on_lake
 
 #: Is handed each table as soon as it is built: its spec, its rows as they are published, in one
 #: or more parts, and the seconds that it took. An internal table comes without rows. The parts of
 #: a row-level table arrive while it is built; if that fails, it may be handed over again.
 Receiver = Callable[[Table, Iterable[pl.LazyFrame], float], None]
 
+_COMMAND = "command"
 _Task = TypeVar("_Task", shards.JoinTask, shards.TablesTask)
 
 
@@ -60,7 +61,7 @@ class JoinedRows:
         handed: list[Future[None]] = []
 
         def hand_over(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
-            published = (_as_published(table, part, day.as_of) for part in parts if table.published)
+            published = (_as_published(table, part, day) for part in parts if table.published)
             handed.append(beside.submit(receiver, table, published, seconds))
 
         def hand_whole(table: Table, rows: pl.DataFrame, seconds: float) -> None:
@@ -96,7 +97,7 @@ class JoinedRows:
                 future.result()
         for file in spent:
             file.unlink()
-        return Inputs(day, {name: frames[name] for name in kept})
+        return Inputs(day, {name: _with_commands(frames[name], day) for name in kept})
 
     def _on_shards(
         self,
@@ -202,7 +203,20 @@ def _part(rows: pl.DataFrame, shard: shards.Shard) -> pl.DataFrame:
     return rows.filter(shard.holds) if set(GROUP) <= set(rows.columns) else rows
 
 
-def _as_published(table: Table, rows: pl.LazyFrame, as_of: date) -> pl.LazyFrame:
+def _as_published(table: Table, rows: pl.LazyFrame, day: Day) -> pl.LazyFrame:
     """Return a table's rows with `as_of`, in the types that users read."""
     columns = [pl.col(column.name).cast(column.dtype) for column in table.columns]
-    return rows.with_columns(pl.lit(as_of).alias(AS_OF.name)).select(AS_OF.name, *columns)
+    rows = rows.with_columns(pl.lit(day.as_of).alias(AS_OF.name)).select(AS_OF.name, *columns)
+    suggests = any(column.name == _COMMAND for column in table.columns)
+    return _with_commands(rows.collect(), day).lazy() if suggests else rows
+
+
+def _with_commands(rows: pl.DataFrame, day: Day) -> pl.DataFrame:
+    """Return the rows with any commands made to find the lake, or with none if there is no lake."""
+    if _COMMAND not in rows.columns:
+        return rows
+    flags = day.lake_flags
+    calls = [
+        on_lake(call, flags) if call and flags is not None else None for call in rows[_COMMAND]
+    ]
+    return rows.with_columns(pl.Series(_COMMAND, calls, pl.String))

@@ -1,5 +1,6 @@
 """An audit in words and figures."""
 
+from collections.abc import Sequence
 from datetime import date
 from statistics import NormalDist
 
@@ -28,7 +29,7 @@ _LEFT_OUT = {
 
 
 def show(
-    audits: list[Row], as_of: date, bucket: int | None, zones: list[str], flags: list[str]
+    audits: list[Row], as_of: date, bucket: int | None, zones: list[str], flags: Sequence[str]
 ) -> None:
     """Print the audit of each task. `flags` go after each command that it suggests."""
     for group in audits:
@@ -190,7 +191,7 @@ def _beyond_chance(tag: Row, tested: int) -> bool:
     return bool(abs(tag["difference"]) > widening * abs(tag["difference"] - nearer_end))
 
 
-def _show_actions(group: Row, flags: list[str]) -> None:
+def _show_actions(group: Row, flags: Sequence[str]) -> None:
     """Print what a person should do for the group, its other alerts, and what the profile does."""
     own = [action for action in group["actions"] if action["done_by"] == "person"]
     if own:

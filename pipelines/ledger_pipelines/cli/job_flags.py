@@ -144,6 +144,7 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
                 ingest_day=ingest_day,
                 notify=notify and not dry_run,
                 progress=progress,
+                lake_flags=lake_flags(flags.config_file, flags.lake_dir),
             )
 
         from ledger_pipelines.cli import summary
@@ -165,7 +166,7 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
                 findings,
                 days,
                 change,
-                flags=lake_flags(flags.config_file, flags.lake_dir),
+                flags=built.lake_flags,
                 dry_run=dry_run,
             )
             if delivery:

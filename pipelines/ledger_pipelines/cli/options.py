@@ -1,9 +1,7 @@
 """Flags that several commands share, and what they make of the config."""
 
-import os
 from collections.abc import Callable
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -69,21 +67,9 @@ def open_as_built(config_file: str | None, lake_dir: str | None) -> tuple["Confi
     return config, lake
 
 
-def lake_flags(config_file: str | None, lake_dir: str | None) -> list[str]:
+def lake_flags(config_file: str | None, lake_dir: str | None) -> tuple[str, ...]:
     """Return the flags that make a further command find the same lake."""
-    from ledger_pipelines.config import load_config
+    from ledger_pipelines.built_with import flags_to_find, origin_of
 
-    if (
-        config_file
-        and lake_dir
-        and Path(lake_dir).resolve() == Path(load_config(config_file).lake).resolve()
-    ):
-        lake_dir = None
-    given = {"--config": config_file, "--lake": lake_dir}
-    here = f"{Path.cwd()}{os.sep}"
-    return [
-        word
-        for flag, path in given.items()
-        if path
-        for word in (flag, str(path).removeprefix(here))
-    ]
+    _, lake = open_project(config_file, lake_dir)
+    return flags_to_find(lake, origin_of(lake, config_file))

@@ -1,11 +1,10 @@
 """How the terminal writes figures. Unknown is `null`, never zero."""
 
-import shlex
 from collections.abc import Sequence
 
 from ledger_pipelines.cli.terminal import bullet, line
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.text import interval, rate
+from ledger_pipelines.text import interval, on_lake, rate
 
 
 def share(value: float | None) -> str:
@@ -28,7 +27,7 @@ def graded(count: int, decisions: int) -> str:
 
 
 def show_action(action: Row, flags: Sequence[str] = (), *, named: bool = True) -> None:
-    """Print one row of `actions`: what to do, why, and the command with `flags` added."""
+    """Print one row of `actions`: what to do, why, and its command. `flags` find the lake."""
     name = " / ".join(filter(None, [action["agent_id"], action["task_type"]])) * named
     critical = action["severity"] == "critical"
     title = f"{name}: {action['title']}" if name else action["title"]
@@ -37,4 +36,4 @@ def show_action(action: Row, flags: Sequence[str] = (), *, named: bool = True) -
         bullet(action["detail"], mark=" ")
     if action["command"]:
         # It is printed whole, so that it can be copied.
-        line(" ".join(["    $", action["command"], *map(shlex.quote, flags)]))
+        line(f"    $ {on_lake(action['command'], flags)}")

@@ -23,7 +23,7 @@ def show(
         return
     heading(f"{place}: profile {new} {'would replace' if dry_run else 'replaced'} {old}")
     if change.groups is None:
-        bullet("The old profile cannot be read for comparison; see `confidence-ledger verify`.")
+        bullet(f"The old profile cannot be read for comparison. See: {command('verify', *flags)}")
         return
     if change.zones:
         bullet(f"The settings of {listed(change.zones)} changed.")
@@ -43,8 +43,8 @@ def show(
 
 def show_waiting(approved: Approved | None, flags: Sequence[str]) -> None:
     """Print one line if the latest profile has anything that the approved one has not."""
-    if approved and approved.waiting:
-        bullet(f"{approved.waiting}: {command('profile', 'approve', *flags)}")
+    if approved and (hint := approved.hint(flags)):
+        bullet(hint)
 
 
 def _kinds(group: ChangedGroup) -> Iterator[tuple[int, str]]:

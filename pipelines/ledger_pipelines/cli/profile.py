@@ -196,7 +196,7 @@ def _print_json(result: object) -> None:
     terminal.print_json(msgspec.to_builtins(result))
 
 
-def _show_release(headline: str, release: "Release", as_json: bool, flags: list[str]) -> None:
+def _show_release(headline: str, release: "Release", as_json: bool, flags: tuple[str, ...]) -> None:
     """Print how the approved profile changed, and what it still holds back."""
     from ledger_pipelines.cli import production_text, terminal
 

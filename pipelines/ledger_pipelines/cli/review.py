@@ -93,7 +93,10 @@ def export(
     terminal.bullet("Keep the last column, `row_key`, as it is.")
     terminal.heading("Then")
     importing = text.command(
-        "review", "import", out, "--reviewer", "NAME", *lake_flags(config_file, lake_dir)
+        "review",
+        "import",
+        name=out,
+        flags=["--reviewer", "NAME", *lake_flags(config_file, lake_dir)],
     )
     terminal.say(f"  {importing}")
 

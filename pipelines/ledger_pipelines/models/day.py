@@ -20,6 +20,8 @@ class Day:
     version_rank: int = 0
     #: The first and last day that `savings` counts, if not the whole window.
     period: tuple[date, date] | None = None
+    #: What a suggested command needs in order to find the lake; None if there is no lake.
+    lake_flags: tuple[str, ...] | None = ()
 
     @property
     def cutoff(self) -> datetime:

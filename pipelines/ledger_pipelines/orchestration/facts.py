@@ -86,8 +86,8 @@ def build_facts(lake: Lake, built: BuiltDay) -> Facts:
     build, found = built.build, read_findings(built.build)
     latest = latest_build(lake)
     facts = _answer_facts(latest) if latest else {}
-    if built.approved and built.approved.waiting:
-        facts["approval"] = f"{built.approved.waiting}: confidence-ledger profile approve"
+    if built.approval_hint:
+        facts["approval"] = built.approval_hint
     place = "It became `latest`." if built.is_latest else "It went to `history/` only."
     answer = fleet_answer(partial(read_table, build)).headline
     facts |= {

@@ -62,8 +62,8 @@ def build_day(
         )
         for sentence in built.unmatched_entries:
             log.warning("%s", sentence)
-        if built.approved and built.approved.waiting:
-            log.warning("%s: confidence-ledger profile approve", built.approved.waiting)
+        if built.approval_hint:
+            log.warning("%s", built.approval_hint)
         if built.delivery and built.delivery.error:
             log.warning(str(built.delivery))
         if "alerts" in made:

@@ -26,7 +26,7 @@ kind = ["text", "The kind of the alert or recommendation that it comes from."]
 subject = ["text", "That row's subject."]
 title = ["text", "What is to happen, in a few words."]
 detail = ["text", "Why, and what it is worth."]
-command = ["text", "What a person types next."]
+command = ["text", "What a person types next, in the folder where the job ran. Null if there is no lake."]
 also = ["texts", "The kinds of the group's other alerts that it stands for."]
 '''
 
@@ -188,4 +188,4 @@ def _command(alert: Row) -> str | None:
     )
     if kind == "bad_slice":
         more = (f"--by={alert['subject'].partition('=')[0]}",)
-    return command("audit", agent, f"--task={task}", *more)
+    return command("audit", name=agent, flags=[f"--task={task}", *more])

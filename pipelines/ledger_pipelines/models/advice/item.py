@@ -1,5 +1,6 @@
 """One row of `recommendations`."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,4 +53,6 @@ def sheet_command(agent_id: str, task_type: str, labels: float | None = None) ->
     """Return the command that writes a sheet of one group's decisions to grade."""
     limit = min(rounded_up(int(labels or _FIRST_SHEET)), _LONGEST_SHEET)
     group = f"--agent={agent_id}", f"--task={task_type}"
-    return command("review", "export", *group, "--limit", limit, "--out", "sheet.xlsx")
+    # Each group has a file of its own, or the second command would overwrite the first's sheet.
+    name = re.sub(r"\W+", "-", f"sheet {agent_id[:25]} {task_type[:25]}")
+    return command("review", "export", *group, "--limit", limit, "--out", f"{name}.xlsx")

@@ -26,7 +26,9 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
             impact=row["excess_errors"],
             title=f"Make {column} a slice",
             command=command(
-                "audit", row["agent_id"], f"--task={row['task_type']}", f"--by={column}"
+                "audit",
+                name=row["agent_id"],
+                flags=[f"--task={row['task_type']}", f"--by={column}"],
             ),
             reason=f"The log's column {column} explains many errors: {rate(row['error_share'])} of them "
             f"lie in the {rate(row['decision_share'])} of decisions that have "

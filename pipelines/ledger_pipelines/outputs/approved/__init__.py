@@ -1,5 +1,6 @@
 """The approved profile: the latest evidence, within what a person has allowed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from confidence_ledger.profile import EARNED, parse_profile
@@ -9,7 +10,7 @@ from ledger_pipelines.outputs.profile import sealed
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.approvals import ApprovalLog, approval_steps
 from ledger_pipelines.store.journal import Put
-from ledger_pipelines.text import listed
+from ledger_pipelines.text import command, listed
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,14 @@ class Approved:
     waiting_groups: list[tuple[str, str]]
     waiting_settings: list[str]
 
-    @property
-    def waiting(self) -> str | None:
-        """Return a clause on the changes that wait for approval, or None if none does."""
+    def hint(self, lake_flags: Sequence[str]) -> str | None:
+        """Return which changes wait for approval and how to approve them, or None if none does."""
         names = ["the settings"] * bool(self.waiting_settings)
         names += [" / ".join(group) for group in self.waiting_groups]
         if not names:
             return None
-        return f"Changes to {listed(names)} wait for approval"
+        approve = command("profile", "approve", *lake_flags)
+        return f"Changes to {listed(names)} wait for approval: {approve}"
 
 
 def refresh(
