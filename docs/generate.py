@@ -54,7 +54,7 @@ def config_sections(
     """Each table of the config, with its plain keys."""
     plain, nested = [], []
     for field in msgspec.inspect.type_info(section).fields:
-        name = path + field.name
+        name = path + field.encode_name
         item = getattr(field.type, "item_type", None)
         value = getattr(field.type, "value_type", None)
         if isinstance(field.type, msgspec.inspect.StructType):

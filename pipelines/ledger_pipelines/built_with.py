@@ -22,6 +22,8 @@ from ledger_pipelines.store.builds import (
 from ledger_pipelines.store.demo import demo_config
 from ledger_pipelines.text import listed
 
+_OLD_DEFAULT = [None, None, 0.25, 0.05]
+
 
 def origin_of(lake: Lake, config_file: str | Path | None) -> ConfigOrigin:
     """Return where `load_config(config_file)` finds its settings."""
@@ -53,6 +55,9 @@ def recorded_config(manifest: BuildManifest) -> Config:
     if manifest.config_origin is None and settings["floors"]["move_level"] == 0.005:
         # The first release recorded this, its default, as if it had been chosen.
         settings["floors"] = settings["floors"] | {"move_level": Config().floors.move_level}
+    if "tolerance" not in settings and [z["tolerance"] for z in settings["zones"]] == _OLD_DEFAULT:
+        # Until there was one tolerance, builds recorded the zones' default ones as if chosen.
+        settings["zones"] = [zone | {"tolerance": None} for zone in settings["zones"]]
     try:
         return msgspec.convert(settings, Config)
     except msgspec.ValidationError as error:

@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 _MOST_NAMES = 3
 # Control characters and the marks that reorder text could rewrite what a reader sees.
@@ -15,6 +15,33 @@ def rate(share: float) -> str:
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def exact_rate(share: float) -> str:
+    """Return a share that someone chose, such as a tolerance, as a percentage with no rounding."""
+    return f"{100 * share:.10g}%"
+
+
+def at_tolerance(tolerances: Collection[float]) -> str:
+    """Return a phrase that names the tolerance, or the range of several."""
+    low, high = exact_rate(min(tolerances)), exact_rate(max(tolerances))
+    return (
+        f"at a tolerance of {low} wrong"
+        if low == high
+        else f"at tolerances of {low} to {high} wrong"
+    )
+
+
+def per_1000(errors: float) -> str:
+    """Return an expected count of errors, with a decimal while it is small."""
+    return f"{errors:.0f}" if errors >= 9.95 or not errors else f"{max(errors, 0.1):.1f}"
+
+
+def wrong_in_1000(errors: float) -> str:
+    """Return a phrase for the wrong answers that go out in 1,000 decisions."""
+    if errors < 0.95:
+        return "under 1 wrong answer in 1,000"
+    return f"about {counted(round(errors), 'wrong answer')} in 1,000"
 
 
 def interval(low: float, high: float) -> str:

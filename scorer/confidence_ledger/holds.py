@@ -200,18 +200,28 @@ def missing_certificate(
     profile: Profile, record: FormulaRecord, raw: float, routed: Zone
 ) -> Hold | None:
     """Return why a score stays under a zone whose configured floor it reaches, if it does."""
+    named: Hold | None = None
     for zone in reversed(profile.zones):
         if zone.name == routed.name:
             break
-        if level(raw) < zone.floor:
-            continue
-        for opened in record.ladder:
-            if opened.name == zone.name:
-                return Hold("uncertified", f"{zone.name} is certified only from {opened.floor:g}")
-        if blocks := record.blocked_by.get(zone.name):
-            named = " and ".join(map(block_reason, blocks))
-            return Hold("uncertified", f"{zone.name} is blocked by {named}")
-        needed = record.floor_labels_needed.get(zone.name)
-        advice = "see zone_thresholds" if needed is None else f"labels missing: about {needed}"
-        return Hold("uncertified", f"{zone.name} has no certified floor; {advice}", needed)
+        # A zone of which the record says nothing is explained by the zone above it.
+        named = _why_closed(record, zone.name) or named
+        if level(raw) >= zone.floor:
+            unexplained = f"{zone.name} has no certified floor; see zone_thresholds"
+            return named or Hold("uncertified", unexplained, None)
     return None
+
+
+def _why_closed(record: FormulaRecord, zone: str) -> Hold | None:
+    """Return why a score that was routed lower did not get into this zone, if the record says."""
+    for opened in record.ladder:
+        if opened.name == zone:
+            return Hold("uncertified", f"{zone} is certified only from {opened.floor:g}")
+    if blocks := record.blocked_by.get(zone):
+        return Hold(
+            "uncertified", f"{zone} is blocked by {' and '.join(map(block_reason, blocks))}"
+        )
+    if (needed := record.floor_labels_needed.get(zone)) is None:
+        return None
+    reason = f"{zone} has no certified floor; labels missing: about {needed}"
+    return Hold("uncertified", reason, needed)

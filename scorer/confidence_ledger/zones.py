@@ -16,7 +16,7 @@ class Zone(NamedTuple):
 DEFAULT_ZONES = (
     Zone("reject", 0.0, 1.0),
     Zone("human_review", 0.30, 1.0),
-    Zone("log_and_proceed", 0.60, 0.30, 0.25),
+    Zone("log_and_proceed", 0.60, 0.30, 0.05),
     Zone("auto_approve", 0.91, 0.10, 0.05),
 )
 

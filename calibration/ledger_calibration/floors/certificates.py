@@ -248,6 +248,20 @@ def certify(
     )
 
 
+def attainable_share(bands: Bands, tolerance: Floats, lowest: float, of_all: bool) -> Floats:
+    """Return the share of each group's work that many more labels would probably certify."""
+    shares = np.full(len(tolerance), np.nan)
+    for group, (start, end) in enumerate(zip(bands.starts[:-1], bands.starts[1:], strict=True)):
+        above = bands.tally.map(lambda s, a=start, b=end: s[:, a:b][:, ::-1].cumsum(axis=1))  # type: ignore[misc]
+        if end > start and above["count"][-1]:
+            found, decisions = above.estimate(), bands.decisions[start:end][::-1].cumsum()
+            share = decisions / decisions[-1]
+            rate = (np.nan_to_num(found.error_rate) * found.size + 0.5) / (found.size + 1)
+            within = rate <= 0.85 * tolerated_rate(tolerance[group], share, of_all)
+            shares[group] = share[within & (bands.floor[start:end][::-1] >= lowest)].max(initial=0)
+    return shares
+
+
 def tolerated_rate(tolerance: Floats, share: Floats, of_all: bool) -> Floats:
     """Return the highest error rate within a zone that takes this share of a group's decisions."""
     return np.minimum(ratio(tolerance, share, 1.0), 1.0) if of_all else tolerance

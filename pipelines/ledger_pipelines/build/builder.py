@@ -20,6 +20,8 @@ from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.spec import Table
 
 _SUMMARIES = "group_summaries"
+#: The one table that has rows for every version, and so takes a part from each version's build.
+VERSIONS = "version_summary"
 
 
 def build(
@@ -27,6 +29,14 @@ def build(
 ) -> Inputs:
     """Return the `wanted` tables (by default, all) of one day, computed in memory."""
     return Builder(ledger, config).build(as_of, catalog.tables() if wanted is None else wanted)
+
+
+def all_versions(newest: Inputs, others: Iterable[Inputs]) -> pl.DataFrame:
+    """Return `version_summary` as it is published, from the builds of all versions."""
+    rows = pl.concat(each.frame(VERSIONS) for each in (newest, *others))
+    return rows.sort(catalog.tables()[VERSIONS].key).select(
+        pl.lit(newest.as_of).alias("as_of"), pl.all()
+    )
 
 
 class Builder:

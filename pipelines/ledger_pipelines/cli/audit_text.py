@@ -72,14 +72,10 @@ def _assessment(subject: str, row: Row, decisions: int, group: Row) -> str:
 
 def _show_caveats(group: Row) -> None:
     """Print how much can go unreviewed, and what a reader must know to weigh the figures."""
-    safe, lately = group["safe_share"], group["current_share"]
-    if safe and group["held_because"] == "stale":
-        bullet(f"{rate(safe)} of its work could go unreviewed at the time. That is too long ago.")
-    elif safe is not None:
-        did = (
-            "" if lately is None else f" In the last week {rate(lately) if lately else 'none'} did."
-        )
-        bullet(f"{rate(safe) if safe else 'None'} of its work can safely go unreviewed.{did}")
+    if group["summary"]:
+        bullet(group["summary"])
+    if lately := group["current_share"]:
+        bullet(f"In the last week, {rate(lately)} of its work went out with no person seeing it.")
     if group["labels_needed"]:
         needed = counted(group["labels_needed"], "more settled outcome")
         bullet(f"Its trust is UNEARNED: it needs {needed}.")

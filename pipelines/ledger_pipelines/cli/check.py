@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ledger_pipelines.cli.job_flags import JobFlags, mapping_options, sources_of
-from ledger_pipelines.cli.options import Day, config_option, json_option
+from ledger_pipelines.cli.options import Day, config_option, json_option, tolerance_option
 from ledger_pipelines.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """\b
 Examples:
-  confidence-ledger check eval.csv --exact
+  confidence-ledger check eval.csv --exact --tolerance 2%
   confidence-ledger check eval.csv --set agent_id=reader --column claimed_confidence=p
   confidence-ledger check decisions.jsonl --outcomes outcomes.jsonl --report report.html
 """
@@ -26,6 +26,7 @@ Examples:
 @click.command("check", epilog=_EXAMPLES)
 @click.argument("decisions", metavar="FILE...", nargs=-1, required=True)
 @mapping_options
+@tolerance_option
 @config_option
 @click.option("--as-of", type=Day(), help="The day to build. Default: today, in UTC.")
 @click.option(
@@ -47,6 +48,8 @@ def command(as_of: date | None, report: Path | None, **options: Any) -> None:
     config = load_config(flags.config_file)
     if flags.window_days is not None:
         config = replace(config, window_days=flags.window_days)
+    if flags.tolerance is not None:
+        config = config.with_tolerance(flags.tolerance)
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         # The ending also keeps a slip of the hand from overwriting a log.
         raise UsageError(f"--report {report} must end in .html, and be in a folder that exists.")
@@ -75,12 +78,17 @@ def _print(tables: "Tables", report: Path | None) -> None:
     """Print the answer."""
     from ledger_pipelines.cli import terminal
     from ledger_pipelines.operations.check.answer import answer
-    from ledger_pipelines.outputs.answer import GROUP_COLUMNS
+    from ledger_pipelines.outputs.answer import CHOICE_COLUMNS, GROUP_COLUMNS
 
     found = answer(tables)
     terminal.say(found.headline, "bold")
+    for sentence in found.details:
+        terminal.bullet(sentence)
     for sentence in found.left_out:
         terminal.bullet(sentence, "red")
+    if found.choices:
+        terminal.say()
+        terminal.table(CHOICE_COLUMNS, found.choices, right=(1, 2, 3))
     if found.groups:
         terminal.say()
         terminal.table(GROUP_COLUMNS, found.groups, right=(2, 3, 4, 5))
@@ -112,7 +120,9 @@ def _print_json(tables: "Tables", report: Path | None) -> None:
     terminal.print_json(
         {
             "as_of": tables.logs.day,
-            "answer": found.headline,
+            "answer": " ".join([found.headline, *found.details]),
+            "automation_by_tolerance": table("automation_by_tolerance").to_dicts(),
+            "versions": table("version_summary").to_dicts(),
             "files": msgspec.to_builtins(read.files),
             "notes": [*found.left_out, *map(without_lake, read.notes)],
             "groups": groups,

@@ -38,6 +38,7 @@ class JobFlags:
     records: str | None = None
     exact: bool | None = None
     window_days: int | None = None
+    tolerance: float | None = None
     scheduler: str | None = None
     as_json: bool = False
     fail_on_alert: bool = False
@@ -129,6 +130,14 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     config, lake = open_project(flags.config_file, flags.lake_dir)
     if flags.window_days is not None:
         config = replace(config, window_days=flags.window_days)
+    if flags.tolerance is not None:
+        if not flags.dry_run:
+            raise UsageError(
+                "--tolerance only tries a value, so add --dry-run. A run that publishes follows "
+                f"the config: to adopt it, put `tolerance = {flags.tolerance:g}` at the top of "
+                "ledger.toml."
+            )
+        config = config.with_tolerance(flags.tolerance)
     if flags.scheduler is not None:
         config = replace(config, engine=replace(config.engine, scheduler=flags.scheduler))
     sources = sources_of(flags, config)

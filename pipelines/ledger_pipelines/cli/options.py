@@ -26,6 +26,26 @@ class Day(click.ParamType[date]):
             self.fail(str(error), param, ctx)
 
 
+class Tolerance(click.ParamType[float]):
+    name = "share"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        """Return the share that a flag gives, or fail with how to write one."""
+        from ledger_pipelines.config.load import parse_tolerance
+
+        try:
+            return parse_tolerance(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+tolerance_option = click.option(
+    "--tolerance",
+    type=Tolerance(),
+    help="Try this share of errors, such as 2% or 0.02, in place of the config's.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 config_option = click.option(
     "--config",

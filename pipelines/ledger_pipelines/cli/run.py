@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ledger_pipelines.cli.job_flags import JobFlags, job_options, run_job
-from ledger_pipelines.cli.options import Day
+from ledger_pipelines.cli.options import Day, tolerance_option
 
 _EXAMPLES = """\b
 Examples:
@@ -24,6 +24,7 @@ Examples:
     is_flag=True,
     help="Say what would change in the profile, and keep and send nothing.",
 )
+@tolerance_option
 def command(as_of: date | None, **flags: Any) -> None:
     """Ingest what is new, build one day and publish it.
 

@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 
 import msgspec
+import polars as pl
 
 from ledger_pipelines.cli import phrases, production_text
 from ledger_pipelines.cli.terminal import bullet, figures, heading, say
@@ -17,9 +18,10 @@ from ledger_pipelines.night import BuiltDay
 from ledger_pipelines.operations.production import ProductionChange
 from ledger_pipelines.outputs.answer import (
     GROUP_COLUMNS,
+    about_versions,
     escaped_errors,
     fleet_answer,
-    group_cells,
+    group_lines,
     profile_summary,
 )
 from ledger_pipelines.outputs.findings import Findings, read_table
@@ -78,9 +80,11 @@ def show(
     answer = fleet_answer(lambda name: read_table(built.build, name))
     heading(answer.headline)
     escaped = escaped_errors(read_table(built.build, "savings"))
-    for sentence in filter(None, [answer.meaning, escaped, answer.in_the_way]):
+    versions = read_table(built.build, "version_summary")
+    notes = about_versions(versions), answer.meaning, answer.last_week, escaped, answer.in_the_way
+    for sentence in filter(None, notes):
         bullet(sentence)
-    _show_groups(found)
+    _show_groups(found, versions)
     _show_actions(found, flags)
     if changes := list(profile_summary(read_table(built.build, "actions"))):
         loaded = "" if answer.loading_count else " No agent loads it yet."
@@ -167,13 +171,13 @@ def _show_stray_outcomes(built: BuiltDay) -> None:
         bullet(f"{counted(misdated, 'outcome')} {MISDATED}")
 
 
-def _show_groups(found: Findings) -> None:
+def _show_groups(found: Findings, versions: pl.DataFrame) -> None:
     """Print a small fleet group by group, and what a reader should know of any fleet's figures."""
     if 0 < len(found.groups) <= _MOST_GROUPS:
         say()
         figures(
             GROUP_COLUMNS,
-            map(group_cells, found.groups),
+            group_lines(found.groups, versions),
             right=range(2, 6),
             spare=("Graded", "Can skip review"),
         )

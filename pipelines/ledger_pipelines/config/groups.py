@@ -11,8 +11,9 @@ class GroupPolicy(Section, frozen=True):
     agent_id: str | None = None
     #: One task; left out, all of them.
     task_type: str | None = None
-    #: Tolerances by zone. Where an agent's entry and a task's both apply, the lower one holds.
-    tolerance: dict[str, OpenFraction] = {}
+    #: One tolerance for all of its work that goes ahead, or a table of them by zone. Where an
+    #: agent's entry and a task's both apply, the lower one holds.
+    tolerance: OpenFraction | dict[str, OpenFraction] = {}
     #: Review rates by zone. Where an agent's entry and a task's both apply, the higher one holds.
     review_rate: dict[str, Fraction] = {}
     #: `review` and `missed_error`, as under `[costs]`.
@@ -31,6 +32,10 @@ class GroupPolicy(Section, frozen=True):
     #: Other names that the logs have for this task or, in an entry with no task, for this agent.
     #: Their decisions join its record.
     formerly: tuple[str, ...] = ()
+
+    def tolerance_in(self, zone: str) -> float | None:
+        """Return the tolerance that the entry sets for a zone in which work goes ahead, if any."""
+        return self.tolerance.get(zone) if isinstance(self.tolerance, dict) else self.tolerance
 
     def __post_init__(self) -> None:
         if self.costs.currency:

@@ -7,6 +7,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,28 @@ def parse_config(content: Mapping[str, Any], file: str | Path) -> Config:
     document = _with_names_as_stored(dict(content))
     _refuse_unknown_keys(file, document, msgspec.inspect.type_info(Config), "")
     try:
-        return msgspec.convert(document, Config)
+        config = msgspec.convert(document, Config)
     except msgspec.ValidationError as error:
         raise UsageError(f"{file}: {in_plain_words(error)}") from None
+    top = next((zone for zone in reversed(config.zones) if zone.tolerance), None)
+    if "tolerance" in document and top and top.tolerance != config.tolerance:
+        raise UsageError(
+            f"{file}: `tolerance` is {config.tolerance:g}, but the zone {top.name!r} under "
+            f"[[zones]] has {top.tolerance:g}, which would overrule it. Remove one of the two."
+        )
+    return config
+
+
+def parse_tolerance(written: str | float) -> float:
+    """Return a tolerance that is written as `2%` or `0.02`, or raise a ValueError."""
+    text = str(written).strip()
+    try:
+        share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
+    except ArithmeticError:
+        share = 0
+    if not 0 < share < 1:
+        raise ValueError(f"{text!r} is no share between 0 and 1. Write two percent as 2% or 0.02.")
+    return share
 
 
 def _read_toml(file: Path) -> dict[str, Any]:
@@ -95,7 +115,7 @@ def suggest_key(key: str, known: list[str]) -> str:
     """Return a sentence that says what may have been meant by an unknown key."""
     if nearest := difflib.get_close_matches(key, known, n=1):
         return f"Did you mean `{nearest[0]}`?"
-    if key in Config.__struct_fields__:
+    if key in Config.__struct_encode_fields__:
         return "It belongs at the top of the file, above the first [section]."
     return f"The keys here are: {', '.join(known)}."
 

@@ -1,8 +1,10 @@
 """The scorer's weights and zones, and policy for changing them."""
 
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from confidence_ledger import checks
 from confidence_ledger import zones as scorer_zones
@@ -28,14 +30,46 @@ class Zone(Section, frozen=True):
     floor: Fraction
     #: The share of the zone's decisions drawn for review.
     review_rate: Fraction = 1.0
-    #: The highest tolerated error rate. Zones without one are not automated.
+    #: The highest tolerated error rate, if the zone has one of its own. Otherwise a zone in which
+    #: work goes ahead takes that of the zone above it, and the top zone takes `tolerance`.
     tolerance: OpenFraction | None = None
     #: With "zone", the tolerance is a share of the zone's own decisions. With "all", it is a share
     #: of all the group's decisions, reviewed ones included, as in an end-to-end accuracy target.
     tolerance_of: Literal["zone", "all"] = "zone"
 
 
-DEFAULT_ZONES = tuple(Zone(*zone) for zone in scorer_zones.DEFAULT_ZONES)
+DEFAULT_ZONES = tuple(Zone(z.name, z.floor, z.review_rate) for z in scorer_zones.DEFAULT_ZONES)
+
+
+@lru_cache(maxsize=1024)
+def with_tolerances(zones: tuple[Zone, ...], tolerance: float) -> tuple[Zone, ...]:
+    """Return the zones with a tolerance on each in which work goes ahead.
+
+    Work goes ahead in a zone that lies above the review queue and is not reviewed in full.
+    """
+    queue = scorer_zones.review_zone(
+        [scorer_zones.Zone(z.name, z.floor, z.review_rate, z.tolerance) for z in zones]
+    )
+    ladder = []
+    for zone in reversed(zones):
+        if zone.tolerance is not None or (zone.floor > queue.floor and zone.review_rate < 1):
+            tolerance = zone.tolerance or tolerance
+            zone = replace(zone, tolerance=tolerance)
+        ladder.append(zone)
+    return tuple(reversed(ladder))
+
+
+def is_redundant(zones: tuple[Zone, ...], position: int) -> bool:
+    """Return whether a zone is no looser than the one just above it, and so stays closed.
+
+    All the work that it could take, the zone above can take too. To test it as well would only
+    give a bad agent a second chance.
+    """
+    zone, *higher = zones[position:]
+    if not higher or zone.tolerance is None or higher[0].tolerance is None:
+        return False
+    looser_kind = zone.tolerance_of == "all" and higher[0].tolerance_of == "zone"
+    return zone.tolerance <= higher[0].tolerance and not looser_kind
 
 
 def check_zones(zones: tuple[Zone, ...]) -> None:

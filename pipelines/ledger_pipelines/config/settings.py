@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from confidence_ledger.scopes import Scope
@@ -21,14 +22,17 @@ from ledger_pipelines.config.scoring import (
     Weights,
     Zone,
     check_zones,
+    with_tolerances,
 )
-from ledger_pipelines.config.section import Days, Section
+from ledger_pipelines.config.section import Days, OpenFraction, Section
 from ledger_pipelines.config.sources import Ingest, Source
 
 
 class Config(Section, frozen=True):
     """These keys stand at the top of `ledger.toml`, before any section."""
 
+    #: Of the work that goes ahead without review, at most this share may be wrong.
+    tolerance: OpenFraction = 0.05
     #: The folder in which the job stores everything.
     lake: str = "lake"
     #: The first day that Dagster offers to build.
@@ -40,7 +44,7 @@ class Config(Section, frozen=True):
     ingest: Ingest = Ingest()
 
     scorer: ScorerSettings = ScorerSettings()
-    zones: tuple[Zone, ...] = DEFAULT_ZONES
+    listed_zones: tuple[Zone, ...] = msgspec.field(name="zones", default=DEFAULT_ZONES)
     costs: Costs = Costs()
     groups: tuple[GroupPolicy, ...] = ()
 
@@ -63,7 +67,7 @@ class Config(Section, frozen=True):
     engine: Engine = Engine()
 
     def __post_init__(self) -> None:
-        check_zones(self.zones)
+        check_zones(self.listed_zones)
         lessons = [lesson.experience_id for lesson in self.lessons]
         judges = [(judge.verifier, judge.task_type) for judge in self.judges]
         if len(set(lessons)) < len(lessons):
@@ -78,7 +82,8 @@ class Config(Section, frozen=True):
         }
         for number, entry in enumerate(self.groups):
             for key, names in named.items():
-                if unknown := getattr(entry, key).keys() - set(names):
+                by_zone = getattr(entry, key)
+                if isinstance(by_zone, dict) and (unknown := by_zone.keys() - set(names)):
                     raise ValueError(
                         f"groups[{number}].{key} names {min(unknown)!r}, but the zones that have a "
                         f"{key} are {', '.join(names)}"
@@ -88,26 +93,44 @@ class Config(Section, frozen=True):
         """Return a key's value in the most specific entry of `[[groups]]` that has it, or None."""
         return most_specific(self._scoped(lambda entry: getattr(entry, key)), agent_id, task_type)
 
+    @property
+    def zones(self) -> tuple[Zone, ...]:
+        """Return the zones by rising floor. Each in which work goes ahead has its tolerance."""
+        return with_tolerances(self.listed_zones, self.tolerance)
+
     def zones_of(self, agent_id: str, task_type: str) -> tuple[Zone, ...]:
         """Return the zones with a group's own tolerances and review rates."""
 
-        def own(zone: Zone, key: str, safer: Callable[[list[float]], float]) -> Any:
-            given = self._scoped(lambda entry: getattr(entry, key).get(zone.name))
+        def own(value_of: Callable[[GroupPolicy], Any], safer: Callable[[Any], Any]) -> Any:
+            given = self._scoped(value_of)
             both, each = [(agent_id, task_type)], [(agent_id, None), (None, task_type)]
             for scopes in (both, each, [(None, None)]):
                 if values := [given[scope] for scope in scopes if scope in given]:
                     return safer(values)
-            return getattr(zone, key)
+            return None
+
+        def own_tolerance(listed: Zone, usual: Zone) -> Zone:
+            found = usual.tolerance and own(lambda entry: entry.tolerance_in(listed.name), min)
+            return replace(listed, tolerance=found or listed.tolerance)
+
+        def own_rate(zone: Zone) -> Zone:
+            rate = own(lambda entry: entry.review_rate.get(zone.name), max)
+            return zone if rate is None else replace(zone, review_rate=rate)
 
         if not self.groups:
             return self.zones
-        return tuple(
-            replace(
-                zone,
-                tolerance=own(zone, "tolerance", min),
-                review_rate=own(zone, "review_rate", max),
-            )
-            for zone in self.zones
+        listed = tuple(map(own_tolerance, self.listed_zones, self.zones))
+        return tuple(map(own_rate, with_tolerances(listed, self.tolerance)))
+
+    def with_tolerance(self, tolerance: float) -> "Config":
+        """Return the config with this one tolerance for every zone and every group."""
+        return replace(
+            self,
+            tolerance=tolerance,
+            listed_zones=tuple(
+                replace(zone, tolerance=zone.tolerance and tolerance) for zone in self.listed_zones
+            ),
+            groups=tuple(replace(entry, tolerance={}) for entry in self.groups),
         )
 
     def costs_of(self, agent_id: str, task_type: str) -> Costs:

@@ -11,6 +11,8 @@ from ledger_pipelines.config.scoring import DEFAULT_ZONES
 
 DAYS = 90
 _DAY_SECONDS = 86_400
+#: With one tolerance the middle band stays closed, so the agents send its work to review.
+_ZONES = [zone for zone in DEFAULT_ZONES if zone.name != "log_and_proceed"]
 
 
 @dataclass
@@ -33,10 +35,10 @@ class Simulation:
         return len(self.age)
 
     def decide(self, score: Floats, chance_right: Floats, **logged: pl.Series) -> None:
-        """Make the decisions, route them by the default zones and draw the review sample."""
+        """Make the decisions, route them by the default floors and draw the review sample."""
         claim = np.round(100 * score, 1)
-        zone = np.searchsorted([each.floor for each in DEFAULT_ZONES], claim / 100, "right") - 1
-        review_probability = np.array([each.review_rate for each in DEFAULT_ZONES])[zone]
+        zone = np.searchsorted([each.floor for each in _ZONES], claim / 100, "right") - 1
+        review_probability = np.array([each.review_rate for each in _ZONES])[zone]
         self.correct = self.share(chance_right)
         self.drawn = self.share(review_probability)
         self.decisions = pl.DataFrame({"number": np.arange(len(claim)) + 1}).select(
@@ -45,7 +47,7 @@ class Simulation:
             task_type=pl.lit(self.task_type),
             decided_at=self.moments(self.age),
             claimed_confidence=claim,
-            zone=pl.Series([each.name for each in DEFAULT_ZONES])[zone],
+            zone=pl.Series([each.name for each in _ZONES])[zone],
             review_probability=review_probability,
             review_drawn=self.drawn,
             **logged,

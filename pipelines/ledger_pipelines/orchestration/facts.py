@@ -125,7 +125,8 @@ def _answer_facts(latest: PublishedBuild) -> Facts:
         facts[f"to_do_{number}"] = headline(action)
     facts["to_do"] = markdown_findings(actions) if actions else "Nothing needs a person."
     sentences = {
-        "safely": answer.meaning,
+        "zones": answer.meaning,
+        "last_week": answer.last_week,
         "errors": escaped_errors(read_table(latest, "savings")),
         "obstacles": answer.in_the_way,
     }

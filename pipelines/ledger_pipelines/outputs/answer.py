@@ -1,17 +1,28 @@
-"""The answer that every output opens with: how much work can safely go unreviewed.
+"""The answer that every output opens with: how much work can go unreviewed, and at what price.
 
 The report, the terminal, the notebook and Dagster all take their figures and sentences from here.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.inputs import GROUP
+from ledger_pipelines.models.policy.tolerance_floors import CHOICES
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.text import apart, counted, interval, listed, rate
+from ledger_pipelines.text import (
+    apart,
+    at_tolerance,
+    counted,
+    exact_rate,
+    interval,
+    listed,
+    per_1000,
+    rate,
+    wrong_in_1000,
+)
 
 GROUP_COLUMNS = (
     "Agent",
@@ -22,6 +33,8 @@ GROUP_COLUMNS = (
     "Graded",
     "Its claims are",
 )
+
+CHOICE_COLUMNS = ("Tolerance", "Can skip review", "Wrong in 1,000", "With more labels")
 
 #: What each block, and each reason to hold a whole group, is called in a sentence.
 OBSTACLES = {
@@ -37,6 +50,30 @@ OBSTACLES = {
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What the fleet's top zones would allow at one tolerance. Shares leave out spot checks."""
+
+    tolerance: float
+    #: Every group has this tolerance now.
+    is_own: bool
+    unreviewed_share: float
+    errors_per_1000: float
+    #: What many more labels would probably reach; None while nothing is graded.
+    estimated_unreviewed_share: float | None
+
+    @property
+    def cells(self) -> list[str]:
+        """Return the figures as text, with a cell for each of `CHOICE_COLUMNS`."""
+        now, later = self.unreviewed_share, self.estimated_unreviewed_share
+        return [
+            exact_rate(self.tolerance) + " (yours)" * self.is_own,
+            rate(now) if now else "none",
+            per_1000(self.errors_per_1000),
+            "unknown" if later is None else f"about {rate(later)}" if later else "none",
+        ]
+
+
+@dataclass(frozen=True)
 class FleetAnswer:
     """The table `automation` over the groups that are not retired, weighted by their decisions."""
 
@@ -44,6 +81,11 @@ class FleetAnswer:
     #: What stale groups would add to that. The scorer sends all of their work to review.
     stale_share: float | None
     possible_share: float | None
+    #: The wrong answers in 1,000 decisions that go out unreviewed with the headline's share.
+    errors_per_1000: float | None
+    #: The tolerances of the open zones, or if there is none, of the top zones.
+    tolerances: list[float]
+    choices: list[Choice]
     #: Over the groups whose logs say how their work was routed; None if none does.
     current_share: float | None
     #: For each zone and tolerance, the strictest first: its name, the tolerance, what that is a
@@ -62,32 +104,41 @@ class FleetAnswer:
 
     @property
     def headline(self) -> str:
-        """Return how much can safely go unreviewed, and how much does."""
+        """Return how much can go unreviewed, at what tolerance, and with how many errors."""
         if self.safe_share is None:
             return "There is no decision to audit."
-        safe = "None of the work is yet shown to be safe without review."
+        if not self.tolerances:
+            return "No zone of the config lets work go unreviewed."
+        limit = at_tolerance(self.tolerances)
+        if not self.shown_share:
+            return f"None of the work can go unreviewed yet {limit}."
+        share, price = rate(self.shown_share), wrong_in_1000(self.errors_per_1000 or 0)
         if self.safe_share:
-            safe = f"{rate(self.safe_share)} of the work can safely go unreviewed."
-        elif self.stale_share:
-            return (
-                f"{rate(self.stale_share)} of the work could safely go unreviewed at the time. "
-                "None can now, as the record is too old."
-            )
+            return f"{share} of the work can go unreviewed {limit}. That lets out {price}."
+        return (
+            f"{share} of the work could go unreviewed at the time, {limit}, with {price}. "
+            "None can now, as the record is too old."
+        )
+
+    @property
+    def last_week(self) -> str | None:
+        """Return how much did go unreviewed, where the logs say."""
         if self.current_share is None or not (self.current_share or self.safe_share):
-            return safe
+            return None
         did = rate(self.current_share) if self.current_share else "none"
-        return f"{safe} In the last week {did} did."
+        return f"In the last week, {did} of the work went out with no person seeing it."
 
     @property
     def meaning(self) -> str | None:
-        """Return what "safely" promises: the errors that each zone is shown to stay within."""
+        """Return how the headline's share is made up, where it takes several tolerances."""
         parts = [
             f"{rate(share)} to {zone} "
-            f"(at most {100 * tolerance:g}% {'of all work ' * (of == 'all')}wrong)"
+            f"(at most {exact_rate(tolerance)} {'of all work ' * (of == 'all')}wrong)"
             for zone, tolerance, of, share in self.zones
         ]
-        tense = "is" if self.safe_share else "was"
-        return f"It {tense} safe to send {listed(parts)}, less spot checks." if parts else None
+        if len(parts) < 2 and not any(of == "all" for _, _, of, _ in self.zones):
+            return None
+        return f"That is {listed(parts)}, less spot checks."
 
     @property
     def in_the_way(self) -> str | None:
@@ -109,7 +160,16 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
     groups = table("automation").filter(pl.col("held_because").ne_missing("retired"))
     decisions, safe = pl.col("decisions"), pl.col("safe_share")
     stale = pl.col("held_because").eq_missing("stale")
-    groups = groups.with_columns(safe_share=safe * ~stale, stale_share=safe * stale)
+    # Stale groups count only where nothing else does, and the headline then says so.
+    at_the_time = (
+        groups.select((safe * ~stale).sum() == 0).item() and groups.select(stale.any()).item()
+    )
+    groups = groups.with_columns(
+        pl.col("errors_per_1000") * (~stale | at_the_time),
+        safe_share=safe * ~stale,
+        stale_share=safe * stale,
+        shown=~stale | at_the_time,
+    )
 
     def mean(name: str) -> float | None:
         known = groups.drop_nulls(name).filter(decisions > 0)
@@ -118,7 +178,7 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
     zones = (
         table("zone_thresholds")
         .join(
-            groups.filter((safe > 0) | (stale & (safe.max() == 0))).select(*GROUP, "decisions"),
+            groups.filter("shown", safe + pl.col("stale_share") > 0).select(*GROUP, "decisions"),
             on=GROUP,
         )
         .filter(pl.col("automation_share") > 0)
@@ -134,6 +194,9 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
         safe_share=mean("safe_share"),
         stale_share=mean("stale_share"),
         possible_share=mean("possible_share"),
+        errors_per_1000=mean("errors_per_1000"),
+        tolerances=sorted({*zones["tolerance"]} or {*groups["tolerance"].drop_nulls()}),
+        choices=_choices(table("automation_by_tolerance"), groups),
         current_share=mean("current_share"),
         zones=zones.rows(),
         obstacles=dict(counts.rows()),
@@ -142,10 +205,62 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
     )
 
 
+def _choices(rows: pl.DataFrame, groups: pl.DataFrame) -> list[Choice]:
+    """Return the usual tolerances, and the fleet's own if it has one, weighted by decisions."""
+    total = groups["decisions"].sum()
+    rows = rows.join(groups.select(*GROUP, "shown"), on=GROUP).filter(pl.col("decisions") > 0)
+    weight, estimate = pl.col("decisions") * pl.col("shown") / total, "estimated_unreviewed_share"
+    found = (
+        rows.group_by("tolerance")
+        .agg(
+            is_own=pl.col("decisions").dot("is_own") == total,
+            unreviewed_share=weight.dot("unreviewed_share").round(9),
+            errors_per_1000=weight.dot("errors_per_1000").round(6),
+            **{estimate: pl.when(pl.count(estimate) > 0).then(weight.dot(estimate).round(9))},
+        )
+        .filter(pl.col("is_own") | pl.col("tolerance").is_in(CHOICES))
+    )
+    return [Choice(**row) for row in found.sort("tolerance").to_dicts()]
+
+
+def group_lines(groups: Iterable[Row], versions: pl.DataFrame) -> Iterator[list[str]]:
+    """Yield a line of cells for each group, or for each of its versions where several run."""
+    several = versions.filter(pl.len().over(GROUP) > 1).sort("rank")
+    by_group = several.rows_by_key(GROUP, named=True, include_key=True)
+    for group in groups:
+        if not (own := by_group.get((group["agent_id"], group["task_type"]))):
+            yield group_cells(group)
+        for version in own or ():
+            figures = version | {
+                "agent_id": f"{version['agent_id']} ({version['agent_version'] or 'no version'})",
+                "weighted_confidence": version["mean_confidence"],
+                "decision_count": version["decisions"],
+                # The test of claims pools the versions, so it says nothing of any one.
+                "assessment": "",
+                "trust_basis": "UNEARNED" if version["held_because"] == "unearned" else "EARNED",
+            }
+            yield group_cells(figures)
+
+
+def about_versions(versions: pl.DataFrame) -> str | None:
+    """Return which version the headline is about, where several run side by side."""
+    leading = versions.filter(pl.len().over(GROUP) > 1, rank=0)
+    names = [
+        f"version {row['agent_version']} of {row['agent_id']}"
+        for row in leading.drop_nulls("agent_version")
+        .unique(["agent_id", "agent_version"], maintain_order=True)
+        .to_dicts()
+    ]
+    if leading.is_empty():
+        return None
+    named = listed(names) if names else "the decisions that log no version"
+    return f"That is for {named}. The table `version_summary` has the versions that run beside it."
+
+
 def group_cells(group: Row) -> list[str]:
     """Return a group's figures as text, with a cell for each of `GROUP_COLUMNS`."""
     figures = group["weighted_confidence"], group["accuracy"]
-    claim, right = ("null" if each is None else rate(each) for each in figures)
+    claim, right = ("unknown" if each is None else rate(each) for each in figures)
     if group["assessment"] in ("overconfident", "underconfident"):
         claim, right = apart(*figures)
     if group["accuracy"] is not None:

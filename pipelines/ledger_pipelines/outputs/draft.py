@@ -15,7 +15,7 @@ import msgspec
 import polars as pl
 
 from confidence_ledger.scopes import Scope
-from ledger_pipelines.build.builder import Builder
+from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.build.rounds import Receiver
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
@@ -70,13 +70,13 @@ def write_draft(
         seconds[table.name] = took + time.perf_counter() - began
         receiver(table, parts, took)
 
-    read = {*profile.INPUTS, *report.INPUTS, *metrics.INPUTS} if as_latest else set()
+    read = {*profile.INPUTS, *report.INPUTS, *metrics.INPUTS, VERSIONS} if as_latest else set()
     tables, version = builder.build(as_of, read, written, write, renew=as_latest), None
     if as_latest:
         began = time.perf_counter()
-        document = profile.compose(
-            tables, builder.other_versions(tables, profile.INPUTS), circumstances.paused
-        )
+        if others := builder.other_versions(tables, [*profile.INPUTS, VERSIONS]):
+            _write_table([all_versions(tables, others).lazy()], folder / VERSIONS)
+        document = profile.compose(tables, others, circumstances.paused)
         version = document["version"]
         for name, text in (
             ("profile.json", json.dumps(document, allow_nan=False)),

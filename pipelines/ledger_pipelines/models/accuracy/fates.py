@@ -12,13 +12,8 @@ def fate(inputs: Inputs, rows: pl.DataFrame) -> pl.Expr:
     """Return the fate of each kind of decision that `savings` counts; null if it is annulled."""
     config, drawn = inputs.config, pl.col("drawn_as_logged")
     ladder = [scorer_zones.Zone(z.name, z.floor, z.review_rate, z.tolerance) for z in config.zones]
-    queue = scorer_zones.review_zone(ladder)
     rejecting = [z for z in ladder if z.name in scorer_zones.rejecting_zones(ladder)]
-    acting = [
-        z
-        for z in ladder
-        if z.tolerance is not None or (z.floor > queue.floor and z.review_rate < 1)
-    ]
+    acting = [z for z in ladder if z.tolerance is not None]
 
     def among(zones: list[scorer_zones.Zone]) -> pl.Expr:
         names = pl.Series([zone.name for zone in zones], dtype=pl.String)

@@ -8,7 +8,7 @@ from ledger_pipelines.models.inputs import GROUP, Inputs
 
 SPEC = """
 description = "One row per group: its mature decisions that should have a verdict by now, and have none."
-inputs = ["weighted_decisions", "group_names", "draws"]
+inputs = ["weighted_decisions", "group_names", "draws", "verdict_sources"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -20,6 +20,7 @@ sampled_count = ["count", "Its mature decisions with a sampled verdict."]
 backlog_count = ["count", "Those that were drawn for review, or lie in a queue that people left, and still wait."]
 backlog_since = ["date", "The day of the oldest of them."]
 awaited_count = ["count", "Its ungraded decisions that a lost verdict could belong to: all but those logged as not drawn."]
+ungraded_count = ["count", "The decisions of its record that people could still grade."]
 unwatched_days = ["count", "Days on which some zone had far fewer labels than its review rate promises."]
 stopped_since = ["date", "The first day of such a run that has lasted a week and still lasts."]
 last_mature_day = ["date", "The day of its newest mature decision; null if it has no dated one."]
@@ -35,6 +36,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     cells = Cells(rows, "group", "undated", "day")
     waiting = pl.col("evidence").is_in(["pending", "judge_only"])
     fresh = SAMPLED & pl.col("in_record") & ~pl.col("unwatched")
+    exact = inputs.by_number("verdict_sources", "rests_on").to_series()[rows["group"]] == "exact"
+    graded = ((pl.col("verifier") == "human") | (pl.col("machine_exact") & exact)).fill_null(False)
     days = cells.keys.with_columns(
         mature=cells.count(mature),
         recorded=cells.count("in_record"),
@@ -43,6 +46,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         awaited=cells.count(
             mature & (pl.col("status") == "pending") & pl.col("review_drawn").fill_null(True)
         ),
+        ungraded=cells.count(pl.col("in_record") & ~graded & (pl.col("status") != "void")),
         unwatched=cells.count("unwatched"),
         stopped=cells.count("stopped"),
         newest=cells.max(pl.when(fresh).then("decided_at")),
@@ -56,6 +60,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         backlog_count=pl.sum("backlog"),
         backlog_since=days_with("backlog").min(),
         awaited_count=pl.sum("awaited"),
+        ungraded_count=pl.sum("ungraded"),
         unwatched_days=days_with("unwatched").len(),
         stopped_since=days_with("stopped").min(),
         last_mature_day=pl.col("day").filter(pl.col("mature") > 0, ~pl.col("undated")).max(),

@@ -1,5 +1,7 @@
 """The reviews that each group saved, and the errors that escaped in return."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 
@@ -34,6 +36,7 @@ unplaced_count = ["count", "Those with no draw and no person's verdict, in a zon
 derived_count = ["count", "Of `went_ahead`, those that logged neither zone nor draw, and were placed by the config's floors."]
 reviews_saved = ["count", "Of `went_ahead`, those that still have no person's verdict."]
 unreviewed_share = ["fraction", "Their share of the decisions."]
+last_week_share = ["fraction", "The same share among the decisions of the group's last seven days that logged a zone or a draw. Null if none did."]
 errors_caught = ["count", "Of `reviewed_count`, those found wrong."]
 errors_reported = ["count", "Of `went_ahead`, those known to be wrong: from a complaint, a monitor's report or an exact verifier."]
 errors_escaped = ["number", "About how many of `went_ahead` were wrong, the reported ones included. Null when no verdict speaks for them."]
@@ -82,6 +85,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     together = 1 + (items["mean_item_size"] - 1) * items["item_correlation"]
     clustering = together[zones.keys["group"]].to_numpy()
     word = pl.when(_AHEAD & unseen).then("word")
+    logs_route = ~pl.col("zone_derived") | pl.col("drawn_as_logged").is_not_null()
+    routed_lately = pl.col("lately") & logs_route & (fate != fates.UNPLACED)
     by_zone = zones.keys.with_columns(
         decisions=count(fate.is_not_null()),
         went_ahead=count(_AHEAD),
@@ -91,6 +96,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         unplaced_count=count(fate == fates.UNPLACED),
         derived_count=count(_AHEAD, pl.col("zone_derived"), pl.col("drawn_as_logged").is_null()),
         reviews_saved=count(_AHEAD, ~pl.col("seen")),
+        routed_lately=count(routed_lately),
+        saved_lately=count(routed_lately, _AHEAD, ~pl.col("seen")),
         errors_caught=count(fate == fates.REVIEWED, wrong),
         errors_reported=count(_AHEAD, wrong),
         errors_possible=count(_AHEAD, wrong | unseen),
@@ -125,6 +132,7 @@ def _kinds(inputs: Inputs) -> pl.DataFrame:
         *("mature", "forced", "zone_derived", "review_drawn", "drawn_as_logged", "correct"),
         *("sample_correct", "by_person", "machine_correct", "machine_is_monitor", "machine_exact"),
         seen=(pl.col("verifier") == "human").fill_null(False),
+        lately=pl.col("day") > pl.col("day").max().over("group") - timedelta(days=7),
         always_drawn=pl.col("review_probability") == 1,
     )
     # Rows that are alike are counted once. A label with an item is like no other. Few mixes of
@@ -210,6 +218,7 @@ def _by_group(zones: pl.DataFrame) -> pl.DataFrame:
     has_figure = rate.is_not_null() | (unseen == 0)
     has_sample = pl.col("errors_per_verdict") > 0
     return sums.with_columns(
+        last_week_share=pl.col("saved_lately") / pl.col("routed_lately"),
         errors_escaped=pl.when(has_figure).then(
             reported + pl.min_horizontal(beyond_reports + pl.col("judged_wrong"), unseen)
         ),

@@ -9,7 +9,7 @@ import polars as pl
 
 from confidence_ledger.profile import is_stale
 from ledger_calibration.assessment.faults import MISCALIBRATED
-from ledger_pipelines.models.advice.item import Advice, sheet_command
+from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.text import apart, counted, rate, rounded_up
 
@@ -53,9 +53,7 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
                 proposed=None if needed is None else counted(needed, "more label"),
                 title=title,
                 reason=f"{sentence}.",
-                command=None
-                if title.startswith("Wait")
-                else sheet_command(row["agent_id"], row["task_type"], needed),
+                labels=None if title.startswith("Wait") else needed or 0,
             )
         if last and is_stale(last, lifetime, inputs.day.cutoff) and not row["labels_needed"]:
             yield collect(

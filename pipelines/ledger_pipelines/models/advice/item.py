@@ -1,9 +1,10 @@
 """One row of `recommendations`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from ledger_pipelines.models.policy.remedies import shortage
 from ledger_pipelines.text import command, rounded_up
 
 #: The rows to ask for where no count is known, and the most to ask for at once.
@@ -34,6 +35,25 @@ class Advice:
     reason: str
     #: What a person types to do it.
     command: str | None = None
+    #: The labels that it asks people for; 0 where it asks for some and cannot say how many.
+    labels: int | None = None
+
+    def within_reach(self, ungraded: int) -> "Advice":
+        """Return advice that asks for labels with its command, given the rows left to grade."""
+        if self.labels is None:
+            return self
+        if not ungraded:
+            return replace(
+                self,
+                title=f"Log and grade more decisions{''.join(self.title.partition(',')[1:])}",
+                reason=f"{self.reason} {shortage(self.labels, ungraded)}",
+            )
+        wanted = min(rounded_up(self.labels or _FIRST_SHEET), ungraded)
+        return replace(
+            self,
+            reason=f"{self.reason} {shortage(self.labels, ungraded)}".rstrip(),
+            command=sheet_command(self.agent_id, self.task_type, wanted),
+        )
 
     @property
     def done_by(self) -> str:
@@ -49,9 +69,9 @@ class Advice:
         )
 
 
-def sheet_command(agent_id: str, task_type: str, labels: float | None = None) -> str:
+def sheet_command(agent_id: str, task_type: str, labels: int | None = None) -> str:
     """Return the command that writes a sheet of one group's decisions to grade."""
-    limit = min(rounded_up(int(labels or _FIRST_SHEET)), _LONGEST_SHEET)
+    limit = min(labels or _FIRST_SHEET, _LONGEST_SHEET)
     group = f"--agent={agent_id}", f"--task={task_type}"
     # Each group has a file of its own, or the second command would overwrite the first's sheet.
     name = re.sub(r"\W+", "-", f"sheet {agent_id[:25]} {task_type[:25]}")

@@ -17,7 +17,9 @@ from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 _ADVISERS = (calibrator, weights, signals, threshold, evidence, missing_verdicts, slices)
-_INPUTS = sorted({"historical_accuracy"}.union(*(adviser.INPUTS for adviser in _ADVISERS)))
+_INPUTS = sorted(
+    {"historical_accuracy", "review_gaps"}.union(*(adviser.INPUTS for adviser in _ADVISERS))
+)
 
 SPEC = f"""
 description = '''One row per piece of advice: what to change in the scorer, and what that gained on
@@ -45,13 +47,20 @@ reason = ["text", "Those three as one text."]
 trust_basis = "shared"
 """
 
+_UNPUBLISHED = ("impact", "labels")
 _ACTION_ORDER = {"change": 0, "collect": 1, "keep": 2}
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return all the advice, ranked by its action and then by its impact."""
+    gaps = inputs.frame("review_gaps", *GROUP, "ungraded_count")
+    ungraded = {(agent, task): count for agent, task, count in gaps.rows()}
     ranked = sorted(
-        (advice for adviser in _ADVISERS for advice in adviser.advise(inputs)),
+        (
+            advice.within_reach(ungraded.get((advice.agent_id, advice.task_type), 0))
+            for adviser in _ADVISERS
+            for advice in adviser.advise(inputs)
+        ),
         key=lambda a: (
             _ACTION_ORDER[a.action],
             -a.impact,
@@ -61,7 +70,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             a.subject,
         ),
     )
-    names = [*(field.name for field in fields(Advice) if field.name != "impact"), "done_by"]
+    names = [*(field.name for field in fields(Advice) if field.name not in _UNPUBLISHED), "done_by"]
     return (
         pl.DataFrame(
             {name: [getattr(advice, name) for advice in ranked] for name in names},

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from ledger_pipelines.models.advice.item import Advice, sheet_command
+from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.scoring.plans import GroupPlan, LearnedGain, SignalFinding, read_plans
 from ledger_pipelines.text import counted, listed
@@ -39,7 +39,7 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
                 action="collect",
                 proposed=counted(needed, "more label") if needed else None,
                 title="Grade more of its work, to learn a score",
-                command=sheet_command(*key, needed),
+                labels=needed,
                 reason=f"A score can be learned from its signals with {counted(needed, 'more label')}."
                 if needed
                 else "So far its signals do not tell right answers from wrong ones. More labels or "

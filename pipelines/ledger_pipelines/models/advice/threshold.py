@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.advice.item import Advice, sheet_command
+from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy import zone_thresholds as reasons
 from ledger_pipelines.models.policy.remedies import Row, labels_wanted
@@ -14,8 +14,6 @@ INPUTS = ("zone_thresholds", "historical_accuracy")
 
 #: A quieter week than this says little about the next, so effects are quoted per 1,000 decisions.
 _BUSY_WEEK = 100
-#: Labels are not asked for beyond this multiple of the window's decisions (or of 1,000).
-_WITHIN_REACH = 5
 
 
 def advise(inputs: Inputs) -> Iterator[Advice]:
@@ -56,7 +54,7 @@ class _Zone:
             yield self._collect(
                 f"{self._name} cannot be certified while nobody checks the highest scores"
             )
-        elif row["reason"] == reasons.TOO_FEW_LABELS and not self._out_of_reach():
+        elif row["reason"] == reasons.TOO_FEW_LABELS:
             whose = ", from people" if "unchecked_judge" in row["blocked_by"] else ""
             wanted = labels_wanted(row, "more label")
             yield self._collect(
@@ -90,8 +88,10 @@ class _Zone:
     def _closed(self) -> Advice:
         """Return the advice to close a zone that is in use and has no certified floor."""
         blocked = ", and the evidence is in doubt" if self._row["blocked_by"] else ""
-        if self._out_of_reach():
-            blocked += ", and labels are unlikely to show it safe"
+        if self._row["reason"] == reasons.OUT_OF_REACH:
+            blocked += f", and labels are unlikely to show it within {self._limit}"
+        elif self._row["reason"] == reasons.REDUNDANT:
+            blocked = ", since the zone above takes all the work that keeps this tolerance"
         return self._change(
             f"Close {self._name}", f"{self._as_it_stands()}. No floor is certified{blocked}"
         )
@@ -104,10 +104,8 @@ class _Zone:
         if row["reason"] == reasons.SMALL_SAMPLE:
             setting = "min_sample" if row["new_formula"] else "max_sample"
             return f"Too few of its labels were replayed. Raise weights.{setting}: the ledger likely has enough"
-        if row["reason"] == reasons.TOO_MANY_ERRORS or self._out_of_reach():
-            return (
-                f"Its error rate is so near {self._limit} that labels are unlikely to show it safe"
-            )
+        if row["reason"] in (reasons.TOO_MANY_ERRORS, reasons.OUT_OF_REACH):
+            return f"Its error rate is so near {self._limit} that labels are unlikely to settle it"
         return None
 
     def _as_it_stands(self) -> str:
@@ -129,14 +127,6 @@ class _Zone:
         """Return whether the error rate seen at the current floor is within the tolerance."""
         return self._row["current_error_rate"] is not None and not self._is_over("rate")
 
-    def _out_of_reach(self) -> bool:
-        """Return whether a floor would take more labels than the group is likely ever to have."""
-        reach = _WITHIN_REACH * max(self._row["decision_count"], 1000)
-        return (
-            self._row["reason"] == reasons.TOO_FEW_LABELS
-            and (self._row["labels_needed"] or 0) > reach
-        )
-
     def _wrong(self, error_rate: float, count: int) -> str:
         """Return a phrase for an error rate, which never reads as the tolerance if it is not."""
         return f"wrong {apart(round(error_rate, 9), self._row['tolerance'])[0]} of the time ({count:,} graded)"
@@ -157,7 +147,7 @@ class _Zone:
             impact=self._forgone * row["decision_count"],
             title=_LIFTING[blocks[0]],
             reason=f"{worth} {row['remedy']}",
-            command=sheet_command(*self._group, row["labels_needed"]) if by_sheet else None,
+            labels=(row["labels_needed"] or 0) if by_sheet else None,
         )
 
     def _collect(self, sentence: str) -> Advice:
@@ -171,7 +161,7 @@ class _Zone:
             impact=row["decision_count"] / max(row["labels_needed"] or 1000, 100),
             title=f"Grade more of its work, to open {self._name}",
             reason=f"{sentence}.",
-            command=sheet_command(*self._group, row["labels_needed"]),
+            labels=row["labels_needed"] or 0,
         )
 
     def _keep(self, title: str, sentence: str) -> Advice:

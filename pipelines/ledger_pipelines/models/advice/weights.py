@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from ledger_calibration.weights.proposals import Trial
-from ledger_pipelines.models.advice.item import Advice, sheet_command
+from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.scoring.plans import GroupPlan, WeightReview, read_plans
 from ledger_pipelines.text import counted
@@ -31,7 +31,7 @@ def advise(inputs: Inputs) -> Iterable[Advice]:
                 current=counted(review.graded_count, "label"),
                 proposed=more,
                 title="Grade more of its work, to weigh its signals",
-                command=sheet_command(agent_id, task_type, review.labels_needed),
+                labels=review.labels_needed,
                 reason=f"Fitting the weights takes {more}: {review.graded_count:,} of "
                 f"{inputs.config.weights.min_labels:,} are there.",
             )

@@ -21,7 +21,7 @@ from ledger_calibration.floors.certificates import (
     tolerated_rate,
 )
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.scoring import Zone
+from ledger_pipelines.config.scoring import Zone, is_redundant
 from ledger_pipelines.models.chunks import Key, keyed
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.scored_decisions import banded
@@ -109,11 +109,20 @@ class Gate:
         self._policy = floor_policy(config)
         #: A row for each group, and a column for each zone.
         self.tolerances = inputs.zone_setting("tolerance")[self._numbers]
+        #: Likewise, whether the zone stays closed because the one above is as loose.
+        self.redundant = np.array(
+            [
+                [is_redundant(zones, position) for position in range(len(zones))]
+                for zones in (config.zones_of(*key) for key in plans)
+            ],
+            dtype=np.bool_,
+        ).reshape(self.tolerances.shape)
         #: What the other tables say of each group.
         self.facts = keyed(list(plans), np.arange(len(plans))).with_columns(named=named)
         for table, columns in (
             ("verdict_sources", ("rests_on", "corrects_judge", "contradicted", "checked_count")),
             ("review_gaps", ("stopped_since", "last_mature_day", "all_undated", "one_look")),
+            ("review_gaps", ("ungraded_count",)),
             ("scoring_activity", ("last_day",)),
             ("lost_verdicts", ("lost_count", "lost_share")),
             ("broken_scores", ("since",)),
@@ -156,13 +165,31 @@ class Gate:
                 certified_before=self._certified_before,
                 one_look=self._holds("one_look"),
             )
-            rulings[zone.name] = ruling = self._rule_on(zone, question, hoped)
+            rulings[zone.name] = ruling = self._rule_unless(
+                self.redundant[:, position], zone, question, hoped
+            )
             waived = zone.floor if config.scorer.waive_certification else np.nan
             ceiling, hoped = (
                 np.fmin(top, np.nan_to_num(found.floor, nan=waived))
                 for top, found in ((ceiling, ruling.certificate), (hoped, ruling.candidate))
             )
         return rulings
+
+    def _rule_unless(
+        self, redundant: Bools, zone: Zone, question: ZoneQuestion, hoped: Floats
+    ) -> Ruling:
+        """Return the ruling on one zone, which is closed for the groups in which it is redundant."""
+        shut, groups = Certificate.closed(int(redundant.sum())), np.flatnonzero(redundant)
+        if redundant.all():
+            reasons = dict.fromkeys(["unchecked_judge", "recent_errors"], ~redundant)
+            return Ruling(shut, shut, reasons, np.full(len(groups), -1))
+        found = self._rule_on(zone, question, hoped)
+        return Ruling(
+            found.candidate.updated(groups, shut),
+            found.certificate.updated(groups, shut),
+            {name: marks & ~redundant for name, marks in found.reasons.items()},
+            found.restart_age,
+        )
 
     def _rule_on(self, zone: Zone, question: ZoneQuestion, hoped: Floats) -> Ruling:
         """Return the ruling on one zone. `hoped` is where it would end if nothing above were blocked."""
@@ -218,7 +245,8 @@ class Gate:
         narrowed = np.isnan(certificate.floor) | (certificate.floor > candidate.floor)
         reasons = {name: marks & narrowed for name, marks in reasons.items()}
         free = np.flatnonzero(~np.logical_or.reduce([*reasons.values()]))
-        candidate = candidate.updated(free, certificate.of_groups(free))
+        alike = free[(hoped == question.ceiling)[free]]
+        candidate = candidate.updated(alike, certificate.of_groups(alike))
         as_plain = np.isnan(candidate.floor) & (restart < 0)
         as_plain[free] = False
         as_plain |= reasons["unchecked_judge"]
@@ -243,7 +271,9 @@ class Gate:
     ) -> tuple[Certificate, Bools]:
         """Return the candidate, and the groups in which people have checked a judge too little."""
         short = (
-            self._holds("corrects_judge") & np.isnan(plain.floor) & ~np.isnan(plain.labels_needed)
+            self._holds(pl.col("corrects_judge") & (pl.col("ungraded_count") > 0))
+            & np.isnan(plain.floor)
+            & ~np.isnan(plain.labels_needed)
         )
         unchecked, groups = (
             short | self._holds(pl.col("rests_on") == "judge"),

@@ -33,6 +33,15 @@ def labels_wanted(row: Row, noun: str) -> str:
     return f"about {counted(high, noun)}" if low == high else f"{low:,} to {counted(high, noun)}"
 
 
+def shortage(labels: int, ungraded: int) -> str:
+    """Return a sentence if fewer decisions are left to grade than labels are needed, else ""."""
+    if not ungraded:
+        return "No decision is left to grade, so more decisions are needed first."
+    if labels > ungraded:
+        return f"With {counted(ungraded, 'decision')} left to grade, more decisions are needed too."
+    return ""
+
+
 def _unchecked_judge(row: Row) -> str:
     """Return what lifts `unchecked_judge`."""
     noun = "more verdict" if row["checked_count"] else "verdict"

@@ -8,11 +8,12 @@ from ledger_calibration.floors.bands import Bands
 from ledger_calibration.floors.certificates import error_bounds
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
+from ledger_pipelines.models.chunks import Key
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy import gate
 from ledger_pipelines.models.policy.ladders import Ladders
 from ledger_pipelines.models.policy.remedies import remedy
-from ledger_pipelines.models.scoring.plans import read_plans
+from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
 
 SPEC = f'''
 description = """One row per group and zone with a tolerance: the lowest floor at which the zone's error
@@ -47,6 +48,7 @@ remedy = ["text", "What would lift those reasons, in sentences."]
 labels_needed = ["count", "About how many more labels would certify a floor; under `unchecked_judge`, people's checks. Null when no number would at the error rate seen, or something else is in the way."]
 labels_needed_low = ["count", "The same if the true error rate is one standard error lower than seen."]
 labels_needed_high = ["count", "The same if it is one higher. Null when no number would do then."]
+ungraded_count = ["count", "The decisions that people could still grade. Labels beyond these need more decisions."]
 in_use = ["boolean", "Work really goes to the zone, as far as the group's newest decisions show; never for an undated log with no zones. If not, the next three figures start from reviewing that work."]
 moved_share = ["fraction", "The share of decisions that the certified floors move up into this zone, or down out of it."]
 review_change = ["number", "The change in reviews per decision from those moves."]
@@ -63,8 +65,12 @@ UNREVIEWED = "its highest scores are never reviewed"
 TOO_MANY_ERRORS = "too many errors at every floor"
 TOO_FEW_LABELS = "too few labels"
 SMALL_SAMPLE = "too few of its labels were replayed"
+OUT_OF_REACH = "its error rate is too near the tolerance for labels to settle it"
+REDUNDANT = "it is no looser than the zone above it"
 BLOCKED = "the evidence for it is in doubt"
 
+#: Labels are not asked for beyond this multiple of the window's decisions (or of 1,000).
+_WITHIN_REACH = 5
 #: Bands leave out decisions whose review is forced, and held slices; these figures are of all decisions.
 _PER_DECISION = (
     "current_share",
@@ -83,8 +89,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     versions = pl.Series([plan.profile_version for plan in plans.values()], dtype=pl.String)
     keeper = gate.Gate(inputs, plans, ladders.bands, ladders.carried_floors, shipped=True)
     rulings = keeper.rule() if plans else {}
-    unforced = np.array([1 - plan.forced_share for plan in plans.values()])
-    unforced *= _share_outside_slices(inputs)[inputs.numbers_of(list(plans))]
+    unforced = certifiable_share(inputs, plans)
     unused = np.array([plan.unused_labels for plan in plans.values()])
     groups = keeper.facts.with_columns(
         profile_version=versions,
@@ -93,7 +98,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
 
     rates = inputs.zone_setting("review_rate")[inputs.numbers_of(list(plans))]
     frames, floors = [], ladders.carried_floors.copy()
-    in_use = _in_use(inputs, list(plans), ladders.floors) if plans else floors > 0
+    in_use = _in_use(inputs, list(plans), ladders.floors, keeper.redundant) if plans else floors > 0
     for position, zone in enumerate(config.zones):
         if zone.name in rulings:
             waived = zone.floor if config.scorer.waive_certification else np.nan
@@ -126,7 +131,9 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         frames.append(
             groups.with_columns(
                 *(pl.Series(name, column, nan_to_null=True) for name, column in figures.items()),
-                reason=_reasons(ruling, unused),
+                reason=pl.when(keeper.redundant[:, position])
+                .then(pl.lit(REDUNDANT))
+                .otherwise(_reasons(ruling, unused)),
                 blocked_by=ruling.blocked_by,
                 narrowed_by=ruling.listed(~np.isnan(certificate.floor)),
                 errors_since=pl.when(pl.Series(ruling.restart_age >= 0)).then(
@@ -143,8 +150,15 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             schema=[column.name for column in catalog.tables()["zone_thresholds"].columns]
         )
     activity = inputs.frame("scoring_activity", *GROUP, "weekly_decisions")
-    trust = inputs.frame("historical_accuracy", *GROUP, "trust_basis")
-    zones = pl.concat(frames)
+    trust = inputs.frame("historical_accuracy", *GROUP, "trust_basis", "decision_count")
+    too_many = pl.col("labels_needed") > _WITHIN_REACH * pl.col("decision_count").clip(1000)
+    zones = pl.concat(frames).join(trust, on=GROUP)
+    zones = zones.with_columns(
+        pl.when(~too_many).then(pl.col("^labels_needed.*$")),
+        reason=pl.when(too_many, reason=TOO_FEW_LABELS)
+        .then(pl.lit(OUT_OF_REACH))
+        .otherwise("reason"),
+    )
     began = {
         "recent_errors": pl.col("errors_since"),
         "reviews_stopped": pl.coalesce("stopped_since", "last_day"),
@@ -157,10 +171,19 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             for name, day in began.items()
         ),
     )
-    return zones.join(activity, on=GROUP, how="left").join(trust, on=GROUP)
+    return zones.join(activity, on=GROUP, how="left")
 
 
-def _in_use(inputs: Inputs, groups: list[tuple[str, str]], floors: Floats) -> Bools:
+def certifiable_share(inputs: Inputs, plans: dict[Key, GroupPlan]) -> Floats:
+    """Return the share of each group's decisions that is neither forced to review nor held."""
+    unforced = np.array([1 - plan.forced_share for plan in plans.values()])
+    share: Floats = unforced * _share_outside_slices(inputs)[inputs.numbers_of(list(plans))]
+    return share
+
+
+def _in_use(
+    inputs: Inputs, groups: list[tuple[str, str]], floors: Floats, redundant: Bools
+) -> Bools:
     """Return for each group and zone whether work goes there, as far as its newest decisions show.
 
     A dated log with no zones is taken to follow the config. An undated one is an evaluation.
@@ -168,13 +191,13 @@ def _in_use(inputs: Inputs, groups: list[tuple[str, str]], floors: Floats) -> Bo
     columns = ("zones_in_use", "highest_recent_score", "weekly_decisions")
     found = inputs.by_number("scoring_activity", *columns)[inputs.numbers_of(groups)]
     used, marks = pl.col("zones_in_use"), []
-    for zone, floor in zip(inputs.config.zones, floors.T, strict=True):
+    for zone, floor, idle in zip(inputs.config.zones, floors.T, redundant.T, strict=True):
         # A zone that no recent score reached may still be open.
         unreached = pl.col("highest_recent_score") < pl.Series(floor).fill_nan(0)
         in_use = (
             pl.when(used.list.len() > 0)
-            .then(used.list.contains(zone.name) | unreached)
-            .otherwise(pl.col("weekly_decisions").is_not_null())
+            .then(used.list.contains(zone.name) | (unreached & pl.Series(~idle)))
+            .otherwise(pl.col("weekly_decisions").is_not_null() & pl.Series(~idle))
         )
         marks.append(found.select(in_use.fill_null(False) | (zone.tolerance is None)).to_series())
     return np.column_stack(marks)

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-import numpy as np
 import polars as pl
 
 from ledger_pipelines.models.cells import Cells
@@ -25,8 +24,6 @@ last_day_decisions = ["count", "Decisions on that day."]
 weekly_decisions = ["count", "Dated decisions in the window's last seven days; null when it has no dated ones."]
 zones_in_use = ["texts", "The zones logged in its own last seven days, under the profile that its newest decision names."]
 highest_recent_score = ["fraction", "The highest score among those decisions."]
-recent_decisions = ["count", "The decisions of its own last seven days whose log says how they were routed."]
-recent_unreviewed = ["number", "How many of those were to go ahead with no review."]
 record_decisions = ["count", "Decisions in the current record."]
 label_count = ["count", "Verdicts in the record's corrected sample."]
 label_weight = ["number", "The sum of their weights."]
@@ -44,40 +41,16 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         "profile_version",
         logged_zone,
     )
-    chance = (
-        pl.when("by_sheet")
-        .then(pl.col("drawn_as_logged").cast(pl.Float64))
-        .otherwise(pl.coalesce("review_probability", pl.col("drawn_as_logged").cast(pl.Float64)))
-    )
     days = cells.keys.with_columns(
         decisions=cells.count(),
         newest=cells.max("decided_at"),
         highest=cells.max("score"),
-        rated=cells.count(chance.is_not_null()),
-        unreviewed=cells.exact_sum(1 - chance),
         record_decisions=cells.count("in_record"),
         label_count=cells.count(pl.col("labelled") & pl.col("in_record")),
         label_weight=cells.sum(pl.col("weight") * pl.col("in_record")),
     )
     day, dated = pl.col("day"), ~pl.col("undated")
     in_week = dated & (day > inputs.day.window_end - timedelta(days=7))
-    places = {zone.name: place for place, zone in enumerate(inputs.config.zones)}
-    place = (
-        days["zone"]
-        .cast(pl.String)
-        .replace_strict(places, default=-1, return_dtype=pl.Int64)
-        .fill_null(-1)
-    )
-    usual = np.pad(inputs.zone_setting("review_rate"), ((0, 0), (0, 1)), constant_values=np.nan)
-    usual_rate = pl.Series(usual[days["group"].to_numpy(), place.to_numpy()], nan_to_null=True)
-    # Where a zone is logged with no draw, its review rate is the config's.
-    by_zone = (
-        pl.when(usual_rate.is_not_null()).then(pl.col("decisions") - pl.col("rated")).otherwise(0)
-    )
-    days = days.with_columns(
-        rated=pl.col("rated") + by_zone,
-        unreviewed=pl.col("unreviewed") + by_zone * (1 - usual_rate.fill_null(1)),
-    )
     lately = day > day.max() - timedelta(days=7)
     as_now = lately & pl.col("profile_version").eq_missing(pl.last("profile_version"))
     groups = (
@@ -90,8 +63,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             last_day=day.max(),
             zones_in_use=pl.col("zone").filter(as_now).drop_nulls().unique().cast(pl.String).sort(),
             highest_recent_score=pl.col("highest").filter(as_now).max(),
-            recent_decisions=pl.col("rated").filter(lately).sum(),
-            recent_unreviewed=pl.col("unreviewed").filter(lately).sum().round(6),
             last_day_decisions=pl.col("decisions").filter(day == day.max()).sum(),
             weekly_decisions=pl.when(dated.any()).then(pl.col("decisions").filter(in_week).sum()),
         )

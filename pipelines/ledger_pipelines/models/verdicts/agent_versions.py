@@ -24,6 +24,7 @@ agent_version = ["text", "The version; null for decisions that log none."]
 first_day = ["date", "The day of its first decision in the window."]
 last_day = ["date", "The day of its latest."]
 decisions = ["count", "Its decisions in the window."]
+mean_confidence = "shared"
 rank = ["count", "Its place among the four newest versions that ran in the group's last seven days, from 0. Null for the others."]
 '''
 
@@ -32,15 +33,24 @@ _RUNNING_DAYS, _MOST_RUNNING = 7, 4
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the window's versions, with those that still run ranked from the newest."""
-    rows = inputs.frame("decisions", "group", "agent_version", "decided_at", "undated", "day")
+    rows = inputs.frame(
+        "decisions", "group", "agent_version", "decided_at", "undated", "day", "score", "claimed"
+    )
     logs_none = rows["agent_version"].null_count() == rows.height
     rows = rows.clear() if logs_none else rows.filter(in_window(inputs))
     cells = Cells(rows, "group", "agent_version", "day")
     days = cells.keys.with_columns(
-        decisions=cells.count(), began=-cells.max(-pl.col("decided_at").dt.epoch("us"))
+        claims=cells.count("claimed"),
+        claimed=cells.exact_sum(pl.when("claimed").then("score")),
+        decisions=cells.count(),
+        began=-cells.max(-pl.col("decided_at").dt.epoch("us")),
     )
     versions = days.group_by("group", "agent_version").agg(
-        pl.sum("decisions"), pl.min("began"), first_day=pl.min("day"), last_day=pl.max("day")
+        pl.sum("decisions"),
+        pl.min("began"),
+        first_day=pl.min("day"),
+        last_day=pl.max("day"),
+        mean_confidence=(pl.sum("claimed") / pl.sum("claims")).round(9),
     )
     running = pl.col("last_day") > pl.max("last_day").over("group") - timedelta(days=_RUNNING_DAYS)
     # Versions that were there when the window began are equally old, so the busiest comes first.

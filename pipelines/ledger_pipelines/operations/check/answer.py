@@ -4,41 +4,49 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
 
 import polars as pl
 
-from confidence_ledger.profile import percent
 from ledger_pipelines.models.advice import slices
+from ledger_pipelines.models.advice.automation import group_summary
 from ledger_pipelines.models.alerts.sources import MISDATED
-from ledger_pipelines.models.policy.remedies import labels_wanted
-from ledger_pipelines.models.policy.zone_thresholds import TOO_MANY_ERRORS
+from ledger_pipelines.models.inputs import GROUP
+from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
+from ledger_pipelines.models.policy.zone_thresholds import REDUNDANT, TOO_MANY_ERRORS
 from ledger_pipelines.operations.check.tables import Tables
 from ledger_pipelines.operations.check.wording import without_lake
-from ledger_pipelines.outputs.answer import GROUP_COLUMNS, fleet_answer, group_cells
+from ledger_pipelines.outputs.answer import GROUP_COLUMNS, about_versions, fleet_answer, group_lines
 from ledger_pipelines.outputs.findings import Row, group_figures
 from ledger_pipelines.text import counted, listed, rate
 
 #: The published tables that an answer is made from.
 TABLES = (
     "automation",
+    "automation_by_tolerance",
     "zone_thresholds",
     "calibration_summary",
     "historical_accuracy",
     "data_quality",
     "slice_audit",
+    "version_summary",
 )
 #: The internal ones.
 INPUTS = slices.INPUTS
 
-_MOST_GROUPS, _MOST_QUARANTINED = 12, 5
+_MOST_GROUPS, _MOST_TOLD, _MOST_QUARANTINED = 12, 3, 5
 
 
 @dataclass(frozen=True)
 class Answer:
     headline: str
+    #: Sentences that go with the headline.
+    details: list[str]
     #: About rows that the figures leave out.
     left_out: list[str]
-    #: The largest groups, with a cell for each of `GROUP_COLUMNS`.
+    #: What each tolerance would allow, with a cell for each of `CHOICE_COLUMNS`.
+    choices: list[list[str]]
+    #: The groups that can skip the most review, with a cell for each of `GROUP_COLUMNS`.
     groups: list[list[str]]
     #: Sentences under their headings. No heading is without one.
     sections: dict[str, list[str]]
@@ -47,49 +55,50 @@ class Answer:
 def answer(tables: Tables) -> Answer:
     """Return the answer in words, and build the tables that it needs."""
     tables.build(TABLES, INPUTS)
-    figures = group_figures(tables.get)
-    groups = figures.sort(-pl.col("decision_count"), "agent_id", "task_type").to_dicts()
-    zones: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
-    for zone in tables.get("zone_thresholds").sort("tolerance", "zone").to_dicts():
-        zones[zone["agent_id"], zone["task_type"]].append(zone)
+    order = -pl.col("safe_share"), -pl.col("decision_count"), *GROUP
+    groups = group_figures(tables.get).sort(order, nulls_last=True).to_dicts()
+    zones = tables.get("zone_thresholds").filter(pl.col("reason").ne_missing(REDUNDANT))
+    by_group = zones.sort("tolerance", "zone").rows_by_key(GROUP, named=True, include_key=True)
     for group in groups:
-        group["zones"] = zones[group["agent_id"], group["task_type"]]
-    shown, notes = groups[:_MOST_GROUPS], [*map(without_lake, tables.logs.report.notes)]
-    cells = [*map(group_cells, shown)]
-    if more := len(groups) - len(shown):
-        cells.append([f"and {counted(more, 'smaller group')}", *[""] * (len(GROUP_COLUMNS) - 1)])
-    hindered: defaultdict[str, list[str]] = defaultdict(list)
-    for group in groups:
-        for obstacle in _obstacles(group):
-            if group in shown or obstacle in hindered:
-                hindered[obstacle].append(_name(group))
+        group["zones"] = by_group.get((group["agent_id"], group["task_type"]), [])
+    fleet, versions = fleet_answer(tables.get), tables.get("version_summary")
+    cells = [*group_lines(groups[:_MOST_GROUPS], versions)]
+    if rest := groups[_MOST_GROUPS:]:
+        best = rate(rest[0]["safe_share"]) + " or less" if rest[0]["safe_share"] else "none"
+        cells.append([f"and {len(rest):,} more", "", best, *[""] * (len(GROUP_COLUMNS) - 3)])
+    notes = [*map(without_lake, tables.logs.report.notes)]
     notes += dict.fromkeys(
         f"“{column}” is taken as the item. To overrule that, set `item` under [[groups]]."
         for group in groups
         if (column := group["item_column"])
     )
+    opened = [group for group in groups if group["safe_share"]]
     sections = {
-        "What stands in the way": [f"{listed(names)}: {text}" for text, names in hindered.items()],
+        # With more, the sentences would only repeat the table.
+        "What is certified": [
+            f"{_name(group)}: {group_summary(group, group['zones'])}"
+            for group in (opened if len(opened) <= _MOST_TOLD else ())
+        ],
+        "What stands in the way": [*_obstacles(groups)],
         "Where it goes wrong": [*_bad_slices(tables)],
-        "What is certified": [text for group in shown for text in _certificates(group)],
         "How the rows were read": [_counts(tables), *notes],
         "Quarantined rows": [*_quarantined(tables.get("rejected"))],
     }
+    hope = fleet.possible_share or 0
+    at_face_value = f"Taking the verdicts at face value, it would be {rate(hope)}."
+    details = (
+        about_versions(versions),
+        fleet.meaning,
+        at_face_value * (rate(hope) != rate(fleet.shown_share)),
+    )
     return Answer(
-        _headline(tables),
+        fleet.headline,
+        [*filter(None, details)],
         [*_left_out(tables)],
+        [choice.cells for choice in fleet.choices],
         cells,
         {heading: sentences for heading, sentences in sections.items() if sentences},
     )
-
-
-def _headline(tables: Tables) -> str:
-    """Return how much of all the work is certified, and how much would be with nothing in doubt."""
-    fleet = fleet_answer(tables.get)
-    hope = fleet.possible_share or 0
-    more = rate(hope) != rate(fleet.shown_share)
-    at_face_value = f"Taking the verdicts at face value, it would be {rate(hope)}." * more
-    return " ".join(filter(None, [fleet.headline, fleet.meaning, at_face_value]))
 
 
 def _name(group: Row) -> str:
@@ -98,39 +107,46 @@ def _name(group: Row) -> str:
     return f"{group['agent_id']} / {group['task_type']}{version}"
 
 
-def _certificates(group: Row) -> Iterator[str]:
-    """Yield a sentence for each of a group's open zones."""
-    for zone in group["zones"]:
-        if (floor := zone["certified_floor"]) is None:
+def _obstacles(groups: list[Row]) -> Iterator[str]:
+    """Yield one sentence for each kind of obstacle, with the groups that it holds back.
+
+    Where groups need different numbers of labels, it gives the smallest.
+    """
+    kinds: defaultdict[tuple[object, ...], list[tuple[Row, Row | None]]] = defaultdict(list)
+    for group in groups:
+        if not group["zones"] and group["reason"]:
+            kinds[group["reason"],].append((group, None))
+        for zone in group["zones"]:
+            if zone["certified_floor"] is None or zone["remedy"]:
+                blocks = *zone["blocked_by"], *zone["narrowed_by"]
+                hopeless = zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]
+                kinds[zone["zone"], zone["reason"], () if hopeless else blocks].append(
+                    (group, zone)
+                )
+    for found in sorted(kinds.values(), key=len, reverse=True):
+        group, zone = min(found, key=lambda each: (each[1] or {}).get("labels_needed") or inf)
+        names = [_name(each) for each, _ in found]
+        whom = listed(names) if len(names) <= _MOST_TOLD else counted(len(names), "group")
+        if zone is None:
+            yield f"{whom}: {group['reason']}."
             continue
-        score = "a reweighted score (not the logged one)" if zone["new_formula"] else "a score"
-        among = "all decisions" if zone["tolerance_of"] == "all" else "these"
-        yield (
-            f"{_name(group)}: {zone['zone']} takes {rate(zone['automation_share'] or 0)} of "
-            f"decisions, from {score} of {percent(floor)}. Its errors are shown to be at most "
-            f"{percent(zone['tolerance'])} of {among}, on {zone['graded_count']:,} verdicts."
-        )
+        state = f"is closed: {zone['reason']}" if zone["reason"] else "could take more"
+        step = _next_step(zone)
+        if step and len({_next_step(each) for _, each in found if each}) > 1:
+            step = f"For {_name(group)}, for example: {step}"
+        yield f"{whom}: {zone['zone']} {state}. {step}".rstrip()
 
 
-def _obstacles(group: Row) -> Iterator[str]:
-    """Yield why each of a group's zones is closed or narrowed, and what would open it."""
-    if not group["zones"] and group["reason"]:
-        yield f"{group['reason']}."
-    said: set[str] = set()
-    for zone in group["zones"]:
-        closed, remedy = zone["certified_floor"] is None, without_lake(zone["remedy"] or "")
-        if not closed and not remedy:
-            continue
-        state = f"is closed: {zone['reason']}" if closed else "could take more"
-        if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
-            remedy = ""  # Better evidence of these errors would open nothing.
-        elif zone["labels_needed"] and not remedy:
-            remedy = f"Opening it takes {labels_wanted(zone, 'more label')}."
-        yield (
-            f"{zone['zone']} (at most {percent(zone['tolerance'])} wrong) {state}. "
-            f"{'' if remedy in said else remedy}"
-        ).rstrip()
-        said.add(remedy)
+def _next_step(zone: Row) -> str:
+    """Return what would open or widen a zone, or "" if nothing is known to."""
+    if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
+        return ""  # Better evidence of these errors would open nothing.
+    if zone["remedy"]:
+        return without_lake(zone["remedy"])
+    if not zone["labels_needed"]:
+        return ""
+    lacking = shortage(zone["labels_needed"], zone["ungraded_count"])
+    return f"Opening it takes {labels_wanted(zone, 'more label')}. {lacking}".rstrip()
 
 
 def _bad_slices(tables: Tables) -> Iterator[str]:

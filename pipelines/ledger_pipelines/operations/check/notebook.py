@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ledger_pipelines.clock import parse_day, today
 from ledger_pipelines.config import load_config
-from ledger_pipelines.config.load import in_plain_words, parse_config, suggest_key
+from ledger_pipelines.config.load import in_plain_words, parse_config, parse_tolerance, suggest_key
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.recipe import KINDS_OF_KEY
@@ -29,6 +29,7 @@ def audit(
     decisions: Any,
     outcomes: Any = None,
     *,
+    tolerance: float | str | None = None,
     columns: Mapping[str, str] | None = None,
     set: Mapping[str, object] | None = None,
     scale: Literal[1, 100, "log"] | None = None,
@@ -50,6 +51,8 @@ def audit(
         decisions: A pandas, Polars or Arrow table, or the path of a log. It is graded if it has a
             `correct` column.
         outcomes: The verdicts, where they are kept apart from the decisions.
+        tolerance: The share of unreviewed work that may be wrong, such as 0.02. Left out, it is
+            the config's.
         columns: Fields to read from columns of another name: `{"claimed_confidence": "p"}`.
         set: Values for fields that the table lacks: `{"agent_id": "reader"}`.
         scale: The scale of the claims. Left out, it is inferred.
@@ -72,6 +75,11 @@ def audit(
     if window_days is not None:
         window = parse_config({"window_days": window_days}, "audit").window_days
         settings = replace(settings, window_days=window)
+    if tolerance is not None:
+        try:
+            settings = settings.with_tolerance(parse_tolerance(tolerance))
+        except ValueError as error:
+            raise UsageError(f"tolerance: {error}") from None
     lists = {"key": key, "correct": correct, "wrong": wrong, "void": void}
     keys = {
         **source_keys,

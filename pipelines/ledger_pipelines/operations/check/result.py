@@ -12,7 +12,7 @@ from ledger_pipelines.operations.check.reading import LEDGER_TABLES
 from ledger_pipelines.operations.check.tables import PUBLISHED, Tables
 from ledger_pipelines.operations.check.wording import with_keywords
 from ledger_pipelines.operations.names import known_name
-from ledger_pipelines.outputs.answer import GROUP_COLUMNS
+from ledger_pipelines.outputs.answer import CHOICE_COLUMNS, GROUP_COLUMNS
 from ledger_pipelines.text import printable
 
 if TYPE_CHECKING:
@@ -56,12 +56,18 @@ class Audit:
                 buckets = buckets.filter(pl.col(column) == name)
         return draw(buckets, ax)
 
+    def _grids(self) -> list[tuple[tuple[str, ...], list[list[str]]]]:
+        """Return the columns and the rows of each table of the answer that has rows."""
+        grids = (CHOICE_COLUMNS, self._answer.choices), (GROUP_COLUMNS, self._answer.groups)
+        return [(columns, rows) for columns, rows in grids if rows]
+
     def __repr__(self) -> str:
         found = self._answer
-        grid = [[*map(printable, row)] for row in (GROUP_COLUMNS, *found.groups)]
-        widths = [max(map(len, cells)) for cells in zip(*grid, strict=True)]
-        lines = [found.headline, *map(_sentence, found.left_out), ""]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid if found.groups]
+        lines = [found.headline, *map(_sentence, [*found.details, *found.left_out])]
+        for columns, rows in self._grids():
+            grid = [[*map(printable, row)] for row in (columns, *rows)]
+            widths = [max(map(len, cells)) for cells in zip(*grid, strict=True)]
+            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)]
         for heading, sentences in found.sections.items():
             lines += ["", heading, *(f"  - {_sentence(each)}" for each in sentences)]
         return "\n".join([*lines, "", _MORE])
@@ -69,10 +75,11 @@ class Audit:
     def _repr_html_(self) -> str:
         found = self._answer
         parts = [f"<h3>{escape(found.headline)}</h3>"]
+        parts += [_element("p", escape(_sentence(each))) for each in found.details]
         parts += [_element("p", _element("b", escape(_sentence(each)))) for each in found.left_out]
-        if found.groups:
-            rows = "".join(_row("td", cells) for cells in found.groups)
-            parts.append(f"<table><thead>{_row('th', [*GROUP_COLUMNS])}</thead>{rows}</table>")
+        for columns, rows in self._grids():
+            body = "".join(_row("td", cells) for cells in rows)
+            parts.append(f"<table><thead>{_row('th', [*columns])}</thead>{body}</table>")
         for heading, sentences in found.sections.items():
             items = "".join(_element("li", escape(_sentence(each))) for each in sentences)
             parts += [_element("h4", heading), _element("ul", items)]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from ledger_pipelines.build.builder import Builder
+from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.clock import now
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import Inputs
@@ -23,7 +23,11 @@ class Tables:
 
     def build(self, names: Collection[str], inputs: Collection[str] = ()) -> Inputs:
         """Build these published tables and `inputs`, unless that is done, and return the latter."""
-        names, missing = {*names} - self._built.keys(), {*inputs} - self._inputs.keys()
+        names = {*names} - self._built.keys()
+        missing = {
+            *inputs,
+            *([VERSIONS, "agent_versions"] * (VERSIONS in names)),
+        } - self._inputs.keys()
 
         def keep(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
             if table.name in names:
@@ -31,6 +35,11 @@ class Tables:
 
         if names or missing:
             self._inputs |= self.builder.build(self.logs.day, missing, names, keep).tables
+        if VERSIONS in names:
+            newest = Inputs(self.builder.day(self.logs.day), self._inputs)
+            self._built[VERSIONS] = all_versions(
+                newest, self.builder.other_versions(newest, [VERSIONS])
+            )
         return Inputs(
             self.builder.day(self.logs.day), {name: self._inputs[name] for name in inputs}
         )

@@ -10,6 +10,7 @@ INPUTS = (
     "actions",
     "alerts",
     "automation",
+    "automation_by_tolerance",
     "automation_curves",
     "calibration_buckets",
     "calibration_summary",
