@@ -93,7 +93,7 @@ def surface(lake):
     shown = set(tables(lake))
     shown |= set(flags(cli, "command"))
     for _, path, _, fields in config_sections():
-        shown |= {f"config {path}{field.name}" for field in fields}
+        shown |= {f"config {path}{field.encode_name}" for field in fields}
     names = dict(python_names())
     return shown | set(names), shown | {line for line in names if names[line]}
 
