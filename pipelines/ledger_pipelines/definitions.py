@@ -67,7 +67,7 @@ def build_definitions(
 def _ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefinition:
     """Return the assets of the step that ingests the logs, and the check on their files."""
     specs = lineage.ledger_specs(project)
-    rule = "Fails when a log file stands refused. The other files are read all the same."
+    rule = "Fails when one of its log files stands refused. The other files are read all the same."
 
     @dg.multi_asset(
         name=project.name("read_logs"),
@@ -86,22 +86,19 @@ def _ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefini
         day = date.fromisoformat(partition) if partition else today()
         with _failing_plainly():
             read, made = steps.read_logs(project.config(), day, context.log, project.origin())
-        refused = sum(bool(file.refusal) for file in read.files)
         for name, shown in made.items():
-            key = project.key(name)
+            key, files = project.key(name), facts.files_of(name, read)
+            refused = sum(bool(file.refusal) for file in files)
             if key in context.selected_asset_keys:
                 yield dg.MaterializeResult(asset_key=key, metadata=shown)
             # With no file there was nothing to look at.
-            if (
-                read.files
-                and dg.AssetCheckKey(key, _FILES_READ) in context.selected_asset_check_keys
-            ):
+            if files and dg.AssetCheckKey(key, _FILES_READ) in context.selected_asset_check_keys:
                 yield dg.AssetCheckResult(
                     asset_key=key,
                     check_name=_FILES_READ,
                     passed=not refused,
-                    description=f"{refused:,} of {counted(len(read.files), 'file')} refused.",
-                    metadata=facts.refusal_facts(read),
+                    description=f"{refused:,} of {counted(len(files), 'file')} refused.",
+                    metadata=facts.refusal_facts(files),
                 )
 
     return read_logs
@@ -153,7 +150,7 @@ def _day_assets(
                 if error.table in checks:
                     yield checked(error.table, str(error))
                 raise
-        if made.get(lineage.PUBLISHED, {}).get("is_latest") and (today() - day).days <= 1:
+        if made.get(lineage.PUBLISHED, {}).get("is_latest"):
             context.log_event(
                 dg.AssetMaterialization(project.key(lineage.LATEST), metadata={"as_of": str(day)})
             )

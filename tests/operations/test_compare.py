@@ -1,6 +1,7 @@
 """`compare`, on a few rows in memory and on the language models' answers."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,43 @@ def test_the_language_models_agree_with_a_paired_t_interval(real_data, tmp_path,
         assert (row["low"], row["high"]) == pytest.approx(padded)
     text = CliRunner().invoke(cli, ["compare", a, b, "--task", "sciq_test"]).stdout
     assert "sciq_test: paired on" in text and "by “question_id”" in text
+
+
+def test_a_judge_that_favours_one_of_two_equal_agents_names_no_winner(tmp_path, monkeypatch):
+    def call(*arguments):
+        result = CliRunner().invoke(cli, [*arguments], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    def compared():
+        return json.loads(call("compare", "a", "b", "--lake=audits", "--json"))["tasks"][0]
+
+    # Both are wrong on every fifth item, and the judge passes all of b's errors.
+    monkeypatch.chdir(tmp_path)
+    rows = pd.DataFrame(
+        {"id": f"{agent}{item}", "agent_id": agent, "item_id": item, "claimed_confidence": 90}
+        | {"correct": item % 5 > 0 or agent == "b", "verifier": "downstream"}
+        for agent in "ab"
+        for item in range(600)
+    )
+    rows.to_csv("judged.csv", index=False)
+    call("run", "--decisions=judged.csv", "--lake=audits")
+    row = compared()
+    assert row["low"] > 0.1 and row["winner"] is row["calibration"]["winner"] is None
+    assert [zone["more_face_value"] for zone in row["automation"]] == [None] * len(
+        row["automation"]
+    )
+
+    text = call("compare", "a", "b", "--lake=audits")
+    commands = [shlex.split(line)[2:] for line in text.splitlines() if line.startswith("    $")]
+    assert len(commands) == 2
+    for words in commands:
+        words = [word.replace(".xlsx", ".csv") for word in words]
+        call(*words)
+        sheet = pd.read_csv(path := words[words.index("--out") + 1], dtype=str)
+        sheet["correct"] = np.where(sheet["item_id"].astype(int) % 5 > 0, "yes", "no")
+        sheet.to_csv(path, index=False)
+        call("review", "import", path, "--reviewer=checker", "--lake=audits")
+    row = compared()
+    assert (row["reason"], row["commands"], row["winner"]) == (None, [], None)
+    assert row["low"] < 0 < row["high"]

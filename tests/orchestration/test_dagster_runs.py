@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import tomllib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -159,8 +160,12 @@ def test_a_table_alone_publishes_nothing_and_published_alone_builds_the_day(proj
     assert "Choose the day" in failure(nightly(project, None))
     alone = nightly(project, 1, "calibration_buckets")
     assert alone.success and materialised(alone).keys() == {"calibration_buckets"}
+    assert "nothing was stored" in materialised(alone)["calibration_buckets"]["note"]
     assert not (project.lake.latest.exists() or project.lake.history.exists())
-    assert materialised(nightly(project, 1, "published")).keys() == {"published", "latest"}
+    for days_ago in (3, 1):
+        made = materialised(nightly(project, days_ago, "published"))
+        assert made.keys() == {"published", "latest"}
+        assert made["latest"]["as_of"] == project.day(days_ago)
     assert materialised(nightly(project, 2, "published")).keys() == {"published"}
     assert project.table("latest/verdicts").height == 3
 
@@ -253,6 +258,32 @@ def test_refused_files_are_all_named_and_stop_the_run_if_nothing_is_usable(proje
             assert not check.passed and check.description == "14 of 15 files refused."
         told = check.metadata["refusals"].value if has_good_file else failure(result)
         assert all(name in told for name in names)
+
+
+def test_a_refused_file_is_blamed_on_its_own_asset_with_a_fix_that_can_be_pasted(project):
+    (project.folder / "evals").mkdir()
+    (project.folder / "evals/run.csv").write_text("model,it's confidence,correct\nm,0.9,true\n")
+    project.configure('[[sources]]\nkind = "decisions"\npath = "evals"')
+    told = failure(nightly(project, 1, "decisions"))
+    assert '\ncolumns = { agent_id = "model"' in told and "--" not in told
+
+    project.grade(project.decide("a", 3), 3)
+    assets = ("decisions", "outcomes", "rejected", "data_quality", "published")
+    result = nightly(project, 1, *assets)
+    checks = [c for c in result.get_asset_check_evaluations() if c.check_name == "files_read"]
+    passed = {check.asset_key.path[0]: check.passed for check in checks}
+    assert passed == {"decisions": False, "outcomes": True, "rejected": False}
+    shown = materialised(result)
+    assert "run.csv" not in str(shown["outcomes"])
+    problem = shown["published"]["problem"]
+    assert problem == shown["data_quality"]["problem"] == shown["decisions"]["refusals"]
+    assert "evals/run.csv: it has no column" in problem and "--" not in problem
+    fix = problem.partition("```toml\n")[2].removesuffix("```")
+    assert tomllib.loads(fix)["columns"]["claimed_confidence"] == "it's confidence"
+
+    project.configure(fix)
+    assert "problem" not in materialised(nightly(project, 1, *assets))["published"]
+    assert project.table("latest/verdicts").height == 4
 
 
 def test_a_typo_made_after_loading_fails_the_run_with_the_commands_message(project):

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger_pipelines.cli.options import json_option, lake_options, open_as_built
+from ledger_pipelines.cli.options import json_option, lake_flags, lake_options, open_as_built
 
 _EXAMPLES = """\b
 Examples:
@@ -32,4 +32,4 @@ def command(
     if as_json:
         terminal.print_json(vars(found))
     else:
-        compare_text.show(found)
+        compare_text.show(found, lake_flags(config_file, lake_dir))

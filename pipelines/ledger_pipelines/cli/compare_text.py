@@ -1,14 +1,17 @@
 """A comparison in words and figures."""
 
+import shlex
+from collections.abc import Sequence
+
 from ledger_pipelines.cli.phrases import share
-from ledger_pipelines.cli.terminal import bullet, heading, say
+from ledger_pipelines.cli.terminal import bullet, heading, line, say
 from ledger_pipelines.operations.compare import Comparison
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import counted, listed
 
 
-def show(found: Comparison) -> None:
-    """Print each task's winners, with the figures behind them."""
+def show(found: Comparison, flags: Sequence[str] = ()) -> None:
+    """Print each task's winners, with the figures behind them. `flags` find the lake."""
     say(f"A is {found.a} and B is {found.b}, as of {found.as_of}.")
     for row in found.tasks:
         heading(f"{row['task_type']}: {_basis(row)}")
@@ -20,6 +23,10 @@ def show(found: Comparison) -> None:
                 bullet(_line(row["calibration"], row, "better calibrated", "Claims are off by"))
         if row["reason"]:
             bullet(row["reason"])
+        if row["commands"]:
+            bullet("Have people grade a sample, store it with `review import`, and compare again:")
+        for typed in row["commands"]:
+            line(" ".join(["    $", typed, *map(shlex.quote, flags)]))
         for place, zone in enumerate(row["automation"]):
             bullet(_automation(zone, " or above" if place else ""))
     say()
@@ -29,11 +36,6 @@ def show(found: Comparison) -> None:
     say("Differences are B less A, corrected for selective review, with 95% intervals.")
     if len(found.tasks) > 1:
         say(f"A winner is named only after allowing for the {len(found.tasks):,} tasks compared.")
-    if any(row["rests_on_a"] == row["rests_on_b"] == "judge" for row in found.tasks):
-        say(
-            "A machine may miss more of one agent's errors than of the other's. Have people check "
-            "a sample, or set `exact` under [[judges]] if it is an answer key or a test."
-        )
     if not all(row["paired"] for row in found.tasks):
         say(
             "Unpaired, an agent with easier work looks better. To pair them, run both on the same "
@@ -55,7 +57,6 @@ def _line(figure: Row, task: Row, better: str, measure: str) -> str:
     """Return the sentences on one figure."""
     if figure["winner"]:
         verdict = f"{figure['winner']} is {better}"
-        verdict += ", by a machine's verdicts" if task["rests_on_a"] == "judge" else ""
     elif task["reason"] or figure["low"] <= 0 <= figure["high"]:
         verdict = f"Neither is shown to be {better}"
     else:

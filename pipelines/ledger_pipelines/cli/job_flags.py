@@ -162,6 +162,7 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
 
         findings, delivery = read_findings(built.build), built.delivery
         change = production_change(target, config, built)
+        fails = flags.fail_on_alert and bool(findings.alerts)
         if flags.as_json:
             document = summary.as_json(lake, read, built, findings)
             document["dry_run"] = dry_run
@@ -180,10 +181,14 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
             )
             if delivery:
                 terminal.say(f"Webhook: {delivery}", "red" if delivery.error else "")
+            if fails:
+                summary.show_failure(
+                    findings, _ALERTS_OPEN, lake_flags(flags.config_file, flags.lake_dir)
+                )
     if delivery and delivery.error and not sys.stdout.isatty():
         # A scheduler that discards the output still mails what is written here.
         click.echo(f"Warning: {delivery}", err=True)
-    if flags.fail_on_alert and findings.alerts:
+    if fails:
         raise click.exceptions.Exit(_ALERTS_OPEN)
     if night.refusals(read):
         raise click.exceptions.Exit(_FILE_REFUSED)

@@ -24,7 +24,7 @@ from ledger_pipelines.outputs.answer import (
     group_lines,
     profile_summary,
 )
-from ledger_pipelines.outputs.findings import Findings, read_table
+from ledger_pipelines.outputs.findings import Findings, Row, read_table
 from ledger_pipelines.store import Lake
 from ledger_pipelines.text import command, counted, first_few, listed
 
@@ -198,7 +198,15 @@ def _show_actions(found: Findings, flags: Sequence[str]) -> None:
     actions = [action for action in found.actions if action["done_by"] == "person"]
     critical = sum(action["severity"] == "critical" for action in actions)
     urgent = f", {critical:,} critical" if critical else ""
-    heading(f"To do ({len(actions):,}{urgent})" if actions else "Nothing needs a person today.")
+    if actions:
+        heading(f"To do ({len(actions):,}{urgent})")
+    elif found.alerts:
+        # A mild miscalibration has no action, but it is an alert, and fails `--fail-on-alert`.
+        heading(f"To look at: {counted(len(found.alerts), 'open alert')}")
+        for alert in found.alerts[:_MOST_ACTIONS]:
+            bullet(f"{_alert_name(alert)}. {alert['message']}")
+    else:
+        heading("Nothing needs a person today.")
     for action in actions[:_MOST_ACTIONS]:
         phrases.show_action(action, flags)
     # A further critical one gets a line, since it should not wait for the report.
@@ -208,6 +216,21 @@ def _show_actions(found: Findings, flags: Sequence[str]) -> None:
     if (more := len(actions) - _MOST_ACTIONS - len(further[:_MOST_FURTHER])) > 0:
         everything = command("query", "from actions", *flags)
         say(f"  The report has {more:,} more, and so has: {everything}")
+
+
+def show_failure(found: Findings, status: int, flags: Sequence[str]) -> None:
+    """Print which alerts give the run its exit status."""
+    names = list(dict.fromkeys(map(_alert_name, found.alerts)))
+    alerts = counted(len(found.alerts), "open alert")
+    heading(f"Exit status {status}, for {alerts}: {first_few(names, _MOST_FURTHER)}.")
+    if len(names) > _MOST_FURTHER:
+        say(f"  To see them all: {command('query', 'from alerts', *flags)}")
+
+
+def _alert_name(alert: Row) -> str:
+    """Return an alert's kind and whom it is about."""
+    group = " / ".join(filter(None, [alert["agent_id"], alert["task_type"]]))
+    return f"{alert['kind']} of {group or alert['subject']}"
 
 
 def _short(path: str | Path) -> str:

@@ -1,7 +1,7 @@
 """What an operator sees beside each asset."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +10,12 @@ import polars as pl
 
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.ingest import IngestReport
-from ledger_pipelines.night import BuiltDay, refusals
+from ledger_pipelines.ingest.report import FileReport
+from ledger_pipelines.night import BuiltDay
 from ledger_pipelines.orchestration.markdown import (
-    escaped,
     headline,
     markdown_findings,
+    markdown_refusals,
     markdown_table,
 )
 from ledger_pipelines.outputs.answer import escaped_errors, fleet_answer
@@ -26,6 +27,8 @@ Facts = dict[str, str | int | float | bool | Path | dg.MarkdownMetadataValue]
 
 ROW_COUNT = "dagster/row_count"
 _FIRST_ACTIONS = 3
+#: The kinds of file that an asset does not answer for. A tool's export holds rows of both.
+_OTHERS_FILES = {"decisions": ("outcomes",), "outcomes": ("decisions", "graded")}
 
 #: The tables worth reading in Dagster: how their rows are shown, and in what order.
 _SHOWN: dict[str, tuple[Callable[[list[Row]], dg.MarkdownMetadataValue], pl.Expr]] = {
@@ -45,25 +48,30 @@ _SHOWN: dict[str, tuple[Callable[[list[Row]], dg.MarkdownMetadataValue], pl.Expr
 }
 
 
+def files_of(name: str, read: IngestReport) -> list[FileReport]:
+    """Return the files that one of the ledger's assets answers for."""
+    return [file for file in read.files if file.kind not in _OTHERS_FILES.get(name, ())]
+
+
 def ledger_facts(name: str, rows: int, lake: Lake, read: IngestReport) -> Facts:
     """Return what Dagster shows of one of the ledger's assets after an ingest."""
     facts: Facts = {ROW_COUNT: rows, "path": lake.root / name}
-    changed = [vars(file) for file in read.files if file.refusal or not file.unchanged]
+    files = files_of(name, read)
+    changed = [vars(file) for file in files if not (file.refusal or file.unchanged)]
     if name == "rejected":
         facts["newly_quarantined"] = sum(file["quarantined"] for file in changed)
-        facts |= refusal_facts(read)
     elif changed:
         columns = ("path", "batch", "stored", "duplicates", "quarantined")
         facts["files_read"] = markdown_table(changed, columns)
-    return facts
+    return facts | refusal_facts(files)
 
 
-def refusal_facts(read: IngestReport) -> Facts:
-    """Return how many files stand refused, and the message for every one of them."""
-    refused = refusals(read)
+def refusal_facts(files: Sequence[FileReport]) -> Facts:
+    """Return how many of the files stand refused, and the message for every one of them."""
+    refused = [file.refusal for file in files if file.refusal]
     facts: Facts = {"refused_files": len(refused)}
     if refused:
-        facts["refusals"] = dg.MetadataValue.md("\n".join(f"- {escaped(each)}" for each in refused))
+        facts["refusals"] = markdown_refusals(refused)
     return facts
 
 
@@ -74,7 +82,15 @@ def table_facts(name: str, rows: pl.LazyFrame, seconds: float) -> Facts:
     if name in _SHOWN and count:
         show, order = _SHOWN[name]
         facts[name] = show(rows.sort(order, maintain_order=True).collect().to_dicts())
+    if name == "data_quality":
+        facts |= _problem_facts(rows.collect())
     return facts
+
+
+def _problem_facts(sources: pl.DataFrame) -> Facts:
+    """Return the `problem` of each source with a refused file, to which its alert points."""
+    problems = sources.filter(pl.col("refused_files") > 0)["problem"].drop_nulls().to_list()
+    return {"problem": markdown_refusals(problems)} if problems else {}
 
 
 def build_facts(lake: Lake, built: BuiltDay) -> Facts:
@@ -124,6 +140,7 @@ def _answer_facts(latest: PublishedBuild) -> Facts:
     for number, action in enumerate(actions[:_FIRST_ACTIONS], 1):
         facts[f"to_do_{number}"] = headline(action)
     facts["to_do"] = markdown_findings(actions) if actions else "Nothing needs a person."
+    facts |= _problem_facts(read_table(latest, "data_quality"))
     sentences = {
         "zones": answer.meaning,
         "last_week": answer.last_week,

@@ -108,8 +108,8 @@ def day_specs(project: Project) -> tuple[list[dg.AssetSpec], dg.AssetSpec]:
 
 
 def latest_spec(project: Project) -> dg.AssetSpec:
-    """Return the asset that counts as fresh. On `published`, backfilling any day would."""
-    description = "What the agents load. It is updated when yesterday or today is published."
+    """Return the asset that counts as fresh. On `published`, backfilling an old day would."""
+    description = "What the agents load. It is updated whenever a day becomes `latest`."
     return project.spec(LATEST, description).replace_attributes(freshness_policy=_NIGHTS_MISSED)
 
 

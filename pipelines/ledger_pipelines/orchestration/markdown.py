@@ -6,6 +6,7 @@ from datetime import date
 
 import dagster as dg
 
+from ledger_pipelines.operations.check.wording import with_source_keys
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import counted, printable
 
@@ -30,10 +31,20 @@ def markdown_findings(rows: Sequence[Row]) -> dg.MarkdownMetadataValue:
         if text := row.get("detail") or row.get("message"):
             lines[0] += f" — {escaped(text)}"
         if typed := printable(row.get("command") or ""):
-            fence = "`" * (1 + max(map(len, re.findall("`+", typed)), default=0))
+            fence = _fence(typed, 1)
             lines.append(f"{fence} {typed} {fence}")
         items.append(f"{number}. " + "\\\n   ".join(lines))
     return dg.MetadataValue.md("\n\n".join(items) + _rest(len(rows) - _MOST_PARAGRAPHS))
+
+
+def markdown_refusals(refusals: Sequence[str]) -> dg.MarkdownMetadataValue:
+    """Return why each file was refused, with any fix as the TOML to put in its source."""
+    blocks = []
+    for text, keys in map(with_source_keys, refusals):
+        blocks.append(escaped(text))
+        if keys := printable(keys, keep_lines=True):
+            blocks.append(f"{_fence(keys, 3)}toml\n{keys}\n{_fence(keys, 3)}")
+    return dg.MetadataValue.md("\n\n".join(blocks))
 
 
 def headline(row: Row) -> str:
@@ -54,6 +65,11 @@ def escaped(value: object) -> str:
     if isinstance(value, date):
         return str(value)[:16]
     return _MARKUP.sub(r"\\\g<0>", printable(str(value)))
+
+
+def _fence(code: str, least: int) -> str:
+    """Return a run of backticks that nothing in the code can close."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
 def _rest(count: int) -> str:

@@ -12,8 +12,10 @@ import polars as pl
 
 from ledger_pipelines import night
 from ledger_pipelines.config import Config
+from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.models.spec import Table
+from ledger_pipelines.operations.check.wording import with_source_keys
 from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import LEDGER, PUBLISHED
 from ledger_pipelines.store import Lake
@@ -21,19 +23,29 @@ from ledger_pipelines.store.builds import ConfigOrigin
 from ledger_pipelines.store.frames import count_rows
 from ledger_pipelines.store.ledger import snapshot
 
+_ONLY_CHECKED = "Only checked: nothing was stored. To store this day, materialise `published`."
+
 
 def read_logs(
     config: Config, day: date, log: Logger, origin: ConfigOrigin | None = None
 ) -> tuple[IngestReport, dict[str, facts.Facts]]:
     """Ingest the sources, and return the report and each asset's facts. Undated rows get `day`."""
     lake = Lake(config.lake)
-    read = night.read_logs(lake, config, config.sources, day, log.debug, origin)
+    try:
+        read = night.read_logs(lake, config, config.sources, day, log.debug, origin)
+    except UsageError as error:
+        raise UsageError("\n".join(map(_for_config, str(error).split("\n")))) from None
     for note in read.notes:
-        log.info(note)
+        log.info(_for_config(note))
     for refusal in night.refusals(read):
-        log.warning("Refused: %s", refusal)
+        log.warning("Refused: %s", _for_config(refusal))
     rows = count_rows(lake, snapshot(lake))
     return read, {name: facts.ledger_facts(name, rows[name], lake, read) for name in LEDGER}
+
+
+def _for_config(message: str) -> str:
+    """Return a message with keys of the config in place of flags, which Dagster does not have."""
+    return "\n".join(filter(None, with_source_keys(message)))
 
 
 def build_day(
@@ -71,4 +83,6 @@ def build_day(
         made[PUBLISHED] = facts.build_facts(lake, built)
     else:
         night.try_tables(lake, config, day, selected, describe)
+        log.warning(_ONLY_CHECKED)
+        made = {name: {"note": _ONLY_CHECKED} | shown for name, shown in made.items()}
     return made

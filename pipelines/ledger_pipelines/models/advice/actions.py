@@ -34,6 +34,7 @@ Row = dict[str, Any]
 
 #: The kinds of alert from cause to effect, each with what to do about it.
 _TITLES = {
+    "waived_zone": "Stop waiving certification",
     "drift": "Find out why its errors have risen",
     "bad_slice": "Mend it on the work that it gets wrong",
     "confidence_collapse": "Check its inputs: its confidence has collapsed",
@@ -52,8 +53,9 @@ _TITLES = {
     "overdue": "Grade its overdue decisions",
 }
 #: Each of these is told with the first alert of its group whose kind can cause it.
-_ERRORS = ("drift", "bad_slice", "zone_error_rate")
+_ERRORS = ("drift", "bad_slice", "zone_error_rate", "waived_zone")
 _CAUSES = {
+    "waived_zone": ("waived_zone",),
     "zone_error_rate": _ERRORS,
     "floor_closed": (*_ERRORS, "constant_confidence", "floor_closed"),
     "miscalibration": (*_ERRORS, "confidence_collapse"),

@@ -16,6 +16,7 @@ Kind = Literal[
     "reviewer_outlier",
     "review_backlog",
     "floor_closed",
+    "waived_zone",
     "bad_slice",
     "overdue",
     "agent_silent",

@@ -16,6 +16,7 @@ from ledger_pipelines.models.alerts import (
     silence,
     slices,
     sources,
+    waivers,
     zones,
 )
 from ledger_pipelines.models.alerts.alert import Alert
@@ -26,6 +27,7 @@ _RULES = (
     calibration,
     zones,
     floors,
+    waivers,
     scores,
     judges,
     reviews,
@@ -46,7 +48,7 @@ keep = "history"
 [columns]
 kind = ["text", """`drift`, `miscalibration`, `zone_error_rate`, `low_confidence`, \\
 `confidence_collapse`, `constant_confidence`, `judge_changed`, `judge_disagrees`, \\
-`reviewer_outlier`, `review_backlog`, `floor_closed`, `bad_slice`, `overdue`, `agent_silent`, `stale_source` or \\
+`reviewer_outlier`, `review_backlog`, `floor_closed`, `waived_zone`, `bad_slice`, `overdue`, `agent_silent`, `stale_source` or \\
 `data_quality`."""]
 agent_id = ["text", "The agent; null for an alert on a judge's versions, a reviewer or a source."]
 task_type = ["text", "The task; null for an alert on a reviewer or a source."]

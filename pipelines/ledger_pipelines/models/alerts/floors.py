@@ -27,7 +27,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     closed = inputs.frame("zone_thresholds").filter(
         pl.col("certified_floor").is_null(), in_force | befallen
     )
-    # With certification waived, a zone stays open at its configured floor.
+    # With certification waived, a zone stays open, and `waived_zone` speaks for it.
     for row in closed.iter_rows(named=True) if not inputs.config.scorer.waive_certification else ():
         why = row["remedy"] or f"No floor is still shown to keep its tolerance: {row['reason']}."
         yield Alert(

@@ -1,4 +1,4 @@
-"""Rewords the command line's sentences for an audit that has no lake, or no flags."""
+"""Rewords the command line's sentences for a caller that has no lake, or no flags."""
 
 import json
 import re
@@ -19,6 +19,14 @@ _ABOUT_FLAGS = {
     "--window-days 0": "window_days=0",
     "--json lists them all": '.table("rejected") lists them all',
     "--exact": "exact=True",
+}
+_ABOUT_SOURCES = {
+    "by flags or in its": "in its",
+    ", or `scale` in its": " in its",
+    ", or those keys in its": " in its",
+    ", here or as `key` in its source": "",
+    "pass it with --outcomes": 'give it a source with kind = "outcomes"',
+    "pass it with --decisions": 'give it a source with kind = "decisions"',
 }
 _QUOTED = r"""(?:'[^']*'|"'")+"""
 # A word as a shell takes it, without the full stop or comma of the sentence around it.
@@ -45,18 +53,52 @@ def with_keywords(text: str) -> str:
     return re.sub(rf"{_FLAG}(?: {_FLAG})*", lambda found: _keywords(found[0]), text)
 
 
-def _keywords(flags: str) -> str:
-    """Return flags as keyword arguments, ready to paste. A flag without a value is only named."""
+def with_source_keys(text: str) -> tuple[str, str]:
+    """Return the text with flags as keys of [[sources]], and apart, as TOML, those that end it."""
+    for phrase, replacement in _ABOUT_SOURCES.items():
+        text = text.replace(phrase, replacement)
+    run, keys = rf"{_FLAG}(?: {_FLAG})*", ""
+    if last := re.search(rf"(?<=[Tt]ry: ){run}$", text):
+        text, keys = text[: last.start()].rstrip(), "\n".join(_source_keys(last[0]))
+    return re.sub(run, lambda found: ", ".join(_source_keys(found[0])), text), keys
+
+
+def _given(flags: str) -> dict[str, list[str]]:
+    """Return the values of each flag, under the name of its keyword and source key."""
     given: dict[str, list[str]] = {}
     for flag in re.findall(_FLAG, flags):
         name, *value = shlex.split(flag.removeprefix("--"))
         given.setdefault("columns" if name == "column" else name, []).extend(value)
+    return given
+
+
+def _keywords(flags: str) -> str:
+    """Return flags as keyword arguments, ready to paste. A flag without a value is only named."""
     return ", ".join(
         f"{name}={json.dumps(_argument(name, values), ensure_ascii=False)}"
         if values
         else f"`{name}`"
-        for name, values in given.items()
+        for name, values in _given(flags).items()
     )
+
+
+def _source_keys(flags: str) -> list[str]:
+    """Return flags as lines of TOML. A flag without a value is only named."""
+    return [
+        f"{name} = {_toml(_argument(name, values))}" if values else f"`{name}`"
+        for name, values in _given(flags).items()
+    ]
+
+
+def _toml(value: object) -> str:
+    """Return a value as TOML, which writes all but a table as JSON does."""
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    pairs = (
+        f"{key if re.fullmatch('[A-Za-z_]+', key) else _toml(key)} = {_toml(each)}"
+        for key, each in value.items()
+    )
+    return f"{{ {', '.join(pairs)} }}"
 
 
 def _argument(name: str, values: list[str]) -> object:

@@ -11,13 +11,15 @@ from ledger_calibration.assessment.contrast import stand_out
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.operations.compare.sides import Sides
+from ledger_pipelines.operations.compare.sides import Side, Sides
 from ledger_pipelines.operations.compare.task import compare_task
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.frames import read_ledger
-from ledger_pipelines.text import listed
+from ledger_pipelines.text import command, listed
+
+_SHEET_PER_CHECK = 4
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,36 @@ def compare(
         )
     zones = [zone.name for zone in reversed(config.zones) if zone.tolerance is not None]
     tasks = [compare_task(first[name], second[name], zones) for name in shared]
+    for number, row in enumerate(tasks, 1):
+        own = first[row["task_type"]], second[row["task_type"]]
+        row["commands"] = _sheets_to_grade(own, number, config)
     barred = [row["reason"] is not None for row in tasks]
     _name_winners(tasks, barred, if_lower=a, if_higher=b)
     _name_winners([row["calibration"] for row in tasks], barred, if_lower=b, if_higher=a)
-    for zone in (zone for row in tasks for zone in row["automation"]):
-        for kind in ("certified", "face_value"):
-            lead = round(zone[f"{kind}_b"] - zone[f"{kind}_a"], 3)
-            zone[f"more_{kind}"] = b if lead > 0 else a if lead < 0 else None
+    for row in tasks:
+        for zone in row["automation"]:
+            zone["more_certified"], zone["more_face_value"] = (
+                b if lead > 0 else a if lead < 0 else None
+                for kind in ("certified", "face_value")
+                for lead in [round(zone[f"{kind}_b"] - zone[f"{kind}_a"], 3)]
+            )
+            if "judge" in (row["rests_on_a"], row["rests_on_b"]):
+                zone["more_face_value"] = None
     return Comparison(as_of, a, b, tasks, only_a, only_b)
+
+
+def _sheets_to_grade(sides: tuple[Side, Side], number: int, config: Config) -> list[str]:
+    """Return the commands that draw a sheet for each side whose verdicts cannot yet be used."""
+    # Only the decisions that the judge passed count towards checking it, so more are drawn.
+    limit = _SHEET_PER_CHECK * config.trust.min_outcomes
+    agents = {s.group["agent_id"] for s in sides if s.group["rests_on"] in ("judge", None)}
+    return [
+        command(
+            *("review", "export", f"--agent={agent}", f"--task={sides[0].group['task_type']}"),
+            *("--limit", limit, "--out", f"sheet-{number}{letter}.xlsx"),
+        )
+        for letter, agent in zip("ab", sorted(agents), strict=False)
+    ]
 
 
 def _name_winners(figures: list[Row], barred: list[bool], if_lower: str, if_higher: str) -> None:

@@ -9,10 +9,10 @@ from ledger_pipelines.operations.compare.pairing import Pairs, find_pairs
 from ledger_pipelines.operations.compare.sides import Side
 from ledger_pipelines.outputs.findings import Row
 
-_UNGRADED = "One of them has no usable verdict on this work. `review export` draws some to grade."
+_UNGRADED = "One of them has no usable verdict on this work."
 _UNCHECKED = (
-    "Only one of them rests on a judge that people have checked too little, and a lenient judge "
-    "would flatter it. Have people check a sample of its verdicts with `review export`."
+    "There is no winner until people check the judge, which may be more lenient with one of them. "
+    "If it is an answer key or a test, set `exact` under [[judges]]."
 )
 _CONTRADICTED = (
     "The shared items and the rest of their work tell different stories, so one may have had "
@@ -32,7 +32,7 @@ def compare_task(a: Side, b: Side, zones: list[str]) -> Row:
     accuracy, calibration = _differences(a, b, first, second, paired)
     if accuracy["difference"] is None:
         reason = _UNGRADED
-    elif (a.group["rests_on"] == "judge") != (b.group["rests_on"] == "judge"):
+    elif "judge" in (a.group["rests_on"], b.group["rests_on"]):
         reason = _UNCHECKED
     elif pairs and not paired and _contradicts(a, b, pairs, accuracy):
         reason = _CONTRADICTED
