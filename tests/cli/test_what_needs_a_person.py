@@ -39,7 +39,15 @@ def test_verdicts_that_all_say_right_tell_nothing_of_rows_that_nobody_graded(com
 
 def test_an_alert_that_fails_the_run_is_named(command):
     write("log.csv", 2000, claim=91 + pl.col("id") % 3, wrong_every=200)
-    text = command("run", "--decisions", "log.csv", "--exact", "--fail-on-alert", status=3).stdout
+    text = command(
+        "run",
+        "--decisions",
+        "log.csv",
+        "--exact",
+        "--as-of=2026-03-02",
+        "--fail-on-alert",
+        status=3,
+    ).stdout
     assert "To look at: 1 open alert" in text and "Underconfident" in text
     assert text.endswith("Exit status 3, for 1 open alert: miscalibration of a / default.\n")
 
@@ -64,8 +72,11 @@ def test_a_waiver_is_challenged_once_the_verdicts_speak_against_it(
     assert waived() == []
 
 
-def test_a_waiver_that_reopens_a_closed_zone_is_critical(ledger):
-    ledger.decide(92, 1000, right=880, verifier="human")
-    ledger.decide(92, days_ago=0, profile_version=ledger.ship_profile())
+@pytest.mark.parametrize("claim", [80, 92])
+@pytest.mark.parametrize("closed_before", [False, True])
+def test_a_waiver_is_critical_in_whichever_zone_the_errors_lie(ledger, claim, closed_before):
+    ledger.decide(claim, 1000, right=880, verifier="human")
+    if closed_before:
+        ledger.decide(claim, days_ago=0, profile_version=ledger.ship_profile())
     ledger.configure(scorer={"waive_certification": True})
     assert ledger.row("actions", kind="waived_zone")["severity"] == "critical"

@@ -195,3 +195,36 @@ def test_a_judge_that_favours_one_of_two_equal_agents_names_no_winner(tmp_path, 
     row = compared()
     assert (row["reason"], row["commands"], row["winner"]) == (None, [], None)
     assert row["low"] < 0 < row["high"]
+
+
+@pytest.mark.parametrize(("written", "tolerance"), [("2%", 0.02), ("0.035", 0.035)])
+def test_each_share_equals_that_of_a_run_at_the_tolerance(
+    tmp_path, monkeypatch, written, tolerance
+):
+    def call(*arguments):
+        return CliRunner().invoke(cli, [*arguments], catch_exceptions=False).stdout
+
+    monkeypatch.chdir(tmp_path)
+    chance = np.random.default_rng(0).uniform([0.85, 0.92], 1, (3000, 2)).ravel().round(3)
+    right = np.random.default_rng(1).random(6000) < chance
+    rows = {"agent_id": ["a", "b"] * 3000, "claimed_confidence": chance, "correct": right}
+    pd.DataFrame(rows).to_csv("graded.csv", index=False)
+    (tmp_path / "strict.toml").write_text(f'lake = "strict"\ntolerance = {tolerance}\n')
+    call("run", "--decisions=graded.csv", "--exact")
+    strict = call("run", "--decisions=graded.csv", "--exact", "--config=strict.toml", "--json")
+    usual, tried = (
+        json.loads(call("compare", "a", "b", "--json", *flags))["tasks"][0]["unreviewed"]
+        for flags in ([], ["--tolerance", written])
+    )
+    text = " ".join(call("compare", "a", "b", "--tolerance", written).split())
+    assert 0 < tried["share_b"] < usual["share_b"]
+    for group in json.loads(strict)["groups"]:
+        side = group["agent_id"]
+        assert (tried[f"share_{side}"], tried[f"tolerance_{side}"]) == (
+            group["safe_share"],
+            tolerance,
+        )
+        assert (
+            f"{side.upper()}'s work can go unreviewed at a tolerance of {tolerance * 100:g}%"
+            in text
+        )

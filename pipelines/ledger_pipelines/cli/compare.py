@@ -2,11 +2,17 @@
 
 import click
 
-from ledger_pipelines.cli.options import json_option, lake_flags, lake_options, open_as_built
+from ledger_pipelines.cli.options import (
+    json_option,
+    lake_flags,
+    lake_options,
+    open_as_built,
+    tolerance_option,
+)
 
 _EXAMPLES = """\b
 Examples:
-  confidence-ledger compare old-reader new-reader
+  confidence-ledger compare old-reader new-reader --tolerance 2%
   confidence-ledger compare invoice-reader@v1 invoice-reader@v2 --task totals
 """
 
@@ -15,10 +21,17 @@ Examples:
 @click.argument("a")
 @click.argument("b")
 @click.option("--task", metavar="TASK", help="One task type. Default: all that both have.")
+@tolerance_option
 @json_option
 @lake_options
 def command(
-    a: str, b: str, task: str | None, as_json: bool, config_file: str | None, lake_dir: str | None
+    a: str,
+    b: str,
+    task: str | None,
+    tolerance: float | None,
+    as_json: bool,
+    config_file: str | None,
+    lake_dir: str | None,
 ) -> None:
     """Compare two agents' accuracy, calibration and automation.
 
@@ -28,6 +41,8 @@ def command(
     from ledger_pipelines.operations.compare import lake_comparison
 
     config, lake = open_as_built(config_file, lake_dir)
+    if tolerance is not None:
+        config = config.with_tolerance(tolerance)
     found = lake_comparison(lake, config, a, b, task)
     if as_json:
         terminal.print_json(vars(found))

@@ -1,13 +1,12 @@
 """A comparison in words and figures."""
 
-import shlex
 from collections.abc import Sequence
 
 from ledger_pipelines.cli.phrases import share
 from ledger_pipelines.cli.terminal import bullet, heading, line, say
 from ledger_pipelines.operations.compare import Comparison
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.text import counted, listed
+from ledger_pipelines.text import at_tolerance, counted, listed, on_lake, wrong_in_1000
 
 
 def show(found: Comparison, flags: Sequence[str] = ()) -> None:
@@ -26,9 +25,9 @@ def show(found: Comparison, flags: Sequence[str] = ()) -> None:
         if row["commands"]:
             bullet("Have people grade a sample, store it with `review import`, and compare again:")
         for typed in row["commands"]:
-            line(" ".join(["    $", typed, *map(shlex.quote, flags)]))
-        for place, zone in enumerate(row["automation"]):
-            bullet(_automation(zone, " or above" if place else ""))
+            line(f"    $ {on_lake(typed, flags)}")
+        for letter in "ab":
+            bullet(_unreviewed(row["unreviewed"], letter))
     say()
     for name, tasks in ((found.a, found.only_a), (found.b, found.only_b)):
         if tasks:
@@ -68,15 +67,22 @@ def _line(figure: Row, task: Row, better: str, measure: str) -> str:
     )
 
 
-def _automation(zone: Row, above: str) -> str:
-    """Return the sentences on how much of each agent's work a zone could take."""
-    more = zone["more_certified"]
-    verdict = f"{more} is certified for more" if more else "Neither is certified for more"
-    certified, face_value = (
-        ", ".join(f"{x.upper()} {share(zone[f'{kind}_{x}'])}" for x in "ab")
-        for kind in ("certified", "face_value")
+def _unreviewed(both: Row, letter: str) -> str:
+    """Return the sentences on how much of one side's work can go unreviewed."""
+    own = {key[:-2]: value for key, value in both.items() if key.endswith(f"_{letter}")}
+    if own["tolerance"] is None:
+        return f"No zone lets {letter.upper()}'s work go unreviewed."
+    verb = "could" if own["held_because"] == "stale" else "can"
+    text = (
+        f"{share(own['share']) if own['share'] else 'None'} of {letter.upper()}'s work {verb} go "
+        f"unreviewed {at_tolerance([own['tolerance']])}"
     )
-    a, b = zone["blocked_by_a"], zone["blocked_by_b"]
-    blocked = {"Both are": a} if a == b else {"A is": a, "B is": b}
-    blocks = "".join(f" {who} blocked by {listed(why)}." for who, why in blocked.items() if why)
-    return f"{verdict} in {zone['zone']}{above}: {certified}. At face value: {face_value}.{blocks}"
+    text += f", with {wrong_in_1000(own['errors_per_1000'])}." if own["share"] else "."
+    if own["held_because"]:
+        text += f" The scorer now holds all of it, as {own['held_because']}."
+    if own["blocked_by"]:
+        text += (
+            f" In the way: {listed(own['blocked_by'])}. At face value it would be "
+            f"{share(own['face_value'])}."
+        )
+    return text

@@ -182,9 +182,7 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
             if delivery:
                 terminal.say(f"Webhook: {delivery}", "red" if delivery.error else "")
             if fails:
-                summary.show_failure(
-                    findings, _ALERTS_OPEN, lake_flags(flags.config_file, flags.lake_dir)
-                )
+                summary.show_failure(findings, _ALERTS_OPEN, built.lake_flags)
     if delivery and delivery.error and not sys.stdout.isatty():
         # A scheduler that discards the output still mails what is written here.
         click.echo(f"Warning: {delivery}", err=True)

@@ -48,10 +48,10 @@ def check(inputs: Inputs) -> Iterator[Alert]:
 def _objections(row: dict[str, Any], floor: float) -> Iterator[tuple[Severity, str]]:
     """Yield what speaks against opening a zone at its configured floor."""
     tolerated = f"{row['tolerance'] * 100:g}%"
-    if row["current_floor"] == floor and row["current_error_rate"] is not None:
+    if row["current_floor"] == floor:
         of_all = row["tolerance_of"] == "all"
         wrong, at_least = (
-            (row[name] or 0) * (row["current_share"] if of_all else 1)
+            (row[name] or 0) * ((row["current_share"] or 0) if of_all else 1)
             for name in ("current_error_rate", "current_error_low")
         )
         if wrong > row["tolerance"]:

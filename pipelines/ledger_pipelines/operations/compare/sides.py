@@ -19,7 +19,13 @@ from ledger_pipelines.operations.compare.pairing import item_values
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import first_few
 
-_TABLES = ("compared_decisions", "historical_accuracy", "group_items", "zone_thresholds")
+_TABLES = (
+    "compared_decisions",
+    "historical_accuracy",
+    "group_items",
+    "zone_thresholds",
+    "automation",
+)
 _MOST_VERSIONS_LISTED = 12
 
 
@@ -33,6 +39,8 @@ class Side:
     decisions: pl.DataFrame
     #: Its rows of `zone_thresholds`, by zone.
     zones: dict[str, Row]
+    #: Its row of `automation`.
+    answer: Row
     dispersion: float
     declared_item: str | None
 
@@ -53,9 +61,9 @@ class Sides:
         known = built.frame("historical_accuracy").to_dicts()
         groups = groups_of(known, agent, task, self._as_of)
         items = item_values(self._decisions.filter(agent_id=agent), self._config)
-        decisions, zones, alike = (
+        decisions, zones, alike, answers = (
             built.frame(table).filter(agent_id=agent)
-            for table in ("compared_decisions", "zone_thresholds", "group_items")
+            for table in ("compared_decisions", "zone_thresholds", "group_items", "automation")
         )
         decisions = decisions.join(items, on="decision_id").sort("decision_id")
         by_task = decisions.partition_by("task_type", as_dict=True)
@@ -65,6 +73,7 @@ class Sides:
                 group,
                 by_task.get((own,), decisions.clear()),
                 {row["zone"]: row for row in zones.filter(task_type=own).to_dicts()},
+                answers.filter(task_type=own).row(0, named=True),
                 dispersion.get(own, 1.0),
                 self._config.group_setting("item", agent, own),
             )

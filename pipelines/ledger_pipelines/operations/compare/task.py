@@ -18,6 +18,12 @@ _CONTRADICTED = (
     "The shared items and the rest of their work tell different stories, so one may have had "
     "easier work. Run both on the same items."
 )
+#: The columns of `automation` that are given for each side, under their names here.
+_UNREVIEWED = {
+    "share": "safe_share",
+    "face_value": "possible_share",
+    **{name: name for name in ("tolerance", "errors_per_1000", "blocked_by", "held_because")},
+}
 _UNKNOWN = dict.fromkeys(("a", "b", "difference", "low", "high", "p_value"))
 
 
@@ -50,6 +56,11 @@ def compare_task(a: Side, b: Side, zones: list[str]) -> Row:
         "rests_on_b": b.group["rests_on"],
         "reason": reason,
         "calibration": calibration,
+        "unreviewed": {
+            f"{name}_{letter}": side.answer[column]
+            for name, column in _UNREVIEWED.items()
+            for letter, side in (("a", a), ("b", b))
+        },
         "automation": [_automation(a, b, zones[: n + 1]) for n in range(len(zones))],
     }
 
@@ -128,5 +139,6 @@ def _automation(a: Side, b: Side, zones: list[str]) -> Row:
         own = [side.zones.get(zone, {}) for zone in zones]
         for kind, column in (("certified", "automation_share"), ("face_value", "candidate_share")):
             row[f"{kind}_{letter}"] = min(sum(zone.get(column) or 0.0 for zone in own), 1.0)
+        row[f"tolerance_{letter}"] = own[-1].get("tolerance")
         row[f"blocked_by_{letter}"] = own[-1].get("blocked_by") or []
     return row
