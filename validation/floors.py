@@ -14,6 +14,7 @@ from validation.signal_worlds import SIGNALS, SMOOTH, as_json, mean_of
 from validation.traffic import LAST_DAY, Traffic
 
 _DAYS = 40
+#: A looser middle band is named, so that the floors of two zones are measured.
 _TOLERANCES = {"auto_approve": 0.05, "log_and_proceed": 0.25}
 
 
@@ -94,7 +95,7 @@ def _run(world: _World, groups: int, seed: int) -> tuple[_Tally, _Tally]:
     traffic.decide()
     graded = traffic.pick(traffic.banded_review_rate if world.banded else 1.0)
     traffic.grade("human", graded)
-    run = InMemory(groups=[{"random_sample": True}])
+    run = InMemory(groups=[{"random_sample": True, "tolerance": _TOLERANCES}])
     run.add(*traffic.logs(one_agent=seed % 2 == 1))
     floors = _floors(run.table("zone_thresholds", LAST_DAY), seed % 2 == 1)
 
@@ -119,7 +120,7 @@ def _reweighed(groups: int) -> tuple[_Tally, _Tally]:
     traffic.decide()
     traffic.grade("human")
     decisions, outcomes = traffic.logs()
-    run = InMemory()
+    run = InMemory(groups=[{"tolerance": _TOLERANCES}])
     run.add(decisions.with_columns(signals=as_json(signals)), outcomes)
     floors = _floors(run.table("zone_thresholds", LAST_DAY), False)
     shipped = run.table("signal_weights", LAST_DAY).rows_by_key(["agent_id", "signal"], named=True)

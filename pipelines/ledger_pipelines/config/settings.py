@@ -109,9 +109,16 @@ class Config(Section, frozen=True):
                     return safer(values)
             return None
 
-        def own_tolerance(listed: Zone, usual: Zone) -> Zone:
-            found = usual.tolerance and own(lambda entry: entry.tolerance_in(listed.name), min)
-            return replace(listed, tolerance=found or listed.tolerance)
+        def own_tolerance(listed: Zone, above: float | None) -> float:
+            found: float | None = own(lambda entry: entry.tolerance_in(listed.name), min)
+            named = own(
+                lambda e: e.tolerance.get(listed.name) if isinstance(e.tolerance, dict) else None,
+                min,
+            )
+            if found and above and found != named:
+                # Only a tolerance that names a zone makes it looser than the one above.
+                return min(found, above)
+            return found or listed.tolerance or above or self.tolerance
 
         def own_rate(zone: Zone) -> Zone:
             rate = own(lambda entry: entry.review_rate.get(zone.name), max)
@@ -119,8 +126,13 @@ class Config(Section, frozen=True):
 
         if not self.groups:
             return self.zones
-        listed = tuple(map(own_tolerance, self.listed_zones, self.zones))
-        return tuple(map(own_rate, with_tolerances(listed, self.tolerance)))
+        ladder, above = [], None
+        for listed, zone in zip(reversed(self.listed_zones), reversed(self.zones), strict=True):
+            if zone.tolerance is not None:
+                above = own_tolerance(listed, above)
+                zone = replace(zone, tolerance=above)
+            ladder.append(own_rate(zone))
+        return tuple(reversed(ladder))
 
     def with_tolerance(self, tolerance: float) -> "Config":
         """Return the config with this one tolerance for every zone and every group."""

@@ -112,11 +112,14 @@ class FleetAnswer:
         limit = at_tolerance(self.tolerances)
         if not self.shown_share:
             return f"None of the work can go unreviewed yet {limit}."
-        share, price = rate(self.shown_share), wrong_in_1000(self.errors_per_1000 or 0)
+        share = rate(self.shown_share)
+        # A build of an earlier release has no count of errors.
+        price = "" if self.errors_per_1000 is None else wrong_in_1000(self.errors_per_1000)
         if self.safe_share:
-            return f"{share} of the work can go unreviewed {limit}. That lets out {price}."
+            lets_out = price and f" That lets out {price}."
+            return f"{share} of the work can go unreviewed {limit}.{lets_out}"
         return (
-            f"{share} of the work could go unreviewed at the time, {limit}, with {price}. "
+            f"{share} of the work could go unreviewed at the time, {limit}{price and f', with {price}'}. "
             "None can now, as the record is too old."
         )
 
@@ -186,6 +189,10 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
         .agg(share=decisions.dot("automation_share") / groups["decisions"].sum())
         .sort("tolerance", "zone")
     )
+    by_zone = table("zone_thresholds").join(groups, GROUP, "semi").group_by(GROUP)
+    asked = groups["tolerance"].drop_nulls()
+    if asked.is_empty():  # A build of an earlier release has them only by zone.
+        asked = by_zone.agg(pl.min("tolerance"))["tolerance"]
     obstacles = pl.concat([groups["blocked_by"].explode(), groups["held_because"]]).drop_nulls()
     counts = obstacles.value_counts(name="groups").sort(
         -pl.col("groups").cast(pl.Int64), obstacles.name
@@ -195,7 +202,7 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
         stale_share=mean("stale_share"),
         possible_share=mean("possible_share"),
         errors_per_1000=mean("errors_per_1000"),
-        tolerances=sorted({*zones["tolerance"]} or {*groups["tolerance"].drop_nulls()}),
+        tolerances=sorted({*zones["tolerance"]} or {*asked}),
         choices=_choices(table("automation_by_tolerance"), groups),
         current_share=mean("current_share"),
         zones=zones.rows(),

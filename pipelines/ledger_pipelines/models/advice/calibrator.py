@@ -60,7 +60,7 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
                 subject="stale record",
                 impact=row["decision_count"],
                 title="Log and grade new work",
-                reason=f"Its newest graded decision is from {last.date()}. The scorer sends all of its "
+                reason=f"Its newest graded decision is from {last.date()}. The profile sends all of its "
                 f"work to review once that is {lifetime:g} days old.",
             )
 
@@ -148,7 +148,7 @@ def _labels(row: Row, inputs: Inputs) -> tuple[str, str, int | None]:
         state = row["reason"] or f"it has {least - needed:,} of the {least:,} that earn trust"
         return (
             f"Grade {needed:,} more of its decisions",
-            f"All of its work goes to review until then: {state}",
+            f"The profile sends all of its work to review until then: {state}",
             needed,
         )
     if row["labels_to_decide"] is None:

@@ -133,7 +133,7 @@ class _Zone:
 
     def _unblock(self) -> Advice:
         """Return the advice on what would lift the zone's blocks, and what that is worth."""
-        row, worth = self._row, f"{self._name} is closed."
+        row, worth = self._row, f"No floor is certified for {self._name}."
         blocks = [*row["blocked_by"], *row["narrowed_by"]]
         if row["candidate_share"] and "recent_errors" not in row["blocked_by"]:
             now = f", up from {rate(row['automation_share'])}" if row["automation_share"] else ""

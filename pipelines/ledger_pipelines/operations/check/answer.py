@@ -130,23 +130,26 @@ def _obstacles(groups: list[Row]) -> Iterator[str]:
         if zone is None:
             yield f"{whom}: {group['reason']}."
             continue
-        state = f"is closed: {zone['reason']}" if zone["reason"] else "could take more"
-        step = _next_step(zone)
-        if step and len({_next_step(each) for _, each in found if each}) > 1:
-            step = f"For {_name(group)}, for example: {step}"
-        yield f"{whom}: {zone['zone']} {state}. {step}".rstrip()
+        state = f"cannot open: {zone['reason']}" if zone["reason"] else "could take more"
+        differ = len({_next_step(each) for _, each in found if each}) > 1
+        step = _next_step(zone, _name(group) if differ else None)
+        yield f"For {whom}, {zone['zone']} {state}. {step}".rstrip()
 
 
-def _next_step(zone: Row) -> str:
-    """Return what would open or widen a zone, or "" if nothing is known to."""
+def _next_step(zone: Row, nearest: str | None = None) -> str:
+    """Return what would open or widen a zone, or "" if nothing is known to.
+
+    `nearest` names the zone's group, where it stands for several that need different things.
+    """
     if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
         return ""  # Better evidence of these errors would open nothing.
     if zone["remedy"]:
-        return without_lake(zone["remedy"])
+        return f"Start with {nearest}. " * bool(nearest) + without_lake(zone["remedy"])
     if not zone["labels_needed"]:
         return ""
     lacking = shortage(zone["labels_needed"], zone["ungraded_count"])
-    return f"Opening it takes {labels_wanted(zone, 'more label')}. {lacking}".rstrip()
+    who = f"The nearest is {nearest}, which needs" if nearest else "Opening it takes"
+    return f"{who} {labels_wanted(zone, 'more label')}. {lacking}".rstrip()
 
 
 def _bad_slices(tables: Tables) -> Iterator[str]:
