@@ -14,6 +14,8 @@ from ledger_pipelines.outputs import profile
 from validation.harness import InMemory, Pipeline
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+#: The `groups` of a config that opens a looser middle band.
+MIDDLE_BAND = [{"tolerance": {"log_and_proceed": 0.25}}]
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ def log(command):
 
 def test_it_says_what_stands_in_the_way_and_leaves_nothing(command, log):
     printed = command("check", log, *MAPPING).output
-    assert printed.startswith("None of the work is yet shown to be safe without review.")
+    assert printed.startswith("None of the work can go unreviewed yet at a tolerance of 5% wrong.")
     assert "pass `--exact`" in printed
     assert "eval.csv, line 402: claimed_confidence is not a number" in printed
     assert "review export" not in printed
@@ -34,7 +34,7 @@ def test_its_json_and_report_agree_with_a_run(command, log):
         assert found[key] == night[key]
     assert found["groups"][0]["accuracy"] == pytest.approx(398 / 400)
     assert found["answer"].startswith(
-        "90% of the work can safely go unreviewed. It is safe to send 100%"
+        "90% of the work can go unreviewed at a tolerance of 5% wrong. That lets out about 4 wrong"
     )
     assert [row["line"] for row in found["rejected"]] == [402]
     assert Path("out.html").read_bytes() == Path("lake/latest/report.html").read_bytes()

@@ -21,6 +21,7 @@ from ledger_pipelines.cli import cli
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.models import catalog
 from ledger_pipelines.operations.check.wording import with_keywords
+from tests.conftest import MIDDLE_BAND
 
 DAY = "2026-03-31"
 ODD_NAME = "_<b>$\\x$ & co"
@@ -65,15 +66,22 @@ def test_every_table_equals_the_lakes(result, tmp_path, monkeypatch):
     assert result.table("rejected").select("line", "reason").rows() == [(8, *reasons)]
 
 
-def test_it_leads_with_the_certified_share_and_shows_what_was_quarantined(result):
+def test_it_leads_with_the_certified_share_and_shows_what_was_quarantined():
+    result = audit(
+        simulated(),
+        columns={"claimed_confidence": "p"},
+        exact=True,
+        as_of=DAY,
+        config={"groups": MIDDLE_BAND},
+    )
     zones = result.table("zone_thresholds").join(
         result.table("historical_accuracy"), on=["agent_id", "task_type"]
     )
     share = (zones["automation_share"] * zones["decision_count"]).sum() / 1499
     assert share > 0.5
     first, second, *_ = repr(result).splitlines()
-    assert first.startswith(f"{0.7 * share:.0%} of the work can safely go unreviewed")
-    assert f"{share:.0%} to log_and_proceed (at most 25% wrong)" in first
+    assert first.startswith(f"{0.7 * share:.0%} of the work can go unreviewed")
+    assert "at a tolerance of 25% wrong" in first
     assert second == "1 row quarantined."
     assert "decisions, line 8: claimed_confidence is not between 0 and" in repr(result)
 
@@ -240,6 +248,6 @@ def test_it_names_a_bad_slice_that_the_certificate_leaves_out():
     )
     assert 'slices = ["language"]' in repr(audit(frame, exact=True))
     shown = repr(audit(frame, exact=True, columns={"slices.language": "language"}))
-    assert shown.startswith("72% of the work can safely go unreviewed. It is safe to send 80%")
+    assert shown.startswith("72% of the work can go unreviewed at a tolerance of 5% wrong")
     assert "where language is “th”, it is right 50% of the time on 200 verdicts" in shown
     assert "no certificate covers it" in shown

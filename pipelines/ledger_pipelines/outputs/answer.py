@@ -118,10 +118,8 @@ class FleetAnswer:
         if self.safe_share:
             lets_out = price and f" That lets out {price}."
             return f"{share} of the work can go unreviewed {limit}.{lets_out}"
-        return (
-            f"{share} of the work could go unreviewed at the time, {limit}{price and f', with {price}'}. "
-            "None can now, as the record is too old."
-        )
+        then = f"{share} of the work could go unreviewed at the time, {limit}"
+        return f"{then}{price and f', with {price}'}. None can now, as the record is too old."
 
     @property
     def last_week(self) -> str | None:

@@ -7,7 +7,7 @@ from confidence_ledger import Scorer
 from confidence_ledger.profile import profile_version
 from ledger_pipelines.config import Config
 from ledger_pipelines.outputs import profile
-from tests.conftest import Ledger
+from tests.conftest import MIDDLE_BAND, Ledger
 from tests.models.policy.fleets import EXACT, Fleet, store
 
 
@@ -19,7 +19,8 @@ def ledger():
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     ledger = Ledger()
-    ledger.configure(judges=EXACT, baselines=[{"agent_id": "restarted", "date": "2026-03-15"}])
+    restart = {"agent_id": "restarted", "date": "2026-03-15"}
+    ledger.configure(judges=EXACT, baselines=[restart], groups=MIDDLE_BAND)
 
     def graded(agent, *bands, days_ago=3, **fields):
         for claim, n, right in bands:
@@ -130,7 +131,10 @@ def test_a_middle_zone_is_judged_on_what_the_move_above_leaves_it(fleet):
 
 
 def test_labels_out_of_reach_are_not_asked_for(fleet):
-    assert "labels are unlikely to show it safe" in advice(fleet, "marginal")["reason"]
+    assert (
+        "labels are unlikely to show it within the 5% tolerance"
+        in advice(fleet, "marginal")["reason"]
+    )
     assert fleet.rows("recommendations", "marginal", subject="auto_approve floor") == []
 
 

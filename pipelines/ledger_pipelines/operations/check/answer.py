@@ -55,7 +55,7 @@ class Answer:
 def answer(tables: Tables) -> Answer:
     """Return the answer in words, and build the tables that it needs."""
     tables.build(TABLES, INPUTS)
-    order = -pl.col("safe_share"), -pl.col("decision_count"), *GROUP
+    order = [-pl.col("safe_share"), -pl.col("decision_count"), *map(pl.col, GROUP)]
     groups = group_figures(tables.get).sort(order, nulls_last=True).to_dicts()
     zones = tables.get("zone_thresholds").filter(pl.col("reason").ne_missing(REDUNDANT))
     by_group = zones.sort("tolerance", "zone").rows_by_key(GROUP, named=True, include_key=True)
