@@ -126,7 +126,9 @@ class FleetAnswer:
         """Return how much did go unreviewed, where the logs say."""
         if self.current_share is None or not (self.current_share or self.safe_share):
             return None
-        did = rate(self.current_share) if self.current_share else "none"
+        if not self.current_share:
+            return "In the last week, none of the work went out unreviewed."
+        did = rate(self.current_share)
         return f"In the last week, {did} of the work went out with no person seeing it."
 
     @property

@@ -13,7 +13,7 @@ from ledger_pipelines.build.builder import Builder, build
 from ledger_pipelines.frames import REJECTED_SCHEMA
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.answer import fleet_answer
-from tests.conftest import Ledger
+from tests.conftest import MIDDLE_BAND, Ledger
 from tests.models.policy.fleets import EQUAL, EXACT, LEANING, Fleet, store
 
 
@@ -332,6 +332,7 @@ def test_a_waived_floor_must_pass_the_opening_test_once_the_waiver_ends(ledger):
 
 
 def test_a_wide_tolerance_excuses_no_more_skipped_work_than_a_narrow_one(ledger):
+    ledger.configure(groups=MIDDLE_BAND)
     # The zone tolerates 25%. It errs on 15%, or on 28% if the skipped work is all wrong.
     ledger.decide(70, 850, right=722, verifier="human")
     ledger.decide(70, 150)

@@ -12,6 +12,7 @@ from confidence_ledger.profile import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.approved.rule import limited
+from tests.conftest import MIDDLE_BAND
 
 AT = datetime(2026, 4, 1, tzinfo=UTC)
 OPEN, HELD = ("auto_approve", None), ("human_review", "slice")
@@ -36,6 +37,7 @@ def routed(document, **slices):
 
 
 def test_a_bad_slice_is_held_and_the_rest_is_certified(ledger):
+    ledger.configure(groups=MIDDLE_BAND)
     work(ledger, "en", 1800, 36)
     work(ledger, "th", 200, 80)
     english, thai = ledger.rows("slice_audit")

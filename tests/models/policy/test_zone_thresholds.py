@@ -204,6 +204,7 @@ def test_the_version_follows_the_content(fleet):
 
 
 def test_a_good_top_zone_does_not_carry_a_bad_one_below_it(ledger):
+    ledger.configure(judges=EXACT, groups=MIDDLE_BAND)
     ledger.decide(95, 1000, right=995)
     ledger.decide(70, 200, right=130)
     floors = dict(ledger.table("zone_thresholds").select("zone", "certified_floor").rows())
