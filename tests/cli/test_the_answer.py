@@ -57,9 +57,9 @@ def test_a_run_only_tries_a_tolerance(command):
 
 
 def test_an_overconfident_real_model_gets_none_and_is_told_the_choice(real_data):
-    rows = pl.read_csv(real_data / "llm-stated/answers.csv.gz", null_values="NA").select(
-        "correct", agent_id="llm", task_type="qset", claimed_confidence="stated_confidence"
-    )
+    rows = pl.read_csv(
+        real_data / "llm-stated/answers.csv.gz", null_values="NA", infer_schema_length=None
+    ).select("correct", agent_id="llm", task_type="qset", claimed_confidence="stated_confidence")
     means = rows.group_by("agent_id", "task_type").agg(pl.mean("correct", "claimed_confidence"))
     boastful = means.filter(
         pl.col("claimed_confidence") > 0.98, pl.col("correct").is_between(0.8, 0.84)

@@ -84,9 +84,9 @@ def test_each_row_of_the_choices_equals_a_run_at_that_tolerance():
     ],
 )
 def test_no_open_zone_on_real_answers_is_looser_than_the_tolerance(real_data, limit, given):
-    answers = pl.read_csv(real_data / "llm-stated/answers.csv.gz", null_values="NA").select(
-        "correct", agent_id="llm", task_type="qset", claimed_confidence="stated_confidence"
-    )
+    answers = pl.read_csv(
+        real_data / "llm-stated/answers.csv.gz", null_values="NA", infer_schema_length=None
+    ).select("correct", agent_id="llm", task_type="qset", claimed_confidence="stated_confidence")
     result = audit(answers, exact=True, **given)
     opened = result.table("zone_thresholds").drop_nulls("certified_floor")
     assert set(opened.select("zone", "tolerance").rows()) == {("auto_approve", limit)}
