@@ -228,3 +228,15 @@ def test_each_share_equals_that_of_a_run_at_the_tolerance(
             f"{side.upper()}'s work can go unreviewed at a tolerance of {tolerance * 100:g}%"
             in text
         )
+
+
+def test_a_judge_of_an_earlier_version_can_be_checked_without_a_sheet(ledger):
+    ids = [
+        ledger.decide(90, 400, right=400, days_ago=days, extra={"agent_version": version})
+        for version, days in (("1", 20), ("2", 10))
+    ]
+    assert "For an earlier one" in tasks(ledger, "a@1", "a@2")[0]["reason"]
+    for own, errors in zip(ids, (40, 2), strict=True):
+        ledger.grade(own[:errors], False, verifier="human")
+        ledger.grade(own[errors:100], True, verifier="human")
+    assert tasks(ledger, "a@1", "a@2")[0]["winner"] == "a@2"

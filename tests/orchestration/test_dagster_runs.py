@@ -89,12 +89,9 @@ def test_dagster_and_the_command_give_the_same_day(project):
         log.write("not JSON\n" * 5)
     result = nightly(project, 1, prefix="ledger")
     assert result.success
-    assert (
-        project.command(
-            "run", "--as-of", project.day(1), "--lake", project.folder / "twin"
-        ).exit_code
-        == 0
-    )
+    # Suggested commands name their lake, so both are built in the same place.
+    project.lake.root.rename(project.folder / "twin")
+    assert project.command("run", "--as-of", project.day(1)).exit_code == 0
 
     assets = materialised(result)
     for table in catalog.build_order():

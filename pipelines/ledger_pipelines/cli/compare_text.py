@@ -81,8 +81,7 @@ def _unreviewed(both: Row, letter: str) -> str:
     if own["held_because"]:
         text += f" The scorer now holds all of it, as {own['held_because']}."
     if own["blocked_by"]:
-        text += (
-            f" In the way: {listed(own['blocked_by'])}. At face value it would be "
-            f"{share(own['face_value'])}."
-        )
+        text += f" In the way: {listed(own['blocked_by'])}."
+        if own["face_value"] > own["share"]:
+            text += f" At face value it would be {share(own['face_value'])}."
     return text

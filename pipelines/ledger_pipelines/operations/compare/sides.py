@@ -43,6 +43,8 @@ class Side:
     answer: Row
     dispersion: float
     declared_item: str | None
+    #: The version that it is cut down to, if any.
+    version: str | None
 
 
 class Sides:
@@ -76,6 +78,7 @@ class Sides:
                 answers.filter(task_type=own).row(0, named=True),
                 dispersion.get(own, 1.0),
                 self._config.group_setting("item", agent, own),
+                version,
             )
             for group in groups
             for own in [group["task_type"]]

@@ -14,6 +14,10 @@ _UNCHECKED = (
     "There is no winner until people check the judge, which may be more lenient with one of them. "
     "If it is an answer key or a test, set `exact` under [[judges]]."
 )
+_EARLIER_VERSION = (
+    " A sheet draws only from an agent's current version. For an earlier one, have people grade a "
+    "random sample of its decisions, and log those outcomes with the verifier `human`."
+)
 _CONTRADICTED = (
     "The shared items and the rest of their work tell different stories, so one may have had "
     "easier work. Run both on the same items."
@@ -44,6 +48,8 @@ def compare_task(a: Side, b: Side, zones: list[str]) -> Row:
         reason = _CONTRADICTED
     else:
         reason = None
+    if reason and any(s.version and s.group["rests_on"] in ("judge", None) for s in (a, b)):
+        reason += _EARLIER_VERSION
     return {
         "task_type": a.group["task_type"],
         "paired": paired,
