@@ -11,9 +11,10 @@ from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.zone_thresholds import TOO_MANY_ERRORS
 from ledger_pipelines.outputs.answer import OBSTACLES
 from ledger_pipelines.outputs.report.tables import collect, with_told_apart
+from ledger_pipelines.text import command
 
 # The file must stay mailable: about what it may take, and what a row and a group's charts do.
-_BUDGET_BYTES, _ROW_BYTES, _CHART_BYTES, _LEAST_CHARTED = 8_000_000, 700, 7_000, 200
+_BUDGET_BYTES, _ROW_BYTES, _CHART_BYTES, _LEAST_CHARTED = 8_000_000, 850, 7_000, 200
 _MOST_DAYS, _MOST_STEPS, _MOST_TAGS, _MOST_SIGNALS, _MOST_ZONES = 92, 24, 6, 12, 12
 # The curve beside this reason may dip just under the tolerance, where nothing can be proved.
 _OVER_OR_NEAR = "at every floor its errors are over the tolerance, or too near it"
@@ -101,11 +102,24 @@ def chart_data(
         "accuracy",
         "ece",
         "graded_count",
+        command=_audit_commands(inputs, fleet),
     )
     encoded = collect(pl.concat([_columns(rows) for rows in tables.values()]))["json"]
     parts = [f'"{name}":{columns}' for name, columns in zip(tables, encoded, strict=True)]
     text = f'{{"policy":{json.dumps(_policy(inputs))},"tables":{{{",".join(parts)}}}}}'
     return text.replace("<", "\\u003c")
+
+
+def _audit_commands(inputs: Inputs, fleet: pl.DataFrame) -> pl.Series:
+    """Return the command that explains each group which has no charts, if there is a lake."""
+    flags, charted = inputs.day.lake_flags, charted_count(fleet.height)
+    calls = [
+        None
+        if flags is None or number < charted
+        else command("audit", name=agent, flags=[f"--task={task}", *flags])
+        for number, agent, task in fleet.select("group", *GROUP).rows()
+    ]
+    return pl.Series(calls, dtype=pl.String)
 
 
 def _policy(inputs: Inputs) -> dict[str, object]:

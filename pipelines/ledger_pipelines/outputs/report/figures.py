@@ -1,5 +1,6 @@
 """How the page writes figures. `static/text.js` follows the same rules."""
 
+import re
 from datetime import date, datetime
 from urllib.parse import quote
 
@@ -16,14 +17,25 @@ def percent(share: float | None) -> str:
     return UNKNOWN if share is None else rate(share)
 
 
+def setting(share: float) -> str:
+    """Return a share that a user has set, with all of its digits."""
+    return f"{100 * share:.12g}%"
+
+
 def whole(number: float) -> str:
     """Return a number rounded to a whole one, with commas between its thousands."""
     return f"{number:,.0f}"
 
 
 def day(moment: date | datetime) -> str:
-    """Return a date as text, such as "5 Mar 2026"."""
-    return f"{moment.day} {moment:%b %Y}"
+    """Return a date as text, such as "2026-03-05", as the tables' sentences write it."""
+    return f"{moment:%Y-%m-%d}"
+
+
+def prose(sentence: str | None) -> Markup:
+    """Return a table's sentence as HTML, with what it has in backticks set as code."""
+    parts = enumerate(re.split("`([^`]+)`", sentence or ""))
+    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in parts)
 
 
 def money(amount: float, currency: str) -> str:

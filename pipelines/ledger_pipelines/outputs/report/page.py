@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,7 @@ from ledger_pipelines.outputs.report.news import ALERT_KEY, read_news
 from ledger_pipelines.outputs.report.tables import collect, numbered, read_fleet
 from ledger_pipelines.outputs.report.template import fill
 from ledger_pipelines.store.builds import PublishedBuild
+from ledger_pipelines.text import command
 
 _MOST_LISTED, _MOST_ROWS = 200, 25
 # A collapse also lowers the mean: one event, which the first screen tells once.
@@ -42,6 +44,7 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
         last_day=inputs.day.window_end,
         config=inputs.config,
         simulated=simulated,
+        suggest=partial(_suggested, inputs.day.lake_flags),
         answer=answer.fleet_answer(inputs.frame),
         escaped=answer.escaped_errors(inputs.frame("savings")),
         obstacles=answer.OBSTACLES,
@@ -65,6 +68,11 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
         **_savings(inputs),
         **_evidence(inputs, fleet),
     )
+
+
+def _suggested(lake_flags: tuple[str, ...] | None, *words: str) -> str | None:
+    """Return a command that runs on the report's lake, or None if it has no lake."""
+    return None if lake_flags is None else command(*words, *lake_flags)
 
 
 def _first(rows: pl.DataFrame, most: int) -> dict[str, Any]:

@@ -64,6 +64,8 @@ def _template() -> jinja2.Template:
         "listed": listed,
         "money": figures.money,
         "percent": figures.percent,
+        "prose": figures.prose,
+        "setting": figures.setting,
         "whole": figures.whole,
     }
     return environment.get_template("report.html")

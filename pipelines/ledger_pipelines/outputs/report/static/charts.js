@@ -92,15 +92,14 @@ const shareAxis = (title, options) => axis(title, { ticks: { callback: setting }
 
 // Days are counted from the window's last.
 function dayAxis(origin, from, to) {
-  const step = to - from < 8 ? 1 : 7 * Math.ceil((to - from) / 42);
+  const step = to - from < 15 ? Math.ceil((to - from) / 3) || 1 : 7 * Math.ceil((to - from) / 21);
   const values = [];
   for (let day = to; day >= from; day -= step) values.unshift({ value: day });
-  const long = to - from > 300;
   return axis("", {
     min: from,
     max: to,
     afterBuildTicks: (scale) => (scale.ticks = values),
-    ticks: { callback: (day) => dayName(origin + day * DAY, { day: !long, year: long }) },
+    ticks: { callback: (day) => dayName(origin + day * DAY) },
   });
 }
 

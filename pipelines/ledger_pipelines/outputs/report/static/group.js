@@ -89,11 +89,13 @@ function caveats({ summary: [own] }) {
   return notes.length ? notes : [own.attempts ? "The plain and corrected rates agree, and no verdict was left out." : "Nothing has been measured yet."];
 }
 
+const commandLine = (command) => command && element("p.command", element("code", command), element("button.copy", "Copy"));
+
 function actionItem(action) {
   return element(`li.action.${action.severity}`,
-    element("p", element("b", action.title), " ", action.severity === "critical" && element("span.urgent", "Critical"), " ", action.is_new && element("span.new", "New")),
-    element("p.why", action.detail),
-    action.command && element("p.command", element("code", action.command), element("button.copy", "Copy")));
+    element("p", element("b", prose(action.title)), " ", action.severity === "critical" && element("span.urgent", "Critical"), " ", action.is_new && element("span.new", "New")),
+    element("p.why", prose(action.detail)),
+    commandLine(action.command));
 }
 
 function actionPanel(title, actions, none) {
@@ -102,11 +104,11 @@ function actionPanel(title, actions, none) {
 
 function basisPanel(group) {
   return panel("What the figures rest on", caveats(group).map((text) => element("p", text)),
-    group.kept.map((row) => element("p", element("b", `${row.title}. `), row.detail)));
+    group.kept.map((row) => element("p", element("b", `${row.title}. `), prose(row.detail))));
 }
 
 function alertPanel({ alerts }) {
-  return alerts.length > 0 && panel("Open alerts", element("ul", alerts.map((alert) => element(`li.action.${alert.severity}`, alert.message))));
+  return alerts.length > 0 && panel("Open alerts", element("ul", alerts.map((alert) => element(`li.action.${alert.severity}`, prose(alert.message)))));
 }
 
 // Panels that are one click down. With nothing to show there is no fold.
@@ -143,5 +145,5 @@ function drawGroup(number, [agent, task]) {
   const group = Object.fromEntries(Object.entries(tables).map(([name, columns]) => [name, rowsOf(columns, number)]));
   const [own] = group.summary;
   const title = [element("bdi", agent), " / ", element("bdi", task), " ", own ? trustMark(own.trust_basis) : null];
-  fillGroup(title, own ? groupParts(group) : blank("This group’s charts were left out to keep the file small. ", element("code", "confidence-ledger audit"), " explains it."));
+  fillGroup(title, own ? groupParts(group) : [blank("This group’s charts were left out to keep the file small."), commandLine(group.order[0].command)]);
 }

@@ -10,6 +10,8 @@ function element(tag, ...children) {
 
 const unknown = () => element("i.unknown", "unknown");
 const note = (...text) => element("p.note", text);
+// A sentence from a table, with what it has in backticks set as code.
+const prose = (sentence) => (sentence ?? "").split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", part) : part));
 const whole = (number) => number.toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 const counted = (count, noun) => `${whole(count)} ${noun}${Math.round(count) === 1 ? "" : "s"}`;
 const graded = (count, decisions) => `graded ${whole(count)}/${whole(decisions)}`;
@@ -53,12 +55,7 @@ function duration(hours) {
 }
 
 const DAY = 86400000;
-const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-
-function dayName(time, { day = true, year = true } = {}) {
-  const date = new Date(time);
-  return [day && date.getUTCDate(), MONTHS[date.getUTCMonth()], year && date.getUTCFullYear()].filter(Boolean).join(" ");
-}
+const dayName = (time) => new Date(time).toISOString().slice(0, 10);
 
 // A column whose head starts with ">" holds numbers.
 function table(heads, rows) {
