@@ -15,6 +15,7 @@ from openpyxl import load_workbook
 from ledger_pipelines import text
 
 LAKE = "last night's lake"
+LOGS = "--decisions", "decisions.jsonl", "--outcomes", "outcomes.jsonl"
 
 
 def in_terminal(printed):
@@ -63,7 +64,7 @@ def follow(action, command, lake):
         drawn = ids_on(after("--out", words))
         assert drawn <= set(verdicts["decision_id"])
         if kind == "overdue":
-            assert drawn == set(verdicts.filter(status="overdue")["decision_id"])
+            assert drawn == set(verdicts.filter("overdue")["decision_id"])
         elif kind == "review_backlog":
             assert drawn
         else:
@@ -114,21 +115,21 @@ def test_every_command_that_the_demo_suggests_does_what_it_says(demo, command, t
 
 def log(folder, agent):
     """An agent that is half wrong where its work goes ahead, and has work left to grade."""
-    graded = [{"correct": bool(n % 2), "verifier": "human"} for n in range(200)]
-    common = {"agent_id": agent, "task_type": "--lake", "claimed_confidence": 0.95}
-    rows = [
-        {"id": f"d{n}", "decided_at": "2026-03-01T10:00:00Z", "zone": "auto_approve"} | common | row
-        for n, row in enumerate(graded + [{}] * 20)
-    ]
-    (folder / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    at = "2026-03-01T10:00:00Z"
+    decision = {"agent_id": agent, "task_type": "--lake", "claimed_confidence": 0.95}
+    decision |= {"decided_at": at, "zone": "auto_approve"}
+    outcome = {"resolved_at": at, "verifier": "human"}
+    for name, rows in (
+        ("decisions", [decision | {"id": f"d{n}"} for n in range(220)]),
+        ("outcomes", [outcome | {"decision_id": f"d{n}", "correct": n < 100} for n in range(200)]),
+    ):
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
 @pytest.mark.parametrize("agent", ["-rf", "--", "--lake", "it's $HOME; `x` *"])
 def test_any_name_can_be_copied(agent, command, tmp_path):
     log(tmp_path, agent)
-    printed = command(
-        "run", "--decisions", "log.jsonl", "--lake=-x", "--as-of", "2026-03-05"
-    ).stdout
+    printed = command("run", *LOGS, "--lake=-x", "--as-of", "2026-03-05").stdout
     actions = table(tmp_path / "-x", "actions").drop_nulls("command").to_dicts()
     assert actions[0]["command"] in in_terminal(printed)
     for action in actions:
@@ -137,7 +138,7 @@ def test_any_name_can_be_copied(agent, command, tmp_path):
 
 def test_a_dry_run_and_a_moved_lake_suggest_the_lake_that_was_named(command, tmp_path):
     log(tmp_path, "-rf")
-    run = "run", "--decisions", "log.jsonl", "--lake", "here", "--as-of", "2026-03-05"
+    run = "run", *LOGS, "--lake", "here", "--as-of", "2026-03-05"
     command(*run)
     tried = json.loads(command(*run, "--dry-run", "--json").stdout)["actions"]
     assert after("--lake", words_of(tried[0]["command"])) == "here"
@@ -150,7 +151,7 @@ def test_a_dry_run_and_a_moved_lake_suggest_the_lake_that_was_named(command, tmp
 def test_a_lake_that_the_folder_finds_by_itself_is_not_named(command, tmp_path):
     log(tmp_path, "a")
     (tmp_path / "ledger.toml").write_text('lake = "elsewhere"')
-    command("run", "--decisions", "log.jsonl", "--as-of", "2026-03-05")
+    command("run", *LOGS, "--as-of", "2026-03-05")
     action = table(tmp_path / "elsewhere", "actions").row(0, named=True)
     assert not {"--lake", "--config"} & set(shlex.split(action["command"]))
     follow(action, command, tmp_path / "elsewhere")
@@ -158,7 +159,7 @@ def test_a_lake_that_the_folder_finds_by_itself_is_not_named(command, tmp_path):
 
 def test_a_report_with_no_lake_offers_no_command(command, tmp_path):
     log(tmp_path, "a")
-    found = json.loads(command("check", "log.jsonl", "--report", "out.html", "--json").stdout)
+    found = json.loads(command("check", *LOGS[1:], "--report", "out.html", "--json").stdout)
     assert {row["command"] for row in [*found["actions"], *found["recommendations"]]} == {None}
     assert found["actions"][0]["title"] in (tmp_path / "out.html").read_text("utf-8")
     assert in_report(tmp_path / "out.html") == []

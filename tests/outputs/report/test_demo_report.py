@@ -46,9 +46,13 @@ def test_the_first_screen_has_the_answer_and_every_critical_action(page, table):
 def test_every_action_is_listed_in_its_order(page, table):
     for part, doer in (("#to-do", "person"), ("#by-itself", "profile")):
         wanted = table("actions").filter(done_by=doer).sort("priority")
-        for selector, column in (("li b", "title"), (".why", "detail"), ("code", "command")):
+        for selector, column in (
+            ("li b", "title"),
+            (".why", "detail"),
+            (".command code", "command"),
+        ):
             shown = page.locator(f"{part} {selector}").all_text_contents()
-            assert shown == wanted[column].drop_nulls().to_list()
+            assert shown == wanted[column].drop_nulls().str.replace_all("`", "").to_list()
 
 
 def test_each_group_has_its_tables_figures_in_its_row_and_in_its_view(page, table):

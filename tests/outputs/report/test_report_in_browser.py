@@ -273,7 +273,7 @@ def test_groups_beyond_the_budget_keep_their_row(visit, rerender, monkeypatch):
     with visit(rerender(copies(201))) as page:
         assert "only the first 200 groups have charts" in words(page, "#fleet")
         page.fill("#search", "00200")
-        assert "confidence-ledger audit" in show(page, "busy-00200")
+        assert "confidence-ledger audit busy-00200 --task=t" in show(page, "busy-00200")
 
 
 def test_an_empty_ledger_has_a_report(visit, ledger, tmp_path):
