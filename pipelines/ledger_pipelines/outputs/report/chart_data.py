@@ -8,13 +8,14 @@ import json
 import polars as pl
 
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.policy.tolerance_floors import CHOICES
 from ledger_pipelines.models.policy.zone_thresholds import TOO_MANY_ERRORS
-from ledger_pipelines.outputs.answer import OBSTACLES
-from ledger_pipelines.outputs.report.tables import collect, with_told_apart
+from ledger_pipelines.outputs.answer import OBSTACLES, Choice
+from ledger_pipelines.outputs.report.tables import collect, numbered, with_told_apart
 from ledger_pipelines.text import command
 
 # The file must stay mailable: about what it may take, and what a row and a group's charts do.
-_BUDGET_BYTES, _ROW_BYTES, _CHART_BYTES, _LEAST_CHARTED = 8_000_000, 850, 7_000, 200
+_BUDGET_BYTES, _ROW_BYTES, _CHART_BYTES, _LEAST_CHARTED = 8_000_000, 950, 7_000, 200
 _MOST_DAYS, _MOST_STEPS, _MOST_TAGS, _MOST_SIGNALS, _MOST_ZONES = 92, 24, 6, 12, 12
 # The curve beside this reason may dip just under the tolerance, where nothing can be proved.
 _OVER_OR_NEAR = "at every floor its errors are over the tolerance, or too near it"
@@ -59,6 +60,7 @@ def chart_data(
             "zone tolerance tolerance_of current_floor current_share current_error_rate in_use "
             "certified_floor automation_share error_rate new_formula remedy reason",
         ).with_columns(pl.col("reason").replace(TOO_MANY_ERRORS, _OVER_OR_NEAR)),
+        "choices": _choices(read("automation_by_tolerance", " ".join(Choice.__annotations__))),
         "calibrator": own(_chosen_calibrator(inputs.scan("shipped_scoring"))),
         "weeks": read(
             "drift_windows", "recent_accuracy recent_count baseline_accuracy baseline_count"
@@ -104,10 +106,28 @@ def chart_data(
         "graded_count",
         command=_audit_commands(inputs, fleet),
     )
+    for place, tolerance in enumerate(CHOICES):
+        shares = inputs.scan("automation_by_tolerance").filter(tolerance=tolerance)
+        tables[f"at{place}"] = numbered(shares, fleet).select(
+            "group", now="unreviewed_share", later="estimated_unreviewed_share"
+        )
     encoded = collect(pl.concat([_columns(rows) for rows in tables.values()]))["json"]
     parts = [f'"{name}":{columns}' for name, columns in zip(tables, encoded, strict=True)]
     text = f'{{"policy":{json.dumps(_policy(inputs))},"tables":{{{",".join(parts)}}}}}'
     return text.replace("<", "\\u003c")
+
+
+def _choices(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Return each group's choices, with their figures as every output writes them."""
+    found = collect(rows).sort("tolerance")
+    cells = [Choice(**row).cells for row in found.drop("group").to_dicts()]
+    return found.lazy().select(
+        "group",
+        "is_own",
+        now="unreviewed_share",
+        later="estimated_unreviewed_share",
+        cells=pl.Series(cells, dtype=pl.List(pl.String)),
+    )
 
 
 def _audit_commands(inputs: Inputs, fleet: pl.DataFrame) -> pl.Series:

@@ -17,11 +17,6 @@ def percent(share: float | None) -> str:
     return UNKNOWN if share is None else rate(share)
 
 
-def setting(share: float) -> str:
-    """Return a share that a user has set, with all of its digits."""
-    return f"{100 * share:.12g}%"
-
-
 def whole(number: float) -> str:
     """Return a number rounded to a whole one, with commas between its thousands."""
     return f"{number:,.0f}"

@@ -10,6 +10,7 @@ import polars as pl
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.policy.tolerance_floors import CHOICES
 from ledger_pipelines.outputs import answer
 from ledger_pipelines.outputs.report.chart_data import chart_data, charted_count
 from ledger_pipelines.outputs.report.news import ALERT_KEY, read_news
@@ -46,6 +47,7 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
         simulated=simulated,
         suggest=partial(_suggested, inputs.day.lake_flags),
         answer=answer.fleet_answer(inputs.frame),
+        versions=answer.about_versions(inputs.frame("version_summary")),
         escaped=answer.escaped_errors(inputs.frame("savings")),
         obstacles=answer.OBSTACLES,
         to_do=_first(to_do, _MOST_LISTED),
@@ -57,6 +59,7 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
         news=news,
         groups=fleet.to_dicts(),
         tasks=fleet["task_type"].unique().sort().to_list(),
+        tolerances=CHOICES,
         totals=fleet.select("decision_count", "attempts", "abstained_count").sum().to_dicts()[0],
         assessments={
             assessment: assessments[assessment]

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from ledger_pipelines.outputs.report import figures
-from ledger_pipelines.text import counted, interval, listed
+from ledger_pipelines.text import counted, exact_rate, interval, listed
 from ledger_pipelines.version import __version__
 
 _SCRIPTS = ("text.js", "charts.js", "panels.js", "group.js", "fleet.js", "page.js")
@@ -65,7 +65,7 @@ def _template() -> jinja2.Template:
         "money": figures.money,
         "percent": figures.percent,
         "prose": figures.prose,
-        "setting": figures.setting,
+        "setting": exact_rate,
         "whole": figures.whole,
     }
     return environment.get_template("report.html")

@@ -1,11 +1,13 @@
 // Sorts, filters and pages the fleet table, and chooses the group on show.
 
 const PAGE = 25;
+// The column of the share that can go unreviewed.
+const SHARE = 2;
 const byId = (id) => document.getElementById(id);
 
 // What the reader has set up. It is kept with the history entry, so that it outlasts a reload
 // while a link holds only its group.
-const view = { search: "", task: "", filter: "", sort: null, sign: 1, limit: PAGE, group: null, folds: {}, focus: null, ...history.state };
+const view = { search: "", task: "", filter: "", tolerance: "", sort: null, sign: 1, limit: PAGE, group: null, folds: {}, focus: null, ...history.state };
 
 function remember(changes) {
   history.replaceState(Object.assign(view, changes), "");
@@ -25,15 +27,33 @@ function startFleet(fleet) {
   const groups = [...fleet.tBodies[0].rows].map((row, number) => {
     const link = Object.assign(row.querySelector("a"), { id: `link-${number}` });
     const names = namesIn(link.hash);
-    return { row, link, number, names, key: JSON.stringify(names), name: names.join(" / ") };
+    return { row, ownShare: [...row.cells[SHARE].childNodes], link, number, names, key: JSON.stringify(names), name: names.join(" / ") };
   });
   const heads = [...fleet.tHead.rows[0].cells];
-  const controls = ["search", "task", "filter"].map(byId);
+  const controls = ["search", "task", "filter", "tolerance"].map(byId);
   const collator = new Intl.Collator("en", { numeric: true });
   let [matching, selected] = [groups, null];
 
+  function rank({ name, number }) {
+    const at = view.sort === "safe_share" && tables[view.tolerance];
+    // Where little is certified yet, what more labels would reach breaks the ties.
+    if (at) return at.now[number] + 1e-7 * at.later[number];
+    return view.sort === "name" ? name : tables.order[view.sort][number];
+  }
+
+  function showShares(shown) {
+    const at = tables[view.tolerance];
+    const wrong = byId("tolerance").selectedOptions[0].text.replace("Rank ", "");
+    heads[SHARE].querySelector("small").textContent = at ? wrong : "at its tolerance";
+    for (const { row, number, ownShare } of shown) {
+      row.cells[SHARE].replaceChildren(...(at
+        ? [portion(at.now[number]), " ", element("small", wrong), " ", element("small", "more labels: ", portion(at.later[number]))]
+        : ownShare));
+    }
+  }
+
   function compare(first, second) {
-    const [a, b] = [first, second].map((group) => (view.sort === "name" ? group.name : tables.order[view.sort][group.number]));
+    const [a, b] = [first, second].map(rank);
     // Unknown is neither low nor high: it goes last both ways.
     if (a === null || b === null) return (a === null) - (b === null);
     return view.sign * (typeof a === "string" ? collator.compare(a, b) : a - b);
@@ -54,6 +74,7 @@ function startFleet(fleet) {
       words.every((word) => name.toLowerCase().includes(word)) && (!view.task || names[1] === view.task) && (!view.filter || row.querySelector(view.filter)));
     if (view.sort) matching.sort(compare);
     for (const head of heads) head.ariaSort = head.dataset.sort !== view.sort ? null : view.sign > 0 ? "ascending" : "descending";
+    showShares(matching.slice(0, view.limit));
     fleet.tBodies[0].replaceChildren(...matching.slice(0, view.limit).map(({ row }) => row));
     byId("more").hidden = matching.length <= view.limit;
     byId("shown").textContent = matching.length
@@ -82,7 +103,8 @@ function startFleet(fleet) {
     control.value = view[control.id];
     // Tonight's report may lack the task that was chosen in last night's.
     control.value = view[control.id] = control.value;
-    control.addEventListener("input", () => (remember({ [control.id]: control.value, limit: PAGE }), list()));
+    const ranking = control.id === "tolerance" && { sort: "safe_share", sign: -1 };
+    control.addEventListener("input", () => (remember({ [control.id]: control.value, limit: PAGE, ...ranking }), list()));
   }
   for (const [button, by] of steps) {
     button.addEventListener("click", () => {

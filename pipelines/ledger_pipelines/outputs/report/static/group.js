@@ -47,11 +47,9 @@ function verdictSentence(group) {
 
 function facts({ summary: [own], savings: [saved] }) {
   const fact = (name, figure, detail) => element("div", element("dt", name), element("dd", element("b", figure), element("small", detail)));
-  const share = (value) => (value === 0 ? "none" : rate(value));
   return element(
     "dl.facts",
-    fact(own.held_because === "stale" ? "Could go unreviewed at the time" : "Can safely go unreviewed", own.safe_share === 0 ? "not yet shown" : rate(own.safe_share),
-      own.current_share === null ? "Its log does not say how much does." : ["In the last week ", share(own.current_share), " did."]),
+    own.current_share !== null && fact("Went unreviewed", portion(own.current_share), "Of its decisions in the last week."),
     saved?.went_ahead > saved?.derived_count && fact("Errors that escaped", estimatedCount(saved.errors_escaped, saved.errors_escaped_low, saved.errors_escaped_high),
       `Among ${counted(saved.went_ahead, "decision")} that went ahead.${saved.errors_caught ? ` Reviewers caught ${whole(saved.errors_caught)} more.` : ""}`),
     fact("Is right", own.accuracy === null ? unknown() : claimAndAccuracy(own)[1],
@@ -61,9 +59,24 @@ function facts({ summary: [own], savings: [saved] }) {
   );
 }
 
+// The first screen's picture, with one group's figures.
+function choice({ choices }) {
+  const fleetwide = document.getElementById("choice");
+  if (!fleetwide || !choices.length) return null;
+  const figure = fleetwide.cloneNode(true);
+  const bar = (tag, share) => Object.assign(element(tag), { value: share ?? 0 });
+  figure.removeAttribute("id");
+  figure.querySelector("tbody").replaceChildren(...choices.map(({ is_own, now, later, cells: [tolerance, ...figures] }) =>
+    element(is_own ? "tr.own" : "tr",
+      element("th", tolerance),
+      element("td", Object.assign(element("span.bar", bar("progress.later", later), bar("progress", now)), { ariaHidden: true })),
+      figures.map((text) => element("td", text)))));
+  return figure;
+}
+
 function obstacles({ summary: [own] }) {
   const names = [...(own.blocked_by ?? []), own.held_because].map((name) => policy.obstacles[name]).filter(Boolean);
-  if (own.held_because === "retired") return element("p", "It is retired, so all of its work goes to review.");
+  if (own.held_because === "retired") return element("p", "It is retired, so the profile sends all of its work to review.");
   return names.length > 0 && element("p.obstacles", element("b", "In the way: "), `${names.join("; ")}.`,
     own.possible_share > 0 && percent(own.possible_share) !== percent(own.safe_share) && ` Without that, ${percent(own.possible_share)} might go unreviewed.`);
 }
@@ -119,14 +132,15 @@ function fold(id, title, panels, open = false) {
 
 function groupParts(group) {
   const draw = (...panels) => panels.map((each) => each(group, policy));
+  const [own] = group.summary;
   const doneBy = (who) => group.actions.filter((action) => action.done_by === who);
   return [
-    element("p.lede", verdictSentence(group)),
+    element("p.lede", prose(own.summary)),
+    element("div.opening", choice(group), element("div.answer", element("p", verdictSentence(group)), obstacles(group))),
     facts(group),
-    obstacles(group),
     element("div.panels",
       actionPanel("To do", doneBy("person"), "Nothing needs a person."),
-      actionPanel("What the next profile does by itself", doneBy("profile"), "It changes nothing."),
+      actionPanel(own.loads_profile ? "What the next profile does by itself" : "What the profile would do, if this agent loaded it", doneBy("profile"), "It changes nothing."),
       draw(floorPanel, reliabilityPanel)),
     policy.dated && fold("time", "Errors over time, drift and late verdicts", draw(errorsPanel, driftPanel, lagPanel), group.drift[0].drift_state === "open"),
     fold("claims", "Claims and zones in detail", draw(bucketPanel, zonePanel)),

@@ -199,7 +199,7 @@ function zonePanel(group, policy) {
 }
 
 function floorPanel(group, policy) {
-  const title = "How much can go unreviewed?";
+  const title = "Where should the floor be?";
   const zones = policy.zones.toReversed().flatMap((zone) => group.floors.filter((row) => row.zone === zone.name));
   const [top] = zones;
   if (!top) return panel(title, blank("No zone lets its work go unreviewed."));
@@ -214,11 +214,12 @@ function floorPanel(group, policy) {
     row.certified_floor === null ? "not yet shown" : String(row.certified_floor),
   ]);
   const listing = [
-    table(["Zone", ">Errors tolerated", `>${current}`, ">Safe floor"], rows),
+    table(["Zone", ">Errors tolerated", `>${current}`, ">Certified floor"], rows),
     zones.filter((row) => row.reason || row.remedy).map((row) =>
-      element("p", element("bdi", row.zone), row.reason ? ` is not shown to be safe: ${row.reason}. ` : " could take more. ", row.remedy)),
+      element("p", element("bdi", row.zone), row.reason ? prose(` is not shown to keep its ${tolerated(row)} tolerance: ${row.reason}. `) : " could take more. ", prose(row.remedy))),
     note("A floor is the lowest score, from 0 to 1, that a zone takes. A zone’s share includes its spot checks.",
-      top.new_formula && " The curve and the safe floors are on the new score, and the other floors on the old."),
+      !group.summary[0].loads_profile && " The certified floors are not in force, as this agent does not load the profile.",
+      top.new_formula && " The curve and the certified floors are on the new score, and the other floors on the old."),
   ];
 
   // The curve stops at a zone that has traffic and no sample: other zones cannot speak for it.
@@ -239,7 +240,7 @@ function floorPanel(group, policy) {
     floor !== null && y !== null &&
     dots([{ x, y, tip: `${name} ${floor}: takes ${percent(x)}, of which ${percent(y)} wrong` }], colour, { label: `${name} ${floor}`, borderWidth: 2, ...options });
   const marks = [
-    mark("Safe floor", top.certified_floor, top.automation_share, top.error_rate, PLUM, { pointStyle: "rectRot", pointRadius: 5 }),
+    mark("Certified floor", top.certified_floor, top.automation_share, top.error_rate, PLUM, { pointStyle: "rectRot", pointRadius: 5 }),
     top.in_use && mark(current, top.current_floor, top.current_share, top.current_error_rate, INK, { backgroundColor: "transparent", pointRadius: 7, pointHoverRadius: 8 }),
   ].filter(Boolean);
   // A tolerance of all work allows a zone more errors, the less of the work it takes.

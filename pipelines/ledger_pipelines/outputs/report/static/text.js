@@ -31,6 +31,7 @@ function percent(share) {
 }
 
 const rate = (share) => (share === null ? unknown() : percent(share));
+const portion = (share) => (share === 0 ? "none" : rate(share));
 const interval = (low, high) => `${Math.min(Math.floor(100 * low + 1e-9), 99)}–${Math.max(Math.ceil(100 * high - 1e-9), 1)}%`;
 const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(0)}`;
 
