@@ -19,6 +19,7 @@ from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.build.rounds import Receiver
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
+from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.spec import Table
 from ledger_pipelines.outputs import metrics, profile, report
 from ledger_pipelines.store import FORMAT_VERSION
@@ -70,12 +71,14 @@ def write_draft(
         seconds[table.name] = took + time.perf_counter() - began
         receiver(table, parts, took)
 
-    read = {*profile.INPUTS, *report.INPUTS, *metrics.INPUTS, VERSIONS} if as_latest else set()
+    read = {*profile.INPUTS, *report.INPUTS, *metrics.INPUTS} if as_latest else set()
     tables, version = builder.build(as_of, read, written, write, renew=as_latest), None
     if as_latest:
         began = time.perf_counter()
         if others := builder.other_versions(tables, [*profile.INPUTS, VERSIONS]):
-            _write_table([all_versions(tables, others).lazy()], folder / VERSIONS)
+            versions = all_versions(tables, others)
+            _write_table([versions.lazy()], folder / VERSIONS)
+            tables = Inputs(tables.day, {**tables.tables, VERSIONS: versions})
         document = profile.compose(tables, others, circumstances.paused)
         version = document["version"]
         for name, text in (

@@ -8,6 +8,8 @@ import pytest
 from ledger_pipelines.text import rate
 from tests.outputs.report.reading import agents, series, show, unfold, wait_for_group, words
 
+SHARES = "estimated_unreviewed_share", "unreviewed_share"
+
 
 @pytest.fixture(scope="module")
 def path(demo_folder):
@@ -30,13 +32,38 @@ def bottom(locator):
     return box["y"] + box["height"]
 
 
+def bars(page, part):
+    """The lengths of each tolerance's two bars: with more labels, and now."""
+    return page.locator(f"{part} .bar").evaluate_all(
+        "bars => bars.map(bar => [...bar.children].map(each => each.value))"
+    )
+
+
+def approx(shares):
+    return [pytest.approx(row, abs=1e-5) for row in shares.rows()]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 900), (390, 844), (320, 568)])
+def test_the_first_screen_pictures_the_choice(visit, path, table, width, height):
+    weighted = (pl.col(SHARES).fill_null(0) * pl.col("decisions")).sum() / pl.sum("decisions")
+    wanted = table("automation_by_tolerance").group_by("tolerance").agg(weighted).sort("tolerance")
+    size = {"width": width, "height": height}
+    with visit(path, viewport=size, java_script_enabled=False) as page:
+        assert bottom(page.locator("#choice")) <= height
+        names = page.locator("#choice tbody th").all_inner_texts()
+        assert names == ["1%", "2%", "5% (yours)", "10%"]
+        assert bars(page, "#choice") == approx(wanted.select(SHARES))
+        assert words(page, "#choice .own td >> nth=1") == words(page, "h1").split()[0]
+
+
 def test_the_first_screen_has_the_answer_and_every_critical_action(page, table):
     shares = table("automation")
     safe, today = (
         (shares[name] * shares["decisions"]).sum() / shares["decisions"].sum()
         for name in ("safe_share", "current_share")
     )
-    assert re.findall(r"\d+%", words(page, "h1")) == [f"{safe:.0%}", f"{today:.0%}"]
+    assert re.findall(r"\d+%", words(page, "h1")) == [f"{safe:.0%}", "5%"]
+    assert f"{today:.0%}" in words(page, "#last-week")
     escaped = table("savings")["errors_escaped"].sum()
     assert words(page, "#escaped").startswith(f"About {escaped:,.0f} errors escaped")
     critical = table("actions").filter(severity="critical").height
@@ -70,9 +97,16 @@ def test_each_group_has_its_tables_figures_in_its_row_and_in_its_view(page, tabl
         unfold(page)
         facts, text = words(page, ".facts"), words(page, "#group")
         safe = rate(row["safe_share"]) if row["safe_share"] else "not yet shown"
-        today, error = rate(row["current_share"]), rate(row["ece"])
-        assert cells[1].split() == f"{safe} last week {today}".split()
-        assert f"unreviewed {safe} In the last week {today} did" in facts
+        today = rate(row["current_share"]) if row["current_share"] else "none"
+        error = rate(row["ece"])
+        assert cells[1].split() == f"{safe} at 5% wrong last week {today}".split()
+        assert f"Went unreviewed {today}" in facts
+        assert words(page, "#group .lede") == row["summary"]
+        # No agent of the demo loads the profile.
+        assert "not in force" in row["summary"] and "if this agent loaded it" in text
+        own = table("automation_by_tolerance").filter(**{name: row[name] for name in group})
+        assert bars(page, "#group") == approx(own.sort("tolerance").select(SHARES).fill_null(0))
+        assert not re.search(r"(?i)\bsafe|`|\bnull\b|\d (Oct|Nov|Dec)\b", words(page, "body"))
         assert cells[2] == row["assessment"]
         claim, right = cells[3], cells[4].split()[0]
         assert float(claim[:-1]) == pytest.approx(100 * row["weighted_confidence"], abs=0.5)
@@ -82,7 +116,9 @@ def test_each_group_has_its_tables_figures_in_its_row_and_in_its_view(page, tabl
         assert f"Calibration error {error}" in facts
         low, high = row["errors_escaped_low"], row["errors_escaped_high"]
         if low < high:
-            assert f"about {row['errors_escaped']:,.0f} ({low:,} to {high:,})" in facts
+            escaped = row["errors_escaped"]
+            figure = "unknown" if escaped is None else f"about {escaped:,.0f}"
+            assert f"{figure} ({low:,} to {high:,})" in facts
         assert not re.search(r"log loss|pooled|ECE|\((UN)?EARNED|significant|\d,\d{3} days", text)
 
 
@@ -166,9 +202,42 @@ def test_the_fleet_ranks_by_safe_share_and_narrows_to_a_task(page, table):
     page.select_option("#task", "")
 
 
+@pytest.mark.parametrize("points", [1, 2, 5, 10])
+def test_the_fleet_ranks_at_any_of_the_four_tolerances(visit, path, table, points):
+    wanted = table("automation_by_tolerance").filter(tolerance=points / 100).fill_null(0)
+    wanted = wanted.sort(SHARES[::-1], descending=True)
+    with visit(path) as page:
+        cells = lambda: page.locator("#groups td:nth-child(3)").all_inner_texts()  # noqa: E731
+        own = sorted(cells())
+        page.select_option("#tolerance", label=f"Rank at {points}% wrong")
+        page.reload()
+        assert agents(page)[0] == wanted["agent_id"][0]
+        assert [cell.split()[:4] for cell in cells()] == [
+            [rate(share) if share else "none", "at", f"{points}%", "wrong"]
+            for share in wanted["unreviewed_share"]
+        ]
+        page.select_option("#tolerance", "")
+        assert sorted(cells()) == own
+
+
+def test_a_phone_shows_every_figure_of_the_evidence_under_its_head(visit, path):
+    with visit(path, viewport={"width": 390, "height": 844}) as page:
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        cells = page.locator("#evidence td + td").evaluate_all(
+            """cells => cells.map(cell => [
+                cell.getBoundingClientRect().left + cell.scrollWidth,
+                getComputedStyle(cell, "::before").content,
+                cell.closest("table").rows[0].cells[cell.cellIndex].textContent.trim()])"""
+        )
+    assert len(cells) > 100
+    assert max(right for right, _, _ in cells) <= 390 - 16 + 1
+    assert [shown for _, shown, _ in cells] == [f'"{head}"' for _, _, head in cells]
+
+
 def test_a_phone_shows_the_first_action_and_copies_its_command(visit, path, table):
-    with visit(path, viewport={"width": 320, "height": 568}) as page:
-        assert bottom(page.locator("#to-do li b").first) <= 568
+    with visit(path, viewport={"width": 390, "height": 844}) as page:
+        assert bottom(page.locator("#to-do li").first) <= 844
+        page.set_viewport_size({"width": 320, "height": 568})
         page.locator(".copy").first.click()
         page.focus("#search")
         page.keyboard.press("ControlOrMeta+V")

@@ -21,6 +21,10 @@ def test_rounding_never_turns_doubt_into_certainty(share, text):
     assert figures.percent(share) == text
 
 
+def test_backticks_become_code_and_the_rest_stays_text():
+    assert figures.prose("<b> `<i>` `") == "&lt;b&gt; <code>&lt;i&gt;</code> `"
+
+
 def test_rounding_never_closes_an_interval():
     assert text.interval(0.998, 1 - 1e-16) == "99–100%"
     assert text.interval(1e-17, 0.002) == "0–1%"

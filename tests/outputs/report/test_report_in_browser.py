@@ -85,7 +85,8 @@ def test_the_fleet_table_reads_without_scripts(still):
     assert len(agents(still)) == GROUP_COUNT
     # Wilson's interval for 200 of 400 is 45.1% to 54.9%.
     assert re.search(
-        r"not yet shown overconfident 89% 50% 45–55% 39% by chance \S+ EARNED graded 400/400$",
+        r"not yet shown at 5% wrong overconfident 89% 50% 45–55% 39% by chance \S+ "
+        r"EARNED graded 400/400$",
         words(still, row_of("boastful")),
     )
     assert words(still, row_of("ungraded")).endswith(
@@ -281,6 +282,28 @@ def test_an_empty_ledger_has_a_report(visit, ledger, tmp_path):
     (tmp_path / "report.html").write_bytes(text.encode())
     with visit(tmp_path / "report.html") as page:
         assert words(page, "h1") == "There is no decision to audit."
+
+
+def test_versions_that_run_side_by_side_each_have_a_line(visit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        f"a,{version},0.95,{int(number < right)}"
+        for version, right in (("main", 970), ("pr", 910))
+        for number in range(1000)
+    ]
+    head = "agent_id,agent_version,claimed_confidence,correct"
+    (tmp_path / "graded.csv").write_text("\n".join([head, *rows]))
+    for arguments, report in (
+        (["check", "graded.csv", "--report", "report.html"], "report.html"),
+        (["run", "--decisions", "graded.csv"], "lake/latest/report.html"),
+    ):
+        assert CliRunner().invoke(cli, [*arguments, "--exact"]).exit_code == 0
+        with visit(tmp_path / report) as page:
+            page.get_by_text("See the versions").click()
+            page.locator("#versions[open]").wait_for()
+            lines = words(page, "#versions")
+        assert "main 1,000/1,000 97%" in lines
+        assert "pr 1,000/1,000 91%" in lines
 
 
 def test_an_undated_file_gets_no_dates_and_no_news(visit, tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ class Tables:
             self._inputs |= self.builder.build(self.logs.day, missing, names, keep).tables
         if VERSIONS in names:
             newest = Inputs(self.builder.day(self.logs.day), self._inputs)
-            self._built[VERSIONS] = all_versions(
+            self._inputs[VERSIONS] = self._built[VERSIONS] = all_versions(
                 newest, self.builder.other_versions(newest, [VERSIONS])
             )
         return Inputs(

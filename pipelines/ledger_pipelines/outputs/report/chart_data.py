@@ -9,7 +9,7 @@ import polars as pl
 
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.tolerance_floors import CHOICES
-from ledger_pipelines.models.policy.zone_thresholds import TOO_MANY_ERRORS
+from ledger_pipelines.models.policy.zone_thresholds import REDUNDANT, TOO_MANY_ERRORS
 from ledger_pipelines.outputs.answer import OBSTACLES, Choice
 from ledger_pipelines.outputs.report.tables import collect, numbered, with_told_apart
 from ledger_pipelines.text import command
@@ -59,7 +59,13 @@ def chart_data(
             "zone_thresholds",
             "zone tolerance tolerance_of current_floor current_share current_error_rate in_use "
             "certified_floor automation_share error_rate new_formula remedy reason",
-        ).with_columns(pl.col("reason").replace(TOO_MANY_ERRORS, _OVER_OR_NEAR)),
+        )
+        # A zone that adds nothing to the one above it matters only while work is sent there.
+        .filter(pl.col("reason").ne_missing(REDUNDANT) | pl.col("in_use"))
+        .with_columns(
+            pl.col("reason").replace(TOO_MANY_ERRORS, _OVER_OR_NEAR),
+            redundant=pl.col("reason").eq_missing(REDUNDANT),
+        ),
         "choices": _choices(read("automation_by_tolerance", " ".join(Choice.__annotations__))),
         "calibrator": own(_chosen_calibrator(inputs.scan("shipped_scoring"))),
         "weeks": read(

@@ -47,7 +47,7 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
         simulated=simulated,
         suggest=partial(_suggested, inputs.day.lake_flags),
         answer=answer.fleet_answer(inputs.frame),
-        versions=answer.about_versions(inputs.frame("version_summary")),
+        about_versions=answer.about_versions(inputs.frame("version_summary")),
         escaped=answer.escaped_errors(inputs.frame("savings")),
         obstacles=answer.OBSTACLES,
         to_do=_first(to_do, _MOST_LISTED),
@@ -108,6 +108,9 @@ def _evidence(inputs: Inputs, fleet: pl.DataFrame) -> dict[str, Any]:
         .with_columns(blocks=blocks)
         .filter(blocks.list.len() > 0)
         .sort("group", maintain_order=True),
+        "versions": inputs.scan("version_summary")
+        .filter(pl.len().over(GROUP) > 1)
+        .sort(*GROUP, "rank"),
         "judges": inputs.scan("verifier_agreement").sort("agreement_high", maintain_order=True),
         "reviewers": inputs.scan("reviewer_audit").sort(
             ~pl.col("flagged"), "p_value", nulls_last=True, maintain_order=True

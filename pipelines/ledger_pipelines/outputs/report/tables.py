@@ -33,6 +33,7 @@ INPUTS = (
     "signal_weights",
     "slice_audit",
     "verifier_agreement",
+    "version_summary",
     "zone_audit",
     "zone_thresholds",
 )

@@ -49,7 +49,7 @@ function facts({ summary: [own], savings: [saved] }) {
   const fact = (name, figure, detail) => element("div", element("dt", name), element("dd", element("b", figure), element("small", detail)));
   return element(
     "dl.facts",
-    own.current_share !== null && fact("Went unreviewed", portion(own.current_share), "Of its decisions in the last week."),
+    own.current_share !== null && fact("Went unreviewed", portion(own.current_share), "Of its decisions in the last week, as its log has them."),
     saved?.went_ahead > saved?.derived_count && fact("Errors that escaped", estimatedCount(saved.errors_escaped, saved.errors_escaped_low, saved.errors_escaped_high),
       `Among ${counted(saved.went_ahead, "decision")} that went ahead.${saved.errors_caught ? ` Reviewers caught ${whole(saved.errors_caught)} more.` : ""}`),
     fact("Is right", own.accuracy === null ? unknown() : claimAndAccuracy(own)[1],

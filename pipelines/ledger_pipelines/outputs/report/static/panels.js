@@ -211,12 +211,12 @@ function floorPanel(group, policy) {
     element("bdi", row.zone),
     tolerated(row),
     row.current_floor === null ? "closed" : row.in_use ? String(row.current_floor) : "not in use",
-    row.certified_floor === null ? "not yet shown" : String(row.certified_floor),
+    row.redundant ? "none" : row.certified_floor === null ? "not yet shown" : String(row.certified_floor),
   ]);
   const listing = [
     table(["Zone", ">Errors tolerated", `>${current}`, ">Certified floor"], rows),
     zones.filter((row) => row.reason || row.remedy).map((row) =>
-      element("p", element("bdi", row.zone), row.reason ? prose(` is not shown to keep its ${tolerated(row)} tolerance: ${row.reason}. `) : " could take more. ", prose(row.remedy))),
+      element("p", element("bdi", row.zone), row.reason ? prose(` has no certified floor at ${tolerated(row)}: ${row.reason}. `) : " could take more. ", prose(row.remedy))),
     note("A floor is the lowest score, from 0 to 1, that a zone takes. A zone’s share includes its spot checks.",
       !group.summary[0].loads_profile && " The certified floors are not in force, as this agent does not load the profile.",
       top.new_formula && " The curve and the certified floors are on the new score, and the other floors on the old."),
