@@ -80,7 +80,8 @@ def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> p
     # The same decisions are scored under every profile, so the figures move only when it does.
     probes = SMOOTH.draw(random, 1000)
     days = []
-    with pipeline() as lake:
+    # The fleet names a looser middle band, so that two zones open and close.
+    with pipeline(groups=[{"tolerance": {"log_and_proceed": 0.25}}]) as lake:
         scorer = Scorer(draw=random.random)
         alerted: set[str] = set()
         for night in range(_NIGHTS):

@@ -70,9 +70,9 @@ def test_an_overconfident_real_model_gets_none_and_is_told_the_choice(real_data)
 
 
 def test_one_sentence_joins_the_floor_the_share_and_the_spot_checks(demo_folder):
-    (group,) = demo_table(demo_folder, "automation", "invoice-reader").to_dicts()
+    group = demo_table(demo_folder, "automation", "invoice-reader").sort("safe_share").to_dicts()[-1]
     zones = demo_table(demo_folder, "zone_thresholds", "invoice-reader")
-    (zone,) = zones.drop_nulls("certified_floor").to_dicts()
+    (zone,) = zones.filter(task_type=group["task_type"]).drop_nulls("certified_floor").to_dicts()
     share = zone["automation_share"]
     assert (
         f"of {zone['certified_floor']:g}, {share:.0%} of its work is shown to be at most 5% wrong; "

@@ -30,6 +30,11 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     # With certification waived, a zone stays open, and `waived_zone` speaks for it.
     for row in closed.iter_rows(named=True) if not inputs.config.scorer.waive_certification else ():
         why = row["remedy"] or f"No floor is still shown to keep its tolerance: {row['reason']}."
+        state = (
+            "is closed, and its work goes to review"
+            if row["profile_version"]
+            else "has no certificate, but the agent loads no profile that would close it"
+        )
         yield Alert(
             kind="floor_closed",
             agent_id=row["agent_id"],
@@ -39,5 +44,5 @@ def check(inputs: Inputs) -> Iterator[Alert]:
             if {"recent_errors", "broken_score"} & {*row["blocked_by"]}
             else "warning",
             first_raised_on=row["blocked_since"] or inputs.as_of,
-            message=f"{row['zone']} is closed, and its work goes to review. {why}",
+            message=f"{row['zone']} {state}. {why}",
         )
