@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 
 from ledger_pipelines import audit
+from ledger_pipelines.clock import today
 from tests.conftest import MIDDLE_BAND
 
 
@@ -70,7 +72,9 @@ def test_an_overconfident_real_model_gets_none_and_is_told_the_choice(real_data)
 
 
 def test_one_sentence_joins_the_floor_the_share_and_the_spot_checks(demo_folder):
-    group = demo_table(demo_folder, "automation", "invoice-reader").sort("safe_share").to_dicts()[-1]
+    group = (
+        demo_table(demo_folder, "automation", "invoice-reader").sort("safe_share").to_dicts()[-1]
+    )
     zones = demo_table(demo_folder, "zone_thresholds", "invoice-reader")
     (zone,) = zones.filter(task_type=group["task_type"]).drop_nulls("certified_floor").to_dicts()
     share = zone["automation_share"]
@@ -156,7 +160,7 @@ def test_each_version_has_a_line_of_its_own(command):
         pytest.param(answers((0.95, 300, 11), verifier="human"), id="too few to certify"),
         pytest.param(answers((0.95, 20_000, 998), verifier="human"), id="at the tolerance"),
         pytest.param(
-            answers((0.95, 200, 0), abstained=True).drop("correct"), id="everything abstained"
+            answers((0.95, 200, 0), abstained=True, correct=""), id="everything abstained"
         ),
         pytest.param(
             pl.concat(
@@ -170,7 +174,10 @@ def test_each_version_has_a_line_of_its_own(command):
 def test_no_advice_asks_for_rows_that_do_not_exist(command, frame):
     logs = ["--exact"] * ("id" not in frame.columns)
     if "id" in frame.columns:
-        frame.select("correct", "verifier", decision_id="id").write_csv("outcomes.csv")
+        frame = frame.with_columns(decided_at=today() - timedelta(days=5))
+        frame.select("correct", "verifier", decision_id="id", resolved_at="decided_at").write_csv(
+            "outcomes.csv"
+        )
         frame, logs = frame.drop("correct", "verifier").unique(), ["--outcomes", "outcomes.csv"]
     said = [
         flat(command("check", saved(frame), *logs)),

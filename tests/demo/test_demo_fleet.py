@@ -99,7 +99,7 @@ def test_the_findings_name_each_fault(table):
     tags = one("recommendations", "research-assistant", subject="evidence_tags")
     assert "“web_search” less" in tags["reason"]
     screened = one("historical_accuracy", "vendor-screener")
-    assert screened["empirical_rate"] < 0.75
+    assert screened["empirical_rate"] < min(4 / 4.55 - 0.1, screened["accuracy_low"])
     assert screened["accuracy_low"] < 4 / 4.55 < screened["accuracy_high"]
     assert one("zone_thresholds", "product-tagger", zone="auto_approve")["blocked_by"] == [
         "recent_errors"

@@ -232,7 +232,7 @@ def test_the_example_notebook_runs_and_finds_what_it_simulated():
     pyplot.close(names["axes"].figure)
     summary = names["result"].table("calibration_summary").select("agent_id", "assessment")
     assert summary.rows() == [("bold", "overconfident"), ("careful", "calibrated")]
-    assert "(at most 2% wrong)" in names["strict"]._repr_html_()
+    assert "at a tolerance of 2% wrong" in names["strict"]._repr_html_()
 
 
 def test_it_names_a_bad_slice_that_the_certificate_leaves_out():

@@ -59,7 +59,7 @@ def test_a_stale_record_is_not_called_safe_today(table):
 def test_advice_on_floors_quotes_its_row(table):
     advice = table("recommendations").filter(kind="threshold").rename({"subject": "zone"})
     rows = advice.join(table("zone_thresholds"), [*GROUP, "zone"]).to_dicts()
-    assert len(rows) > 20
+    assert len(rows) == advice.height > 10
     for row in rows:
         text, old, new = row["detail"], row["current_floor"], row["certified_floor"]
         if new is not None:

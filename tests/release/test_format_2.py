@@ -24,6 +24,10 @@ import pytest
 
 from confidence_ledger import Scorer
 from ledger_pipelines import connect
+from ledger_pipelines.outputs.answer import fleet_answer
+from ledger_pipelines.outputs.findings import read_table
+from ledger_pipelines.store import Lake
+from ledger_pipelines.store.builds import require_latest
 
 STORED = Path(__file__).with_name("format_2")
 DAY = "2026-03-15"
@@ -65,7 +69,17 @@ def test_the_lake_opens_whole(command):
     ]
 
 
+def test_its_build_has_an_answer_with_its_own_tolerance_and_no_price(command):
+    build = require_latest(Lake(Path("lake")))
+    headline = fleet_answer(lambda name: read_table(build, name)).headline
+    assert headline.endswith("of the work can go unreviewed at a tolerance of 25% wrong.")
+    assert command("audit", "reader")["groups"][0]["errors_per_1000"] is None
+
+
 def test_the_lake_knows_its_records_and_takes_more(command):
+    # The changelog's step for keeping the middle band open.
+    with Path("ledger.toml").open("a") as config:
+        config.write("\n[[groups]]\ntolerance = { log_and_proceed = 0.25 }\n")
     # Copies are read afresh: their rows must be known as stored, and their erased text kept out.
     for kind in ("decisions", "outcomes"):
         shutil.copy(f"logs/{kind}.csv", f"logs/{kind}-again.csv")

@@ -13,9 +13,9 @@ from ledger_pipelines.cli import cli
 NEEDS_NO_OUTCOME = re.compile(
     r"score|score_min|claimed_confidence|tolerance|unknown_share|\w*_floor|floor|\w*_weight"
     r"|\w*weight_sum|\w*weighted_correct|\w*weight_sq_sum|human_review_rate|current_share"
-    r"|unreviewed_share|coverage"
+    r"|unreviewed_share|last_week_share|coverage"
     # With no verdict nothing is certified, and that is known.
-    r"|safe_share|top_zone_share|possible_share"
+    r"|safe_share|top_zone_share|possible_share|certified_share|errors_per_1000"
 )
 
 

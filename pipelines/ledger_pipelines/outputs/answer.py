@@ -244,7 +244,6 @@ def group_lines(groups: Iterable[Row], versions: pl.DataFrame) -> Iterator[list[
                 "decision_count": version["decisions"],
                 # The test of claims pools the versions, so it says nothing of any one.
                 "assessment": "",
-                "trust_basis": "UNEARNED" if version["held_because"] == "unearned" else "EARNED",
             }
             yield group_cells(figures)
 

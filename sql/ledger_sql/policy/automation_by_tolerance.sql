@@ -17,11 +17,13 @@ estimated_share = ["fraction", "The share that it would probably take with many 
 unreviewed_share = ["fraction", "`certified_share` less the spot checks: what could go unreviewed."]
 estimated_unreviewed_share = ["fraction", "`estimated_share` less the spot checks."]
 errors_per_1000 = ["number", "The wrong answers that the top zone would then let out unreviewed, in 1,000 of the group's decisions."]
+trust_basis = "shared"
 */
 with choices as (
     select
         tolerance_floors.* exclude (certified_share),
         decisions,
+        trust_basis,
         -- The scorer uses no floor of a group that is retired, or has not earned trust.
         if(held_because in ('unearned', 'retired'), 0, certified_share) as certified_share
     from tolerance_floors

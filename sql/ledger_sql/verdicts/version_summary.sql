@@ -19,6 +19,7 @@ accuracy_high = "shared"
 safe_share = ["fraction", "The share of the version's work that can go unreviewed at its tolerance."]
 errors_per_1000 = ["number", "The wrong answers that then go out unreviewed, in 1,000 of its decisions."]
 held_because = ["text", "`unearned`, `stale` or `retired` if the scorer sends all of its work to review."]
+trust_basis = "shared"
 */
 select
     agent_versions.*,
@@ -28,7 +29,8 @@ select
     accuracy_high,
     safe_share,
     errors_per_1000,
-    held_because
+    held_because,
+    automation.trust_basis
 from agent_versions
 join historical_accuracy using (agent_id, task_type)
 join automation using (agent_id, task_type)

@@ -243,7 +243,7 @@ def test_work_that_the_scorer_holds_is_not_called_safe(ledger):
     ledger.configure(
         trust={"min_outcomes": 2000}, groups=[{"agent_id": "retired", "retired": True}]
     )
-    tables = ledger.build(ledger.DAY, "automation", "zone_thresholds")
+    tables = ledger.build(ledger.DAY, "automation", "automation_by_tolerance", "zone_thresholds")
     assert tables.frame("automation")["safe_share"].to_list() == pytest.approx([0.9, 0, 0])
     answer = fleet_answer(tables.frame)
     assert answer.headline.startswith("60% of the work can")

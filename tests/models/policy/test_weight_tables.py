@@ -14,7 +14,7 @@ from ledger_pipelines.config.scoring import Weights
 from ledger_pipelines.models.scoring.formula import Formula
 from ledger_pipelines.models.scoring.sample_quotas import quota
 from ledger_pipelines.models.scoring.samples import Sample
-from tests.conftest import Ledger
+from tests.conftest import MIDDLE_BAND, Ledger
 from tests.models.policy.fleets import EQUAL, EXACT, LEANING, Fleet, log, store
 
 
@@ -25,6 +25,7 @@ def fleet(tmp_path_factory):
     overrides |= {"foreign": {"z": 1}, "bare": LEANING}
     ledger.configure(
         judges=EXACT,
+        groups=MIDDLE_BAND,
         scorer={"overrides": [{"agent_id": a, "weights": w} for a, w in overrides.items()]},
         weights={"max_signals": 6, "sample_budget": 1000, "min_sample": 1500},
     )

@@ -221,7 +221,9 @@ def test_the_profile_carries_the_configs_policy(ledger):
 
 
 def test_costs_turn_a_move_into_money(ledger):
-    ledger.configure(judges=EXACT, costs={"review": 2, "missed_error": 50, "currency": "EUR"})
+    ledger.configure(
+        judges=EXACT, groups=MIDDLE_BAND, costs={"review": 2, "missed_error": 50, "currency": "EUR"}
+    )
     ledger.decide(80, 1000, right=970, days_ago=3)
     found = ledger.row("recommendations", subject="auto_approve")
     assert found["reason"].endswith("a net saving of 100 EUR.")
