@@ -39,7 +39,14 @@ def true_zones(floors: Floats, chance: Floats) -> tuple[Floats, Floats]:
 
 
 def top_floors(zones: pl.DataFrame) -> Floats:
-    return zones.filter(zone="auto_approve")["certified_floor"].to_numpy()
+    """Return the floors of auto-approval in the order of the agents' numbers; NaN if closed."""
+    top = zones.filter(zone="auto_approve").sort(pl.col("agent_id").cast(pl.Int64, strict=False))
+    return top["certified_floor"].to_numpy()
+
+
+def unsafe_floors(world: str, share: float, groups: int, more: str = "") -> Finding:
+    name = f"Unsafe floors: {world} ({groups} groups)"
+    return Finding(name, f"{share:.1%}{more}", "≤ 5%", bool(share <= 0.05))
 
 
 def run(world: World, groups: int, seed: int) -> Result:

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from ledger_calibration.arrays.segments import Bools, Floats
-from validation.certificates import POPULATION
+from validation.certificates import POPULATION, unsafe_floors
 from validation.harness import Finding, InMemory
-from validation.ledger_worlds import standard_chance
+from validation.ledger_worlds import flat_chance, standard_chance
 from validation.signal_worlds import SIGNALS, SMOOTH, as_json, mean_of
 from validation.traffic import LAST_DAY, Traffic
 
-_DAYS = 40
+_DAYS = 50
 #: A looser middle band is named, so that the floors of two zones are measured.
 _TOLERANCES = {"auto_approve": 0.05, "log_and_proceed": 0.25}
 
@@ -25,15 +25,17 @@ class _World:
     labels: tuple[int, ...]
     groups: int
     banded: bool = False
+    #: The least share that should be auto-approved.
+    automation: float | None = None
 
 
-_REFERENCE = _World("underconfident, 5,000 labels", standard_chance, (5000,), 600)
 _WORLDS = (
-    _REFERENCE,
+    _World("standard, 5,000 random labels", standard_chance, (5000,), 600, automation=0.61),
     _World("calibrated, 300 to 3,000 labels", lambda score: score, (300, 1000, 3000), 300),
     _World("underconfident, banded review", standard_chance, (1500, 6000), 200, banded=True),
     # No floor keeps the tolerance, and every one nearly does: the hardest case for a test.
-    _World("5.1% wrong at every score", lambda s: np.full(len(s), 0.949), (500, 2000), 400),
+    _World("5.1% wrong at every score", flat_chance(0.051), (500, 2000), 400),
+    _World("standard, 1,000 random labels", standard_chance, (1000,), 600, automation=0.26),
 )
 
 
@@ -64,17 +66,27 @@ def measure(quick: bool) -> list[Finding]:
     for seed, world in enumerate(_WORLDS[:1] if quick else _WORLDS):
         ours, textbook = _run(world, 20 if quick else world.groups, seed)
         findings.append(_kept(world.name, ours, textbook))
-        if world is _REFERENCE:
-            errors = np.cumsum(1 - world.chance(POPULATION[::-1]))
-            best = np.mean(errors <= 0.05 * np.arange(1, len(errors) + 1))
-            share, plain = (float(np.mean(t.automated) / best) for t in (ours, textbook))
-            measure = f"Share of the best possible automation: {world.name}"
-            findings.append(
-                Finding(measure, f"{share:.1%}", "≥ 82%", share >= 0.82, f"{plain:.1%}")
-            )
+        if world.automation:
+            findings += _automation(world, ours, textbook, quick)
     if not quick:
         findings.append(_kept("on new weights, 1,500 labels", *_reweighed(200)))
     return findings
+
+
+def _automation(world: _World, ours: _Tally, textbook: _Tally, quick: bool) -> list[Finding]:
+    share, groups = np.mean(ours.automated), len(ours.automated)
+    error = np.std(ours.automated, ddof=1) / groups**0.5
+    return [
+        Finding(
+            f"Auto-approved, where 75% is possible: {world.name}",
+            f"{share:.1%} (standard error {100 * error:.1f})",
+            f"≥ {world.automation:.0%}",
+            # A few groups can show only a clear miss.
+            bool(share + (2 * error if quick else 0) >= world.automation),
+            f"{np.mean(textbook.automated):.1%}",
+        ),
+        unsafe_floors(world.name, np.mean(ours.broken["auto_approve"]), groups),
+    ]
 
 
 def _kept(name: str, ours: _Tally, textbook: _Tally) -> Finding:

@@ -23,6 +23,10 @@ def worse_chance(score: Floats) -> Floats:
     return expit(1.2 * logit(score) - 0.3)
 
 
+def flat_chance(wrong: float) -> Callable[[Floats], Floats]:
+    return lambda score: np.full(len(score), 1 - wrong)
+
+
 @dataclass(frozen=True)
 class World:
     name: str

@@ -5,9 +5,10 @@ from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
+from scipy.stats import binom
 
-from ledger_calibration.arrays.segments import Floats
-from validation.certificates import POPULATION, true_zones
+from ledger_calibration.arrays.segments import Floats, Ints
+from validation.certificates import POPULATION, TOLERANCE, top_floors, true_zones, unsafe_floors
 from validation.harness import Finding, InMemory
 from validation.ledger_worlds import as_extra, documents, standard_chance
 from validation.sheets import one_zone
@@ -20,7 +21,7 @@ def measure(quick: bool) -> list[Finding]:
     if quick:
         return [*_recent_errors(4), _unwatched(10)]
     return [
-        *_ever_unsafe(),
+        _ever_unsafe(200),
         *_first_certificates(),
         *_recent_errors(40),
         _unwatched(100),
@@ -40,29 +41,60 @@ def _day(traffic: Traffic, night: int) -> date:
     return LAST_DAY - timedelta(days=traffic.days - night)
 
 
-def _top_zone(ledger: InMemory, day: date) -> pl.DataFrame:
-    zones = ledger.table("zone_thresholds", day)
-    return zones.filter(zone=ledger.config.zones[-1].name).sort(_NUMBER)
-
-
 def _floors(ledger: InMemory, traffic: Traffic, nights: Iterable[int]) -> Floats:
     """Return the top zone's floors, with a row for each night and a column for each group."""
-    return np.array(
-        [_top_zone(ledger, _day(traffic, n))["certified_floor"].to_numpy() for n in nights]
-    )
+    return np.array([top_floors(ledger.table("zone_thresholds", _day(traffic, n))) for n in nights])
 
 
-def _ever_unsafe() -> list[Finding]:
-    volumes = np.repeat([20.0, 100.0], [120, 40])
-    traffic = Traffic.standard(1, volumes, 180)
-    traffic.chance = np.full(len(traffic.group), 0.949)
-    floors = _floors(_ledger(traffic, zones=one_zone(tolerance=0.05)), traffic, range(1, 181))
-    ever = ~np.isnan(floors).all(axis=0)
-    counts = ", ".join(
-        f"{ever[volumes == n].sum()} of {(volumes == n).sum()} at {n} a day" for n in (20, 100)
+def _ever_unsafe(groups: int, nights: int = 360) -> Finding:
+    """Build each agent's luckiest nights as groups of their own, moved to end on one day.
+
+    To build every night would take a quarter of an hour. A certificate that stood only on a night
+    with weaker evidence than a neighbour's goes unseen, so the figure is a lower bound.
+    """
+    certified = 0
+    for seed in range(0, groups, 50):
+        traffic = Traffic.standard(1000 + seed, np.full(min(50, groups - seed), 20.0), nights)
+        traffic.chance = np.full(len(traffic.group), 0.949)
+        traffic.decide()
+        agent, night = _luckiest_nights(traffic)
+        parts = [
+            np.flatnonzero((traffic.group == one) & (traffic.day < last + 1))
+            for one, last in zip(agent, night, strict=True)
+        ]
+        rows, copy = np.concatenate(parts), np.repeat(range(len(parts)), [*map(len, parts)])
+        day = traffic.day[rows] + (nights - 1 - night)[copy]
+        copies = Traffic(
+            traffic.random, nights, copy, day, traffic.score[rows], traffic.chance[rows]
+        )
+        copies.correct = traffic.correct[rows]
+        copies.grade("human")
+        ledger = InMemory()
+        ledger.add(*copies.logs())
+        floors = top_floors(ledger.table("zone_thresholds", LAST_DAY))
+        certified += len(set(agent[~np.isnan(floors)]))
+    name = f"5.1% wrong, 20 a day, ever in {nights} nights; built on the luckiest night of each 20"
+    return unsafe_floors(name, certified / groups, groups)
+
+
+def _luckiest_nights(traffic: Traffic) -> tuple[Ints, Ints]:
+    """Return agents and nights on which a plain binomial test at 2% would pass some floor.
+
+    It tries twenty floors, on the whole record and on its last 90 days. Of each 20 nights, only
+    the one with the least p-value is returned.
+    """
+    band = np.searchsorted(np.quantile(POPULATION, np.arange(1, 20) / 20), traffic.score)
+    counts = np.zeros((2, traffic.group[-1] + 1, traffic.days, 20))
+    np.add.at(
+        counts, (traffic.correct.astype(int), traffic.group, traffic.day.astype(int), 19 - band), 1
     )
-    name = "5.1% wrong at every score: certified on any of 180 nights"
-    return [Finding(name, f"{ever.mean():.1%} ({counts})", "≤ 5%", ever.mean() <= 0.05)]
+    whole = counts.cumsum(axis=2).cumsum(axis=3)
+    lately = whole.copy()
+    lately[:, :, 90:] -= whole[:, :, :-90]
+    p_values = [binom.cdf(wrong, wrong + right, TOLERANCE) for wrong, right in (whole, lately)]
+    least = np.min(p_values, axis=(0, 3)).reshape(counts.shape[1], -1, 20)
+    agent, stretch = np.nonzero(least.min(axis=2) < 0.02)
+    return agent, 20 * stretch + least.argmin(axis=2)[agent, stretch]
 
 
 def _first_certificates() -> list[Finding]:
@@ -106,16 +138,7 @@ def _recent_errors(groups: int) -> list[Finding]:
                 nights < after,
             )
         )
-    traffic = Traffic.standard(4, np.full(5 * groups, 50.0), 180)
-    traffic.chance = np.full(len(traffic.group), 0.96)
-    zones = _top_zone(_ledger(traffic, zones=one_zone(tolerance=0.05), window_days=180), LAST_DAY)
-    cut = zones["remedy"].is_not_null().mean()
-    return [
-        *findings,
-        Finding(
-            "Steadily 4% wrong: closed or narrowed by chance errors after 180 nights", f"{cut:.1%}"
-        ),
-    ]
+    return findings
 
 
 def _unwatched(groups: int) -> Finding:

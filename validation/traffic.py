@@ -70,6 +70,10 @@ class Traffic:
         )
         self.verdicts.append(rows.filter(reached & (self.day + lag < self.days)))
 
+    def void(self, verifier: str, reached: Bools, lag: float = 0.0) -> None:
+        self.grade(verifier, reached, lag)
+        self.verdicts[-1] = self.verdicts[-1].with_columns(correct=pl.lit(None, pl.Boolean))
+
     def logs(
         self, one_agent: bool = False, **columns: Floats | Bools
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
