@@ -150,19 +150,6 @@ def test_log_probabilities_under_an_indexed_path(project):
     assert [claim for _, claim, _ in project.verdicts()] == pytest.approx([20, 50, 90, 100])
 
 
-def test_a_named_reviewer_is_a_person(project):
-    project.write("o.csv", [project.outcome(1, reviewer_id="r1"), project.outcome(2)])
-    project.read(outcomes="o.csv")
-    verifiers = project.column("select verifier from outcomes order by decision_id")
-    assert verifiers == ["human", "downstream"]
-
-
-def test_a_reviewers_verdict_stored_as_downstream_is_not_new(project):
-    project.write("o.csv", [project.outcome(1, reviewer_id="r1")])
-    project.read(outcomes="o.csv", set={"verifier": "downstream"})
-    assert project.counts(*project.read(outcomes="o.csv").files) == (0, 1, 0)
-
-
 def test_fractions_among_percentages_are_named(project):
     project.read(CASES / "some-claims-as-fractions.csv")
     assert project.column("select line from rejected") == [7, 19]

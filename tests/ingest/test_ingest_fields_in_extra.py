@@ -82,14 +82,3 @@ def test_a_database_maps_them(project):
         )
     project.run(project.source("sqlite", "l.db", columns={"item_id": "doc"}))
     assert extras(project) == [{"doc": "7", "item_id": "7"}]
-
-
-@pytest.mark.parametrize("graded", [False, True])
-def test_mapping_one_makes_no_stored_row_new_or_changed(project, graded):
-    row = {"agent_id": "a", "claimed_confidence": 80, "correct": 1} if graded else None
-    project.write("d.csv", [(row or project.decision(n)) | {"doc": n} for n in range(3)])
-    project.read("d.csv")
-    before = project.records("decisions"), project.records("outcomes")
-    again = project.read("d.csv", columns={"item_id": "doc"}, set={"agent_version": "v7"})
-    assert project.counts(*again.files) == (0, 3, 0)
-    assert (project.records("decisions"), project.records("outcomes")) == before

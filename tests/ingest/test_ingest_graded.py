@@ -13,19 +13,16 @@ def test_a_blank_verdict_is_pending_and_may_be_filled_in_or_changed(project):
     [file] = project.read("g.csv", day=date(2026, 3, 1)).files
     assert (file.kind, project.counts(file)) == ("graded", (3, 0, 0))
     assert project.verdicts() == [("a", 70, True), ("a", 80, False), ("a", 90, None)]
-    for last in (True, False, True):
+    for last, counts in ((True, (1, 2, 0)), (False, (3, 0, 0)), (True, (3, 0, 0))):
         project.write("g.csv", HEADER + f"a,70,TRUE\na,80.0,no\na,90,{last}\n")
-        assert project.counts(*project.read("g.csv").files) == (1, 2, 0)
+        assert project.counts(*project.read("g.csv").files) == counts
         assert project.verdicts() == [("a", 70, True), ("a", 80, False), ("a", 90, last)]
     assert project.sql("select distinct decided_at::date, undated from decisions") == [
         (date(2026, 3, 1), True)
     ]
     assert project.sql(
         "select known_at::date, count(*), count(resolved_at) from outcomes group by 1 order by 1"
-    ) == [
-        (date(2026, 3, 1), 2, 0),
-        (project.DAY, 3, 0),
-    ]
+    ) == [(date(2026, 3, 1), 3, 0)]
 
 
 def test_equal_rows_all_count_and_growth_adds_only_the_new_ones(project):
@@ -101,10 +98,10 @@ def test_an_overlap_a_reformatted_copy_and_an_edit_get_a_word_but_a_rerun_does_n
     for name, rows in files.items():
         project.write(f"evals/{name}", rows)
     overlap, copy = project.read("evals", scale=100).notes
-    assert overlap.startswith("Warning: evals/2.csv seems to copy another file in 1 ")
+    assert overlap.startswith("evals/2.csv shares 1 row ")
     assert copy.startswith("evals/4.jsonl is a copy of evals/3.csv")
     project.write("evals/5.csv", [row | {"comment": "seen"} for row in rerun])
-    [edited] = project.read("evals", scale=100).notes
+    _, edited = project.read("evals", scale=100).notes
     assert "replaces 2 rows" in edited
     assert project.sql("select count(*) from decisions where undated") == [(4,)]
 

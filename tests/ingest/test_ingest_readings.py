@@ -171,13 +171,13 @@ def test_a_reading_that_is_refused_replaces_nothing(project):
     assert (project.verdicts(), withdrawn(project, "decisions")) == ([("a", 80, None)], 0)
 
 
-def test_a_new_mapping_does_not_pass_for_the_end_of_a_half_written_line(project):
+def test_a_new_mapping_applies_to_a_half_written_line_too(project):
     unfinished = "id,agent_id,decided_at,p,q\n1,a,2026-03-01,60,10\n2,a,2026-03-01,70,20"
     for text, column in ((unfinished, "p"), (f"{unfinished}\n3,a,2026-03-01,80,30\n", "q")):
         project.write("d.csv", text)
         project.read("d.csv", scale=100, columns={"claimed_confidence": column})
-    assert project.column("select claimed_confidence from decisions where id < '3'") == [60, 70]
-    assert withdrawn(project, "decisions") == 0
+    assert project.column("select claimed_confidence from decisions order by id") == [10, 20, 30]
+    assert withdrawn(project, "decisions") == 2
 
 
 def test_an_id_that_looks_like_another_with_its_prefix_is_not_replaced(project):

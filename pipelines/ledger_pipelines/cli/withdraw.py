@@ -19,9 +19,9 @@ Example:
 def command(batch: str, as_json: bool, config_file: str | None, lake_dir: str | None) -> None:
     """Take a wrongly read batch out of the ledger.
 
-    Its files are kept under withdrawn/ and its ids are freed, so that its logs can be read again
-    with the right scale or mapping. `latest` is rebuilt without it, with the settings that it was
-    built with unless you name a config.
+    Its files are kept under withdrawn/ and its ids are freed, so that its logs can be read again.
+    `latest` is rebuilt without it, with the settings that it was built with unless you name a
+    config.
     """
     from dataclasses import asdict
 

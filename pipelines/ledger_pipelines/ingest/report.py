@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ledger_pipelines.ingest.find.worklist import Reading, Worklist
-from ledger_pipelines.text import counted
+from ledger_pipelines.text import counted, first_few
 
 _FILES_NOTED = 5
 
@@ -64,35 +64,42 @@ def make_report(worklist: Worklist) -> IngestReport:
     ]
     empty = [f"{r.name} has no rows yet." for r in accepted if not r.usable + r.quarantined]
     reread = [note for reading in accepted if (note := _reread_note(reading))]
-    copies = [note for reading in accepted if (note := _copy_warning(reading))]
+    if overwritten := [r.name for r in accepted if r.overwritten]:
+        reread.insert(
+            0,
+            f"{first_few(overwritten, 3)}: with no dates, each reading is a new record, with its "
+            "own chance of a false certificate (5% by default). A file that is overwritten and "
+            "checked every night may in time pass by luck. For one promise over all nights, add "
+            "`decided_at` and keep the old rows, as in one file for each night.",
+        )
+    copies = [note for reading in accepted if (note := _copy_note(reading))]
     return IngestReport(
         files, [*worklist.notes, *_few(copies), *_few(reread), *_few(quarantined), *_few(empty)]
     )
 
 
-def _copy_warning(reading: Reading) -> str | None:
-    """Return a warning if a graded file seems to repeat another's rows."""
+def _copy_note(reading: Reading) -> str | None:
+    """Return a note if a graded file repeats another's rows."""
     if reading.copy_of:
         return f"{reading.name} is a copy of {reading.copy_of}. The rows of both count once."
-    if not reading.look_alikes or reading.file.before:
-        return None
-    found = f"{reading.name} seems to copy another file in {reading.look_alikes:,} of its rows"
-    return (
-        f"Warning: {found}. Graded rows are known by their file, so they now count twice. To undo "
-        f"that, withdraw batch {reading.batch} and keep each row in one file."
-    )
+    if reading.shared:
+        rows = counted(reading.shared, "row")
+        return f"{reading.name} shares {rows} with other files. Each counts once."
+    return None
 
 
 def _reread_note(reading: Reading) -> str | None:
     """Return a note on what became of the rows from an earlier reading of the file."""
     before = reading.file.before
-    if not (before and before.stored) or reading.recipe.is_tool:
+    if not (before and before.stored):
         return None
     if replaced := sum(reading.replaced.values()):
         return (
             f"{reading.name}: this reading replaces {counted(replaced, 'row')} stored from it "
             "before, now kept in the lake's withdrawn/ folder."
         )
+    if reading.recipe.is_tool:
+        return None
     if 2 * reading.conflicts > before.stored:
         happened = "its rows differ from those stored from it before, which stand"
     elif before.signature == reading.file.signature and reading.stored > before.quarantined:

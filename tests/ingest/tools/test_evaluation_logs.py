@@ -57,7 +57,8 @@ def test_a_judge_is_never_exact_by_default(exports, order):
     place(exports)
     for step in order:
         read(exports, "inspect", verdicts={"model_graded_qa": {}} if step else {})
-    assert exports.stored("outcomes", "count(*) filter (correct), count(*)") == [(10, 12)]
+    right = 6 if order[-1] else 4
+    assert exports.stored("outcomes", "count(*) filter (correct), count(*)") == [(right, 6)]
     assert not is_exact(exports)
 
 

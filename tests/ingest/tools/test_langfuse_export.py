@@ -155,6 +155,17 @@ def test_one_trace_and_pages_of_the_api(exports, shape):
     assert exports.stored("outcomes", "decision_id, correct, reviewer_id") == [("t1", True, "r1")]
 
 
+def test_an_author_makes_no_person_until_the_source_says_so(exports):
+    exports.write("langfuse/0.jsonl", observation("o1"), score(source="API", authorUserName="bot"))
+    for keys, verifier in (
+        ({}, "downstream"),
+        ({"verifier": "human"}, "human"),
+        ({}, "downstream"),
+    ):
+        exports.read("langfuse", set=keys)
+        assert exports.stored("outcomes", "verifier, reviewer_id") == [(verifier, "bot")]
+
+
 @pytest.mark.parametrize("moved_away", [True, False])
 def test_an_edit_with_no_time_of_its_own_follows_the_order_of_the_nights(exports, moved_away):
     # The names run backwards, so the order of the files cannot be what decides.

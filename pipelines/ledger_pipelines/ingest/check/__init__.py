@@ -11,19 +11,19 @@ from ledger_pipelines.ingest.check import (
     completeness,
     copies,
     edits,
+    overlaps,
     quarantine,
     replacement,
     scale,
 )
 from ledger_pipelines.ingest.check.candidates import ROW_BITS, Candidates
-from ledger_pipelines.ingest.check.deduplication import Deduplication
+from ledger_pipelines.ingest.check.deduplication import Deduplication, standing
 from ledger_pipelines.ingest.check.erased_rows import ErasedRows
 from ledger_pipelines.ingest.check.repeated_ids import refuse_repeated_ids
 from ledger_pipelines.ingest.find.worklist import Reading, Worklist
 from ledger_pipelines.ingest.read.staging import Part, Staged
 from ledger_pipelines.ingest.report import file_notes
 from ledger_pipelines.ingest.workspace import Workspace
-from ledger_pipelines.schema import select_all
 from ledger_pipelines.store.ledger.erased import Erased, load_erased
 from ledger_pipelines.store.ledger.verification import require_whole
 
@@ -62,14 +62,10 @@ def check(workspace: Workspace, worklist: Worklist, staged: Staged) -> Checked:
     require_whole(workspace.lake, manifest, stored)
     remembered = load_erased(workspace.lake, manifest)
     erased = ErasedRows(workspace, remembered) if remembered else None
-    candidates, repeats = _compare_with_ledger(workspace, readings, staged, erased)
+    candidates = _compare_with_ledger(workspace, readings, staged, erased)
     quarantine.gather(connection, readings, staged.parts, staged.sheets, rejections, erased)
     _count_rows(connection, readings, staged)
     admission.refuse_unusable(readings)
-    if candidates.has_graded:
-        for number, (dated, every) in repeats.graded_look_alikes().items():
-            # An undated row may equal another run's by chance; a whole file of them does not.
-            readings[number].look_alikes = every if every == readings[number].stored else dated
     thinned = connection.execute(f"select distinct seq >> {ROW_BITS} from passed_over").fetchall()
     finished = {n for n, part in candidates.parts.items() if _is_drafted_rightly(part, readings)}
     finished -= {n for (n,) in thinned}
@@ -93,7 +89,7 @@ def _is_drafted_rightly(part: Part, readings: Sequence[Reading]) -> bool:
 
 def _compare_with_ledger(
     workspace: Workspace, readings: Sequence[Reading], staged: Staged, erased: ErasedRows | None
-) -> tuple[Candidates, Deduplication]:
+) -> Candidates:
     """Sort the rows into new and repeated ones, starting over if that gets a file refused."""
     connection = workspace.connection
     while True:
@@ -102,12 +98,17 @@ def _compare_with_ledger(
         candidates.define(connection)
         if erased:
             erased.strip(candidates.has_graded)
-        stored = workspace.manifest.files_of("outcomes")
-        edits.date_edits(connection, readings, select_all("outcomes", workspace.lake.root, stored))
         connection.execute("create temp table copied_rows (seq bigint, file integer, id text)")
         if candidates.has_graded:
             copies.set_copies_aside(workspace, readings)
         replacement.find_stale(workspace, readings, candidates.has_graded)
+        stored = workspace.manifest.files_of("outcomes")
+        edits.date_edits(
+            connection, readings, standing(connection, workspace.lake, "outcomes", stored)
+        )
+        if candidates.has_graded and overlaps.settle(workspace, readings):
+            connection.rollback()
+            continue
         repeats = Deduplication(connection, workspace.lake, workspace.manifest)
         repeats.run(workspace.day, candidates.has_graded)
         repeated = repeats.repeated_decisions()
@@ -116,7 +117,7 @@ def _compare_with_ledger(
             or admission.refuse_other_systems(readings, staged.parts, repeated, repeats.clashes())
         ):
             connection.commit()
-            return candidates, repeats
+            return candidates
         connection.rollback()
 
 
@@ -149,6 +150,6 @@ def _count_rows(
         from (from stale_decisions union all by name from stale_outcomes) group by all"""
     ).fetchall():
         reading = readings[number]
-        reading.replaced[batch] = (
-            outcomes if reading.recipe.source.kind == "outcomes" else decisions
-        )
+        before = reading.file.before
+        graded = reading.graded or (before and before.origin)
+        reading.replaced[batch] = decisions + (0 if graded else outcomes)

@@ -37,16 +37,10 @@ _DECISION_CONTENT = {
     "abstained": "abstained",
     "experience_id": "experience_id",
 }
-# A lake may hold a named reviewer's verdict as `downstream`, which was once the only default.
-_VERIFIER = "if(reviewer_id is not null and verifier = 'downstream', 'human', verifier)"
-_OUTCOME_CONTENT = ", ".join(
-    _VERIFIER if name == "verifier" else name
-    for name in record_columns("outcomes")
-    if name != "extra"
-)
+_OUTCOME_CONTENT = ", ".join(name for name in record_columns("outcomes") if name != "extra")
 _OUTCOME_KEY = "hash(decision_id, known_at)"
 _JUDGE = "verifier, judge_version, reviewer_id, run_id, round_id"
-JUDGE_KEY = f"hash({_JUDGE.replace('verifier', _VERIFIER)})"
+JUDGE_KEY = f"hash({_JUDGE})"
 DECISION_HASH = f"hash(signals, evidence_sources, {', '.join(_DECISION_CONTENT.values())})"
 OUTCOME_HASH = f"hash({_OUTCOME_CONTENT})"
 
@@ -66,6 +60,14 @@ def stale_join(table: str, kind: str) -> str:
         on b = stored.batch and f = stored.source_file and content = {OUTCOME_HASH}"""
 
 
+def standing(sql: duckdb.DuckDBPyConnection, lake: Lake, table: str, names: Sequence[str]) -> str:
+    """Return a SELECT of the rows in these files that this run does not replace."""
+    stored = select_all(table, lake.root, names)
+    if not sql.execute(f"from stale_{table} limit 1").fetchall():
+        return stored
+    return f"select * from ({stored}) as stored {stale_join(table, 'anti')}"
+
+
 class Deduplication:
     """Compares the views `new_decisions` and `new_outcomes` with themselves and the ledger."""
 
@@ -76,14 +78,9 @@ class Deduplication:
         self._lake = lake
         self._root = lake.root
         self._stored_decisions = manifest.files_of("decisions")
-        self._stored_outcomes = self._standing("outcomes", manifest.files_of("outcomes"))
-
-    def _standing(self, table: str, names: Sequence[str]) -> str:
-        """Return a SELECT of the rows in these files that this run does not replace."""
-        stored = select_all(table, self._root, names)
-        if not self._count(f"select count(*) from stale_{table}"):
-            return stored
-        return f"select * from ({stored}) as stored {stale_join(table, 'anti')}"
+        self._stored_outcomes = standing(
+            connection, lake, "outcomes", manifest.files_of("outcomes")
+        )
 
     def run(self, day: date, has_graded: bool) -> None:
         """Sort every candidate into the kept views or into `passed_over`."""
@@ -131,27 +128,6 @@ class Deduplication:
             from clashes group by file"""
         ).fetchall()
         return {file: (ids, strangers) for file, ids, strangers in found}
-
-    def graded_look_alikes(self) -> dict[int, tuple[int, int]]:
-        """Return, by file, how many new graded rows look like an earlier file's.
-
-        The first count is of the dated ones, and the second of all.
-        """
-        stored = self._standing("decisions", self._stored_decisions)
-        looks = f"""hash(agent_id, task_type, round(claimed_confidence, 4),
-            coalesce(logged_id, extra), {_DECISION_CONTENT["decided_at"]}) as looks"""
-        told_apart = "prefix(id, 'g-') and (logged_id is not null or extra is not null)"
-        counts = self._sql.execute(
-            f"""with new as (select file, undated, {looks} from kept_decisions where {told_apart}),
-            earlier as (
-                select file, looks from new
-                union all select -1, {looks} from ({stored}) where {told_apart}
-            )
-            select file, count(*) filter (not undated), count(*) from new
-            join (select looks, min(file) as first from earlier group by looks) using (looks)
-            where first < file group by file"""
-        ).fetchall()
-        return {file: (dated, every) for file, dated, every in counts}
 
     def _count(self, sql: str) -> int:
         """Return the one number that a statement gives."""
@@ -206,7 +182,7 @@ class Deduplication:
             from new_decisions
             union all select -1, -1, id, logged_id, signals, evidence_sources, {content},
                 batch, source_file
-            from ({self._standing("decisions", names)})
+            from ({standing(self._sql, self._lake, "decisions", names)})
         )"""
         self._sql.execute(
             f"""create temp table versions as

@@ -32,7 +32,7 @@ def find_stale(workspace: Workspace, readings: Sequence[Reading], has_graded: bo
     )
     by_file: dict[int, list[Reading]] = {}
     for reading in readings:
-        if reading.file.before and reading.file.before.batches and not reading.recipe.is_tool:
+        if reading.file.before and reading.file.before.batches:
             by_file.setdefault(id(reading.file), []).append(reading)
     for of_file in by_file.values():
         first = of_file[0]
@@ -42,7 +42,8 @@ def find_stale(workspace: Workspace, readings: Sequence[Reading], has_graded: bo
             "insert into own_rows values (?, ?, ?)",
             [(reading.number, *pair) for reading in of_file for pair in held.items()],
         )
-        if any(reading.refusal for reading in of_file):
+        is_tool = first.recipe.is_tool
+        if any(reading.refusal for reading in of_file) or (is_tool and not first.file.is_remapped):
             continue
         for table in ("decisions", "outcomes"):
             batches = (batch for batch in workspace.manifest.batches if batch.id in held)
@@ -53,49 +54,86 @@ def find_stale(workspace: Workspace, readings: Sequence[Reading], has_graded: bo
                 join (from own_rows where file = {first.number}) using (batch, source_file)"""
             )
         mine = f"file in {[reading.number for reading in of_file]}"
-        if has_graded and first.graded and _replace_undated(sql, of_file, mine):
+        if _replace_reading(sql, of_file, mine, has_graded) or is_tool:
             continue
         if first.copy_of:
             _replace_copied(sql, mine)
         if first.file.grew and first.file.before.open_batch:
             _replace_cut_line(sql, first.file.before.open_batch, mine, first.graded, len(of_file))
-        for prefix in {reading.recipe.source.id_prefix for reading in of_file} - {""}:
-            _replace_unprefixed(sql, prefix, mine)
 
 
-def _replace_undated(sql: duckdb.DuckDBPyConnection, readings: list[Reading], mine: str) -> bool:
-    """Replace all of a graded file's undated rows if any is changed or gone, and say whether so.
+def _replace_reading(
+    sql: duckdb.DuckDBPyConnection, readings: list[Reading], mine: str, has_graded: bool
+) -> bool:
+    """Replace all the rows that follow their file if any now differs, and say whether so.
 
-    New rows, and verdicts that are filled in or changed, only add to the earlier reading.
+    New rows, and verdicts that are filled in, only add to the earlier reading.
     """
-    file, new = readings[0].file, f"(from graded_rows where {mine})"
-    assert file.before
-    old = "from old_decisions where undated"
-    if file.is_wide:
-        old += f" and agent_id in (select agent_id from {new})"
-    # In a file that is as it was, `extra` differs only by fields that never make a row new.
-    row = f"id, {DECISION_HASH}{'' if file.is_as_before else f', {COMPARABLE_EXTRA}'}"
-    verdict = f"resolved_at, {JUDGE_KEY}, if(resolved_at is null, null, (void, correct))"
+    graded = has_graded and any(reading.graded for reading in readings)
+    if not (graded or readings[0].file.is_remapped):
+        return False
+    new = f"from new_decisions where {mine}"
+    old, old_outcomes = _following(readings, mine)
+    row = f"id, {DECISION_HASH}, {COMPARABLE_EXTRA}"
+    verdict = f"resolved_at, {JUDGE_KEY}, void, correct"
+    verdicts = f"select decision_id, {verdict} from new_outcomes where {mine}"
+    if graded:
+        verdicts += f" union all select id, {verdict} from graded_rows where {mine}"
     [(changed,)] = sql.execute(
-        f"""select (exists (from {new}) or exists (from copied_rows where {mine})) and (
-            exists (select {row} {old} except select {row} from {new})
-            or exists (
-                select decision_id, {verdict} from old_outcomes
-                where decision_id in (select id {old})
-                except select id, {verdict} from {new} where void is not null))"""
+        f"""select (exists ({new}) or exists ({verdicts}) or exists (from copied_rows where {mine}))
+            and (exists (select {row} {old} except select {row} {new})
+                or exists (select decision_id, {verdict} {old_outcomes} except ({verdicts})))"""
     ).fetchall()
     if changed:
         sql.execute(
             f"""insert into stale_decisions select {_DECISION} {old};
-            insert into stale_outcomes select {_OUTCOME} from old_outcomes
-            where decision_id in (select id {old});
-            update graded_rows set decided_at = least(decided_at, (select min(decided_at) {old}))
+            insert into stale_outcomes select {_OUTCOME} {old_outcomes}"""
+        )
+    readings[0].overwritten = bool(
+        changed and graded and not readings[0].file.is_as_before
+    ) and bool(sql.execute(f"{old} and undated limit 1").fetchall())
+    if changed and graded:
+        sql.execute(
+            f"""update graded_rows
+            set decided_at = least(decided_at, (select min(decided_at) from ({old}) where undated))
             where {mine} and undated and id not in (select id {old});
             update graded_rows set decided_at = least(graded_rows.decided_at, was.decided_at)
             from ({old}) as was
             where graded_rows.{mine} and graded_rows.undated and was.id = graded_rows.id"""
         )
     return bool(changed)
+
+
+def _following(readings: list[Reading], mine: str) -> tuple[str, str]:
+    """Return FROM clauses of the stored decisions and outcomes that must be as their file says.
+
+    Undated rows always must. Under a new mapping, so must all that the file still holds. Dated rows
+    that have left it stay, since nothing can read them again.
+    """
+    file, recipes = readings[0].file, [reading.recipe for reading in readings]
+    assert file.before
+    decisions, outcomes = "undated", "false"
+    if file.is_remapped:
+        prefix = literal(max(recipe.source.id_prefix for recipe in recipes))
+
+        def is_held(table: str, key: str, rest: str) -> str:
+            new = f"(select hash({key}, {rest}) from new_{table} where {mine})"
+            return f"hash({key}, {rest}) in {new} or hash({prefix} || {key}, {rest}) in {new}"
+
+        # A graded row's `id` is made from its agent and task, which the mapping may change.
+        decisions += f""" or {is_held("decisions", "id", "true")}
+            or prefix(id, 'g-') and ({is_held("decisions", "logged_id", "decided_at")})"""
+        outcomes = is_held("outcomes", "decision_id", "date_trunc('millisecond', known_at)")
+        # A tool's row may draw on other files, which may be gone.
+        if file.continues and file.before.stored <= file.before.usable and not recipes[0].is_tool:
+            kinds = {recipe.source.kind for recipe in recipes}
+            decisions, outcomes = str("decisions" in kinds), str("outcomes" in kinds)
+    old = f"from old_decisions where ({decisions})"
+    if file.is_wide:
+        old += f" and agent_id in (select agent_id from new_decisions where {mine})"
+    if file.before.origin or any(reading.graded for reading in readings):
+        outcomes += f" or decision_id in (select id {old})"
+    return old, f"from old_outcomes where ({outcomes})"
 
 
 def _replace_copied(sql: duckdb.DuckDBPyConnection, mine: str) -> None:
@@ -135,16 +173,3 @@ def _replace_cut_line(
         insert into stale_outcomes select {_OUTCOME} from old_outcomes
         semi join stale_decisions on stale_decisions.id = decision_id"""
     )
-
-
-def _replace_unprefixed(sql: duckdb.DuckDBPyConnection, prefix: str, mine: str) -> None:
-    """Replace the rows that were stored before their source was given its `id_prefix`."""
-    for table, column, row in (
-        ("decisions", "id", _DECISION),
-        ("outcomes", "decision_id", _OUTCOME),
-    ):
-        now = f"(select {column} from new_{table} where {mine})"
-        sql.execute(
-            f"""insert into stale_{table} select {row} from old_{table}
-            where {literal(prefix)} || {column} in {now} and {column} not in {now}"""
-        )

@@ -23,10 +23,6 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
     undeclared = set(manifest.configured_exact) & {
         source_name(lake, source) for source in config.sources if source.exact is None
     }
-    # With other fields, rows that are stored already would look new.
-    stored_without_folders = {
-        log.name for log in manifest.logs if log.stored and not log.partitioned
-    }
     for source in sources:
         recipe, name = make_recipe(source, sources, config.ingest), source_name(lake, source)
         if recipe.exact is not None:
@@ -53,8 +49,8 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
         files = [found.setdefault(log.address, Found(log)) for log in listing.files]
         for file in files:
             own, partitioned = recipe, with_partitions(source, file.log)
-            if partitioned is not source and file.log.name not in stored_without_folders:
-                own, file.partitioned = make_recipe(partitioned, sources, config.ingest), True
+            if partitioned is not source:
+                own = make_recipe(partitioned, sources, config.ingest)
             file.recipes.setdefault(own.digest, (name, own))
             file.named_by.add(name)
         if recipe.is_tool:

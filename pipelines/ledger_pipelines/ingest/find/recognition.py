@@ -36,7 +36,6 @@ class Found:
     #: It starts with all that it held when it was last read.
     continues: bool = False
     ends_in_mid_line: bool = False
-    partitioned: bool = False
 
     @property
     def is_as_before(self) -> bool:
@@ -60,9 +59,19 @@ class Found:
         return self.before.wide or (other_column and bool(self.before.set_agent) and not same_agent)
 
     @property
+    def mapping(self) -> str:
+        """Return a digest of the settings that the file is read with."""
+        return _digest(" ".join(sorted(self.recipes)).encode())
+
+    @property
+    def is_remapped(self) -> bool:
+        """Say whether its stored rows may have been read with other settings."""
+        return self.before is not None and self.before.mapping != self.mapping
+
+    @property
     def stamp(self) -> str:
         """Return a digest of the file's version and of the settings that it is read with."""
-        return _digest(" ".join([self.log.version, *sorted(self.recipes)]).encode())
+        return _digest(f"{self.log.version} {self.mapping}".encode())
 
     @property
     def unchanged(self) -> bool:

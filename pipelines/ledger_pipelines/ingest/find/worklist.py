@@ -31,12 +31,14 @@ class Reading:
     quarantined: int = 0
     #: Of those, the rows whose id stands for other content.
     conflicts: int = 0
-    #: Stored graded rows that seem to be stored already, from another file.
-    look_alikes: int = 0
+    #: Dated graded rows that another file has too, and that count once.
+    shared: int = 0
     #: The graded file whose rows it repeats.
     copy_of: str = ""
     #: By batch, how many of the rows that were stored from its file it replaces.
     replaced: dict[str, int] = field(default_factory=dict)
+    #: It replaces undated rows because the file has other content.
+    overwritten: bool = False
     #: The ids that it and another file use for different decisions.
     disputed: tuple[str, ...] = ()
     first_problem: str | None = None

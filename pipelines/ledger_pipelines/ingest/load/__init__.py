@@ -128,6 +128,8 @@ def _write_anew(
     columns = ", ".join(f'"{name}"' for name in record_columns(table))
     query = f"""select file, {columns} from kept_{table}
         where file in {list(names)} and (part is null or part not in {[-1, *finished]})"""
+    if table == "decisions" and any(reading.graded for reading in readings):
+        query += " order by seq"  # Their order shows whether a later file repeats them.
     for count, rows in enumerate(fetch_pieces(workspace.connection, query)):
         path = workspace.scratch / f"{table}-{batch}-{count}.parquet"
         yield write_draft(rows, table, by_file, path)[0]

@@ -106,6 +106,8 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
         earlier = [log for log in (file.before, file.displaced) if log and log.batches]
         sources = {source for log in earlier for source in log.sources}
         sources |= {reading.source for reading in read if reading.batch}
+        # Stored rows keep their mapping until a reading with rows is accepted.
+        is_applied = any(r.usable for r in readings) and not any(r.refusal for r in readings)
         entry = replace(
             entry,
             source=first.source,
@@ -115,6 +117,7 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
             kind=kind,
             revision=revision,
             stamp=file.stamp,
+            mapping=file.mapping if is_applied else entry.mapping,
             signature=file.signature or entry.signature,
             origin=entry.origin or next((reading.origin for reading in read if reading.origin), ""),
             batches=batches,
@@ -123,7 +126,6 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
             copy_of=first.copy_of,
             wide=file.is_wide or (len(read) > 1 and "agent_id" in first.recipe.constants),
             set_agent=first.recipe.constants.get("agent_id", ""),
-            partitioned=file.partitioned,
             disputed=(),
             usable=sum(reading.usable for reading in read),
             quarantined=sum(reading.quarantined for reading in read),

@@ -117,6 +117,13 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
                 raise Refusal(_no_such_column(field, column, columns))
             notes.append(f"has no `{column}`, which is mapped to {field}")
     given = {*places, *constants}
+    # A tracing tool says itself which scores are people's.
+    is_traced = recipe.is_tool and recipe.source.kind != "sqlite"
+    if "reviewer_id" in given and "verifier" not in given and not is_traced:
+        notes.append(
+            "has a reviewer_id and no verifier, so its verdicts count as a machine's. If people "
+            "gave them all, say so, by flags or in its [[sources]] entry: --set verifier=human"
+        )
     if "claimed_confidence" not in given and any(f.partition(".")[0] == "signals" for f in places):
         given.add("claimed_confidence")
         notes.append(

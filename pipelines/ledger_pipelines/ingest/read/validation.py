@@ -174,8 +174,7 @@ class Validation:
             outputs["key"] = f"hash({outputs['decision_id']}, {outputs['known_at']})"
         if verdict := outputs.get("correct"):
             outputs |= {"correct": f"nullif({verdict}, -1) = 1", "void": f"{verdict} = -1"}
-            unstated = f"if({outputs.get('reviewer_id', 'null')} is null, 'downstream', 'human')"
-            outputs["verifier"] = f"coalesce({outputs.get('verifier', 'null')}, {unstated})"
+            outputs["verifier"] = f"coalesce({outputs.get('verifier', 'null')}, 'downstream')"
             text = self._text["correct"]
             outputs["erred"] = f"nullif({verdict}, -1) = 0"
             outputs["unread_verdict"] = (

@@ -6,7 +6,6 @@ import shlex
 
 _ABOUT_A_LAKE = {
     r"This is remembered; ": "",
-    r"withdraw batch \S+ and ": "",
 }
 _ABOUT_FLAGS = {
     ", by flags or in its [[sources]] entry": "",

@@ -60,6 +60,8 @@ class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
     exact: bool = False
     #: A digest of its size, times and reading settings. While that holds it is not read again.
     stamp: str = ""
+    #: A digest of those settings alone. Releases up to 2.0 did not keep it.
+    mapping: str = ""
     signature: FileSignature | None = msgspec.field(default=None, name="sample")
     #: What its graded rows are known by, whatever the file is called later; empty when its ids
     #: stand alone.
@@ -80,8 +82,6 @@ class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
     wide: bool = False
     #: The `agent_id` that was set for it in the last reading.
     set_agent: str = ""
-    #: Its rows were stored with the fields that its `name=value` folders give.
-    partitioned: bool = False
     #: The ids that it and another file use for different decisions. No verdict on them counts.
     disputed: tuple[str, ...] = ()
     #: In the last reading.
