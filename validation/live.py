@@ -81,7 +81,9 @@ _SLOW = _Kind("3% to 8% wrong over 180 days", _declining)
 
 
 def measure(quick: bool) -> list[Finding]:
-    fleet = dict.fromkeys((_INFLATED, _HARDER, *_STEADY), 3 if quick else 11)
+    fleet = dict.fromkeys((_INFLATED, *_STEADY), 3 if quick else 11)
+    # Agents differ most in how they take harder work, so that median needs more of them.
+    fleet[_HARDER] = 9 if quick else 31
     # The small run builds only up to the change, at it, and once more.
     builds = (9, 19, _CHANGE - 1, _CHANGE, _CHANGE + 1) if quick else range(54)
     days = simulate(fleet, _CHANGE + 3 if quick else 55, builds, seed=0)
