@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.load import find_config, load_config, named_config
+from ledger_pipelines.config.load import REMOVED_KEYS, find_config, load_config, named_config
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import (
@@ -52,9 +52,10 @@ def recorded_config(manifest: BuildManifest) -> Config:
     """Return the settings that a build's figures came from. Its sources cannot be read."""
     sources = [source | {"path": "."} for source in manifest.config.get("sources", [])]
     settings: dict[str, Any] = manifest.config | {"sources": sources}
-    if manifest.config_origin is None and settings["floors"]["move_level"] == 0.005:
-        # The first release recorded this, its default, as if it had been chosen.
-        settings["floors"] = settings["floors"] | {"move_level": Config().floors.move_level}
+    floors = settings["floors"].items()
+    settings["floors"] = {
+        key: value for key, value in floors if f"floors.{key}" not in REMOVED_KEYS
+    }
     if "tolerance" not in settings and [z["tolerance"] for z in settings["zones"]] == _OLD_DEFAULT:
         # Until there was one tolerance, builds recorded the zones' default ones as if chosen.
         settings["zones"] = [zone | {"tolerance": None} for zone in settings["zones"]]

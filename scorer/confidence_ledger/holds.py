@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from confidence_ledger.profile import FormulaRecord, Group, Policy, Profile, Weights, is_stale
+from confidence_ledger.profile import (
+    FormulaRecord,
+    Group,
+    Policy,
+    Profile,
+    Weights,
+    is_stale,
+    slice_key,
+)
 from confidence_ledger.weighting import HISTORY, default_weights
 from confidence_ledger.zones import Zone, level
 
@@ -21,15 +29,19 @@ _BLOCKS = {
         "or pass --exact if the verdicts come from an answer key"
     ),
     "sample_unknown": (
-        "nothing says that the graded work was chosen at random: log the review draw, "
-        "or set random_sample = true if it was"
+        "verdicts are missing, and nothing says that the graded work was chosen at random: "
+        "grade the rest, or set random_sample = true if it was"
     ),
+    "hidden_errors": "verdicts that were voided or reversed count as errors: have them adjudicated",
+    "rising_errors": "its errors are rising: mend the agent, and keep grading",
+    "reported_errors": "too many errors were reported: mend the agent, and log a new version",
+    "harder_work": "more of its work lies near the floor than the verdicts cover: keep grading",
+    "inflated_scores": "its scores have risen beyond what the verdicts cover: mend the score",
     "reviews_stopped": "the latest days' work has gone ungraded: grade it",
     "recent_errors": (
         "the latest verdicts show too many errors: mend the agent, and grade its new work"
     ),
     "lost_verdicts": "too many verdicts are quarantined, disputed or unmatched: mend the log",
-    "broken_score": "the score has stuck at one value: mend the score",
     "unapproved": "its floor waits for `confidence-ledger profile approve`",
 }
 
@@ -156,10 +168,16 @@ def _named(name: str, others: frozenset[str], whose: str) -> str:
 
 
 def doubt_of_slices(group: Group, given: Mapping[str, str]) -> Hold | None:
-    """Return a hold if the decision is in a slice on which the agent errs more than it claims."""
+    """Return a hold unless the decision is known to be in none of the slices that are held."""
     for field, values in group.held_slices.items():
-        if (value := given.get(field)) in values:
-            reason = f"this agent is wrong too often where {field} is {value!r}: mend it there"
+        if (value := given.get(field)) is None:
+            reason = f"some values of {field} are held: pass slices={{{field!r}: ...}}"
+            return Hold("slice", reason, caveat=", slice missing")
+        if slice_key(value) in values:
+            reason = (
+                f"this agent is wrong too often where {field} is {value!r}, or has hardly been "
+                "graded there: mend it, or grade such work"
+            )
             return Hold("slice", reason, caveat=", bad slice")
     return None
 

@@ -3,7 +3,7 @@
 import json
 import os
 from bisect import bisect_right
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ from confidence_ledger.zones import (
 )
 
 #: The format that the job writes. Every earlier one is read too.
-FORMAT = 2
+FORMAT = 3
 EARNED = "EARNED"
 UNEARNED = "UNEARNED"
 
@@ -66,12 +66,6 @@ class FormulaRecord(NamedTuple):
     earned_ranges: tuple[tuple[float, float], ...] = ()
     #: For each blocked zone, the names of what keeps it closed.
     blocked_by: Mapping[str, tuple[str, ...]] = {}
-    #: Where slices are held, the record of the decisions that are known to be in none of them.
-    sliced: "FormulaRecord | None" = None
-
-    def for_slices(self, given: Collection[str], held: Collection[str]) -> "FormulaRecord":
-        """Return the record whose floors apply to a caller who gives these slice fields."""
-        return self.sliced if self.sliced and all(field in given for field in held) else self
 
     def calibrate(self, raw: float) -> float:
         """Return the chance of being right: linear between knots, flat beyond, never 0 or 1."""
@@ -124,7 +118,7 @@ class Group(NamedTuple):
     new_version: str | None = None
     #: In the approved profile, no person has approved this record as it now stands.
     unapproved: bool = False
-    #: For each slice field, the values that go to review.
+    #: For each slice field, the `slice_key` of each value that goes to review.
     held_slices: Mapping[str, frozenset[str]] = {}
     #: Where there is one, it makes the raw score in place of any weights.
     learned: LearnedScore | None = None
@@ -405,10 +399,15 @@ def _group(entry: Mapping[str, Any], blank: Profile, baseline: str | None = None
             for name, (low, high) in (entry.get("signal_ranges") or {}).items()
         },
         held_slices={
-            field: frozenset(each["value"] for each in slices if each["field"] == field)
+            field: frozenset(slice_key(each["value"]) for each in slices if each["field"] == field)
             for field in sorted({each["field"] for each in slices})
         },
     )
+
+
+def slice_key(value: str) -> str:
+    """Return what a slice's value is matched by, so that `Ann` is held where `ann` is."""
+    return value.strip().casefold()
 
 
 def _signal_names(logged: list[str]) -> frozenset[str]:
@@ -418,6 +417,8 @@ def _signal_names(logged: list[str]) -> frozenset[str]:
 
 def _formula_record(entry: Mapping[str, Any], blank: Profile) -> FormulaRecord:
     """Return the floors, calibrator and trusted ranges that an entry gives for one formula."""
+    # Format 2 kept the floors for the work outside held slices apart.
+    entry = {**entry, **(entry.get("sliced") or {})}
     blocked_by = {
         zone: tuple(blocks) for zone, blocks in (entry.get("blocked_by") or {}).items() if blocks
     }
@@ -426,13 +427,11 @@ def _formula_record(entry: Mapping[str, Any], blank: Profile) -> FormulaRecord:
         for zone, floor in entry["floors"].items()
         if floor is not None and zone not in blocked_by
     }
-    sliced = entry.get("sliced")
     record = FormulaRecord(
         floors_in_force(blank.zones, floors, blank.policy.waive_certification),
         entry.get("floor_labels_needed") or {},
         earned_ranges=tuple((float(low), float(high)) for low, high in entry["earned_ranges"]),
         blocked_by=blocked_by,
-        sliced=_formula_record({**entry, **sliced, "sliced": None}, blank) if sliced else None,
     )
     if entry["calibrator"] is None:
         return record

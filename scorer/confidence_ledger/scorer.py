@@ -191,7 +191,6 @@ class Scorer:
         kinds = {} if slices is None else checks.slices(slices)
         if group.held_slices:
             doubt = doubt or holds.doubt_of_slices(group, kinds)
-            record = record.for_slices(kinds, group.held_slices)
         confidence = record.calibrate(raw) if scored else raw
         if forced:
             raw, confidence = RedFlag(raw, forced.reason), RedFlag(confidence, forced.reason)

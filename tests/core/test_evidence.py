@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from ledger_calibration.floors.recent import refute
 from scipy.stats import binom, t
 
 from ledger_calibration.evidence import items
 from ledger_calibration.evidence.coverage import stretches, unwatched_days
 from ledger_calibration.evidence.reviewers import compare_reviewers
 from ledger_calibration.evidence.tallies import FAILED, PASSED, UNJUDGED, Evidence, Tally
-from ledger_calibration.floors.recent import refute
 
 
 def tally(*cells):

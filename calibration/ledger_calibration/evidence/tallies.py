@@ -6,7 +6,6 @@ in their known proportions. That is prediction-powered inference in its stratifi
 al., 2024). With no judge there is one cell, and it is the plain weighted estimate.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +16,9 @@ from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summa
 
 UNJUDGED, PASSED, FAILED = range(3)
 _BY_CELL = ("decisions", "count", "weight", "errors", "weight_sq", "errors_sq")
-_OVERALL = ("decisions_sq", "shared", "unknown", "skipped")
-#: How many sums a tally has.
-WIDTH = 3 * len(_BY_CELL) + len(_OVERALL)
+_OVERALL = ("decisions_sq", "shared")
 #: People oversample a judge's failures when they check them this many times as often as its passes.
 _OVERSAMPLING = 1.5
-#: A certificate then needs this many checked passes.
-_LEAST_CHECKED_PASSES = 100
 
 
 @dataclass(frozen=True)
@@ -39,10 +34,6 @@ class Evidence:
     wrong: Bools
     #: What it adds to the sum of squared weights by sharing an item with others.
     shared: Floats | None = None
-    #: The decisions that it stands for and that no verdict does.
-    unknown: Floats | None = None
-    #: Those that it stands for and that went ungraded for no known reason.
-    skipped: Floats | None = None
     #: How many decisions are just like it.
     repeats: Floats | None = None
 
@@ -80,7 +71,7 @@ class Tally:
             total(slot, values, 6 * size, labels).reshape(2, 3, size)
             for values in (None, weight, summable(weight * weight))
         )
-        overall = (evidence.stands_for**2, evidence.shared, evidence.unknown, evidence.skipped)
+        overall = (evidence.stands_for**2, evidence.shared)
         parts = [
             total(cell, evidence.stands_for, 3 * size, every).reshape(3, size),
             *(count.sum(axis=0), weights.sum(axis=0), weights[1], squares.sum(axis=0), squares[1]),
@@ -90,10 +81,6 @@ class Tally:
             ),
         ]
         return cls(np.vstack(parts))
-
-    def map(self, change: Callable[[Floats], Floats]) -> "Tally":
-        """Return the tally with its sets picked or joined by a function of the last axes."""
-        return Tally(change(self.sums))
 
     def by_cell(self, name: str) -> Floats:
         """Return one sum, with a first axis for the three cells."""
@@ -110,11 +97,10 @@ class Tally:
         )
         return found
 
-    def estimate(self, tolerance: Floats | float | None = None) -> Estimate:
+    def estimate(self) -> Estimate:
         """Return the error rate of each set. It is NaN where there is no verdict.
 
-        A cell that nobody graded is taken on the judge's word. With a `tolerance` the estimate
-        is one to certify on: such a cell counts as all wrong, and so do the unknown decisions.
+        A cell that nobody graded is taken on the judge's word.
 
         With W the share of a cell, n its verdicts and q = (errors + 1) / (n + 2), the variance is
         Σ W² q(1 − q) / n + Σ W (q − m)² / N, where m = Σ W q. The size is m(1 − m) over that.
@@ -127,47 +113,31 @@ class Tally:
         error_rate = np.where(self["weight"] > 0, (share * rate).sum(axis=0), np.nan)
         whole = size[UNJUDGED]
         if weight[PASSED:].any():
-            corrected = self._size_with_judge(share, rate, size, tolerance)
+            corrected = self._size_with_judge(share, rate, size)
             whole = np.where(weight[PASSED:].any(axis=0), corrected, whole)
         whole = whole / (1 + whole * ratio(self["shared"], self["weight"] ** 2, 0.0))
 
         unchecked = decisions * (weight == 0)
-        if tolerance is None:
-            judged = unchecked[PASSED:].sum(axis=0) + checked.sum(axis=0)
-            kept = ratio(checked.sum(axis=0), judged, 1.0)
-            error_rate = error_rate * kept + ratio(unchecked[FAILED], judged, 0.0)
-        else:
-            doubted = unchecked.sum(axis=0) + self["unknown"]
-            error_rate += (1 - error_rate) * ratio(
-                doubted, self["decisions"] + self["unknown"], 0.0
-            )
+        judged = unchecked[PASSED:].sum(axis=0) + checked.sum(axis=0)
+        kept = ratio(checked.sum(axis=0), judged, 1.0)
+        error_rate = error_rate * kept + ratio(unchecked[FAILED], judged, 0.0)
         return Estimate(error_rate, whole.round(9), ratio(unchecked.sum(0), self["decisions"], 0.0))
 
-    def _size_with_judge(
-        self, share: Floats, rate: Floats, size: Floats, tolerance: Floats | float | None
-    ) -> Floats:
+    def _size_with_judge(self, share: Floats, rate: Floats, size: Floats) -> Floats:
         """Return what the people's verdicts are worth once the judge has sorted the decisions."""
-        padded, enough = (rate * size + 1) / (size + 2), np.ones(size.shape[1:], dtype=np.bool_)
-        count = self.by_cell("count")
-        checked = ratio(count, self.by_cell("decisions"), 0.0)
+        padded = (rate * size + 1) / (size + 2)
+        checked = ratio(self.by_cell("count"), self.by_cell("decisions"), 0.0)
         # Where people mostly check failures, nearly all the variance is in a few missed errors, and
         # a sample that happens to have fewer seems the more certain. So their rate is raised.
         uneven = checked[FAILED] > _OVERSAMPLING * checked[PASSED]
-        if tolerance is None:
-            missed = padded[PASSED]
-            error = np.sqrt(missed * (1 - missed) / (size[PASSED] + 2))
-            padded[PASSED] += uneven * np.clip(0.5 - missed, 0, error)
-        else:
-            room = np.maximum(tolerance - (share * padded).sum(axis=0), 0)
-            padded[PASSED] += uneven * np.minimum(
-                ratio(room, share[PASSED], 0.0), 1 - padded[PASSED]
-            )
-            enough = ~uneven | (count[PASSED] >= _LEAST_CHECKED_PASSES)
+        missed = padded[PASSED]
+        error = np.sqrt(missed * (1 - missed) / (size[PASSED] + 2))
+        padded[PASSED] += uneven * np.clip(0.5 - missed, 0, error)
         mean = (share * padded).sum(axis=0)
         variance = ratio(share**2 * padded * (1 - padded), size, 0.0).sum(axis=0)
         between = (share * (padded - mean) ** 2).sum(axis=0)
         variance += between * ratio(self["decisions_sq"], self["decisions"] ** 2, 0.0)
-        return ratio(mean * (1 - mean), variance, 0.0) * enough
+        return ratio(mean * (1 - mean), variance, 0.0)
 
 
 def effective_size(weight: Floats, errors: Floats, weight_sq: Floats, errors_sq: Floats) -> Floats:

@@ -40,13 +40,14 @@ def run_query(
     frames: Mapping[str, pl.DataFrame],
     inputs: tuple[str, ...],
 ) -> pl.DataFrame:
-    """Return `columns` of a table's SELECT over `frames`."""
+    """Return `columns` of a table's SELECT over `frames`, or with none named, all."""
     lists = [f"{name} as ({_config_list(day, name)})" for name in inputs if name in CONFIG_LISTS]
     named = set(re.findall(r"\$(\w+)", sql))
     with database.cursor() as cursor:
         for name, frame in frames.items():
-            cursor.register(name, frame.to_arrow())
-        select = f"select {', '.join(columns)} from (\n{sql}\n)"
+            numbered = frame.with_row_index("group") if name == "group_names" else frame
+            cursor.register(name, numbered.to_arrow())
+        select = f"select {', '.join(columns) or '*'} from (\n{sql}\n)"
         rows: pl.DataFrame = cursor.sql(
             f"with {', '.join(lists)} {select}" if lists else select,
             params={name: value for name, value in _parameters(day).items() if name in named},
@@ -59,6 +60,7 @@ def _parameters(day: Day) -> dict[str, object]:
     values: dict[str, object] = {
         "as_of": day.as_of,
         "cutoff": day.cutoff,
+        "due_until": day.due_until,
         "window_start": day.window_start,
         "window_end": day.window_end,
         "version_rank": day.version_rank,

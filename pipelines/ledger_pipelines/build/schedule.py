@@ -67,7 +67,8 @@ def compute_table(
     if table.sql is None:
         rows = catalog.computing_module(table).compute(inputs)
     else:
-        names = ((engine.identifier(each.name), each.sql_type) for each in table.columns)
+        typed = () if table.row_level and not table.published else table.columns
+        names = ((engine.identifier(each.name), each.sql_type) for each in typed)
         columns = [f"cast({name} as {kind}) as {name}" for name, kind in names]
         rows = queries.run_query(
             database, table.sql, columns, inputs.day, inputs.tables, table.inputs

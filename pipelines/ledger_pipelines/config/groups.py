@@ -24,6 +24,9 @@ class GroupPolicy(Section, frozen=True):
     #: The graded decisions were picked at random, or by their score alone, although no draw is
     #: logged. Never say so of reviews that follow a complaint or a hunch.
     random_sample: bool | None = None
+    #: Its decisions are voided for reasons that have nothing to do with being wrong, such as
+    #: duplicates. Otherwise a certificate counts each void decision as an error.
+    harmless_voids: bool | None = None
     #: The log's column that says which decisions are about one item, or "" if none are. Left out,
     #: it is `item_id`, or else it is looked for.
     item: str | None = None

@@ -24,6 +24,15 @@ _NAME_KEYS = {
     *("agent_id", "task_type", "formerly", "experience_id", "current", "equivalent"),
     *("adjudicators", "trusted_reviewers", "distrusted_reviewers"),
 }
+#: Keys that earlier releases had, and why each is no longer needed.
+REMOVED_KEYS = {
+    "floors.level": "a floor is now tested at 5%, however often the job looks",
+    "floors.move_level": "a floor is now tested at 5%, however often the job looks",
+    "floors.start_shares": "the floors that are tested are now fixed",
+    "floors.min_labels": "the test itself now says how many labels are enough",
+    "floors.min_gain": "a floor that is proved now stays proved, so small moves cost nothing",
+    "floors.edge_factor": "every zone is now tested in the same way",
+}
 
 
 def named_config(path: str | Path | None) -> Path | None:
@@ -104,6 +113,8 @@ def _refuse_unknown_keys(
     elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
         known = {field.encode_name: field.type for field in kind.fields}
         for key, item in value.items():
+            if why := REMOVED_KEYS.get(at + key):
+                raise UsageError(f"{file}: `{at}{key}` no longer exists, because {why}. Delete it.")
             if key not in known:
                 raise UsageError(
                     f"{file}: unknown key `{at}{key}`. {suggest_key(key, list(known))}"

@@ -146,13 +146,12 @@ class Weights(Section, frozen=True):
     min_labels: Labels = 300
     #: A group with too few labels for a fit of its own needs this many to use its agent's fit.
     min_shared_labels: Labels = 30
-    #: Weights are fitted, and scores recomputed, on a sample. All groups together get this many
-    #: labels.
+    #: Weights, and the calibrators of new scores, are fitted on a sample. All groups together
+    #: get this many labels.
     sample_budget: Labels = 300_000
     #: Each group's sample may have this many labels, whatever the budget.
     min_sample: Labels = 1000
-    #: No group's sample has more labels than this. A group whose scores must be recomputed under
-    #: the formula in use may have this many, whatever the budget.
+    #: No group's sample has more labels than this.
     max_sample: Labels = 10_000
     #: Weights are not fitted for a group with more signals than this.
     max_signals: PositiveCount = 50
@@ -175,23 +174,9 @@ class Weights(Section, frozen=True):
 class Floors(Section, frozen=True):
     """These keys govern certified floors: the lowest scores at which work may go unreviewed."""
 
-    #: The significance level at which a floor in use stays certified. Undated rows are tested only
-    #: once, so they also open a floor at this level.
-    level: OpenFraction = 0.05
-    #: Testing begins at the first floors that cover these shares of the traffic.
-    start_shares: Annotated[tuple[Fraction, ...], msgspec.Meta(min_length=1)] = (0.1, 0.3, 0.6)
-    #: A floor needs this many effective labels above it to be tested.
-    min_labels: PositiveCount = 100
-    #: A floor in force that still passes is lowered only to gain this share of the traffic.
-    min_gain: Fraction = 0.03
-    #: The stricter level at which a floor is opened or lowered. The job looks every night, and
-    #: this keeps the chance of ever certifying a bad floor in 180 nights under 5%.
-    move_level: OpenFraction = 0.003
     #: The scorer stops using a profile's floors this many days after the day that it was built for.
     #: 0 means never.
     lapse_days: Days = 14
-    #: Below the top zone, no floor goes where errors exceed this multiple of the tolerance.
-    edge_factor: Annotated[float, msgspec.Meta(ge=1, le=1000)] = 2.0
 
 
 class Costs(Section, frozen=True):

@@ -78,7 +78,7 @@ def settings_of(
     names = profile.former_names.group(*key[:2])
     group = profile.group(*names, key[2], now)
     doubt = holds.doubt_of_record(group, profile.policy, now)
-    record = group.weighted.sliced or group.weighted
+    record = group.weighted
     lapses = (holds.lapsed_certificate(profile, z.floor, z, now) for z in record.ladder)
     hold = holds.stoppage(profile, *names) or doubt or next(filter(None, lapses), None)
     hold = hold or (holds.UNAPPROVED if group.unapproved else None)

@@ -10,7 +10,7 @@ import polars as pl
 
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.models.policy.tolerance_floors import CHOICES
+from ledger_pipelines.models.policy.certificates import CHOICES
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import (
     apart,
@@ -39,11 +39,15 @@ CHOICE_COLUMNS = ("Tolerance", "Can skip review", "Wrong in 1,000", "With more l
 #: What each block, and each reason to hold a whole group, is called in a sentence.
 OBSTACLES = {
     "unchecked_judge": "a judge that people have not checked enough",
-    "sample_unknown": "reviews that are not known to be random",
+    "sample_unknown": "verdicts that are missing, and not known to be so at random",
     "reviews_stopped": "reviews that have stopped",
     "recent_errors": "a recent rise in errors",
     "lost_verdicts": "verdicts that could not be read",
-    "broken_score": "a stuck confidence score",
+    "hidden_errors": "verdicts that were voided or reversed",
+    "rising_errors": "errors that are rising",
+    "reported_errors": "errors that were reported",
+    "harder_work": "work that has become harder",
+    "inflated_scores": "scores that have inflated",
     "unearned": "too few verdicts",
     "stale": "no recent work that was graded",
 }
@@ -149,7 +153,7 @@ class FleetAnswer:
         if not self.obstacles:
             return None
         named = (
-            OBSTACLES[name] + f" ({counted(count, 'group')})" * (self.group_count > 1)
+            OBSTACLES.get(name, name) + f" ({counted(count, 'group')})" * (self.group_count > 1)
             for name, count in self.obstacles.items()
         )
         text = f"In the way: {'; '.join(named)}."

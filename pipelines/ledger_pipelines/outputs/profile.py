@@ -154,22 +154,11 @@ def _of_score(row: dict[str, Any]) -> dict[str, Any]:
     """Return the calibrator, earned ranges and floors of one row of `shipped_scoring`."""
     zones, ends = row["zones"] or [], row["earned_ranges"]
     needed = [None if count is None else int(count) for count in row["floor_labels_needed"] or []]
-
-    def ladder(floors: list[float | None] | None, blocks: list[str] | None) -> dict[str, Any]:
-        blocked = zip(zones, blocks or [], strict=True)
-        return {
-            "floors": dict(zip(zones, floors or [], strict=True)),
-            "blocked_by": {zone: text.split(",") for zone, text in blocked if text},
-        }
-
-    certified = ladder(row["floors"], row["blocks"])
-    if row["all_traffic_floors"] is not None:
-        certified = ladder(row["all_traffic_floors"], row["all_traffic_blocks"]) | {
-            "sliced": certified
-        }
+    blocked = zip(zones, row["blocks"] or [], strict=True)
     return {
         "calibrator": {name: row[name] for name in ("method", "knots_x", "knots_y")},
         "earned_ranges": [ends[index : index + 2] for index in range(0, len(ends), 2)],
         "floor_labels_needed": dict(zip(zones, needed, strict=True)),
-        **certified,
+        "floors": dict(zip(zones, row["floors"] or [], strict=True)),
+        "blocked_by": {zone: text.split(",") for zone, text in blocked if text},
     }

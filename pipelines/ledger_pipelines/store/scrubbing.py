@@ -144,9 +144,10 @@ class Scrubbing:
             for key, member in value.items()
         }
         if new.get("held_slices") != value.get("held_slices"):
-            # The scorer can no longer tell that slice from the rest, so all traffic's floors apply.
+            # The scorer can no longer tell that slice from the rest, so no floor holds.
             for score in filter(None, (new, new.get("as_logged"))):
                 score.pop("sliced", None)
+                score["floors"] = dict.fromkeys(score["floors"])
         if new != value and {"version", "groups"} <= value.keys():
             new["version"] = profile_version(new)
             try:

@@ -1,7 +1,7 @@
 /*
 description = """One row per group and tolerance: 1%, 2%, 5%, 10% and the group's own. It says what the group's top
 zone would take if that were the one tolerance."""
-inputs = ["tolerance_floors", "automation"]
+inputs = ["certificates", "current_zones", "automation"]
 key = ["agent_id", "task_type", "tolerance"]
 keep = "history"
 
@@ -21,13 +21,16 @@ trust_basis = "shared"
 */
 with choices as (
     select
-        tolerance_floors.* exclude (certified_share),
+        certificates.*,
+        review_rate,
         decisions,
         trust_basis,
         -- The scorer uses no floor of a group that is retired, or has not earned trust.
-        if(held_because in ('unearned', 'retired'), 0, certified_share) as certified_share
-    from tolerance_floors
+        if(held_because in ('unearned', 'retired'), 0, coalesce(automation_share, 0)) as certified_share
+    from certificates
+    join current_zones using (agent_id, task_type, zone)
     join automation using (agent_id, task_type)
+    where score = 'shipped' and is_top
 )
 
 select

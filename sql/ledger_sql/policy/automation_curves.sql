@@ -1,9 +1,10 @@
 /*
 description = """One row per group and floor, at about every twentieth of its traffic: the error rate of
 the decisions at or above that floor, against their share. Scores are those that the profile ships."""
-inputs = ["score_bands", "scoring_plans"]
+inputs = ["score_counts", "group_names", "group_items"]
 key = ["agent_id", "task_type", "floor"]
 keep = "history"
+by_shard = true
 
 [columns]
 agent_id = "shared"
@@ -15,38 +16,37 @@ error_rate_low = ["fraction", "The lower end of its 95% interval. It holds at ea
 error_rate_high = ["fraction", "The upper end."]
 graded_count = "shared"
 */
-with shipped as (
-    select b.*, 1 - forced_share as unforced
-    from score_bands b
-    join scoring_plans using (agent_id, task_type)
-    qualify formula = max(formula) over (partition by agent_id, task_type)
-),
-
-above as (
+with scores as (
     select
-        agent_id,
-        task_type,
-        floor,
-        unforced,
-        sum(summable(decisions)) over downwards / sum(summable(decisions)) over whole as share,
-        summable(decisions) / sum(summable(decisions)) over whole as band_share,
-        count_above as graded_count,
-        error_rate_above as rate,
-        size_above as size
-    from shipped
+        "group",
+        if(held, null, score) as floor,
+        sum(decisions) as own_decisions,
+        sum(own_decisions) over downwards as decisions_above,
+        sum(own_decisions) over whole as all_decisions,
+        sum(sum(graded_count)) over downwards as graded_above,
+        sum(sum(weight_sum)) over downwards as weight_above,
+        sum(sum(weighted_errors)) over downwards as errors_above,
+        sum(sum(weight_sq_sum)) over downwards as weight_sq_above
+    from score_counts
+    group by "group", floor
     window
-        whole as (partition by agent_id, task_type),
-        downwards as (partition by agent_id, task_type order by floor desc rows unbounded preceding)
+        whole as (partition by "group"),
+        downwards as (partition by "group" order by floor desc nulls last rows unbounded preceding)
 )
 
 select
     agent_id,
     task_type,
     floor,
-    share * unforced as automation_share,
-    case when graded_count > 0 then rate end as error_rate,
+    decisions_above / all_decisions as automation_share,
+    ratio(errors_above, weight_above) as error_rate,
+    kish_size(weight_above, weight_sq_above) / coalesce(dispersion, 1) as size,
     wilson_end(error_rate, size, -1) as error_rate_low,
     wilson_end(error_rate, size, 1) as error_rate_high,
-    graded_count
-from above
-where floor(20 * share + 1e-9) > floor(20 * (share - band_share) + 1e-9) or share = band_share
+    graded_above as graded_count
+from scores
+join group_names using ("group")
+left join group_items using (agent_id, task_type)
+where floor is not null
+    and (20 * decisions_above // all_decisions > 20 * (decisions_above - own_decisions) // all_decisions
+        or decisions_above = own_decisions)

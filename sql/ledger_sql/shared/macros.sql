@@ -1,5 +1,11 @@
 -- Rules that several tables share.
 
+-- What a certificate makes of a decision. The order is that of the states in `floors/record.py`.
+create type evidence_state as enum ('undrawn', 'right', 'wrong', 'pending', 'reported', 'not_yet');
+
+-- Why that may be harsher than the verdicts look: one is missing, was replaced, or is in no fair sample.
+create type evidence_doubt as enum ('none', 'blank', 'hidden', 'unused');
+
 create macro ratio(part, whole) as part / nullif(whole, 0);
 
 -- count_if and sum give null where every value is null.
@@ -42,3 +48,7 @@ end;
 -- The highest error rate within a zone that takes `share` of its group's decisions.
 create macro tolerated_rate(tolerance, of_all, share) as
     if(of_all, least(round(tolerance / share, 4), 0.9999), tolerance);
+
+-- The number of the highest open zone whose floor a score reaches. Floors are listed from the lowest zone.
+create macro zone_at(floors, score) as
+    len(floors) - list_position(list_reverse(list_transform(floors, lambda floor: score >= floor)), true);

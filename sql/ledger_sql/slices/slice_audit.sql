@@ -21,7 +21,8 @@ expected_accuracy = ["fraction", "The accuracy of the group's other decisions at
 excess_errors = ["number", "About how many more errors it has than that accuracy would give."]
 p_value = ["fraction", "The chance of so many errors if it were like the rest, before allowing for the number of values."]
 flagged = ["boolean", "It is clearly worse than the rest, with at least 1.5 times the odds of an error."]
-held = ["boolean", "It is flagged and wrong more often than a zone tolerates, so the scorer sends it to review."]
+untested = ["boolean", "It takes a tenth or more of the recent work, and the record has hardly any verdict on it."]
+held = ["boolean", "The scorer sends it to review, because it is untested, or flagged and wrong more often than a zone tolerates."]
 trust_basis = "shared"
 */
 select

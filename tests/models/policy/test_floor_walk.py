@@ -2,12 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import binom, binomtest
-from sklearn.isotonic import IsotonicRegression
-
-from confidence_ledger.zones import level
-from ledger_calibration.calibrators.familiarity import earned_ranges
-from ledger_calibration.evidence.tallies import Evidence
 from ledger_calibration.floors.bands import Bands
 from ledger_calibration.floors.certificates import (
     ZoneQuestion,
@@ -15,6 +9,13 @@ from ledger_calibration.floors.certificates import (
     certify,
     error_bounds,
 )
+from ledger_pipelines.models.policy.gate import floor_policy
+from scipy.stats import binom, binomtest
+from sklearn.isotonic import IsotonicRegression
+
+from confidence_ledger.zones import level
+from ledger_calibration.calibrators.familiarity import earned_ranges
+from ledger_calibration.evidence.tallies import Evidence
 from ledger_calibration.weights.replay import (
     across_review_rates,
     cross_fitted,
@@ -22,7 +23,6 @@ from ledger_calibration.weights.replay import (
     without_noise,
 )
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.policy.gate import floor_policy
 
 POLICY = floor_policy(Config())
 

@@ -4,11 +4,11 @@ import polars as pl
 
 from ledger_pipelines.models.accuracy.strata import SAMPLED
 from ledger_pipelines.models.cells import Cells
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.inputs import Inputs
 
 SPEC = """
 description = "One row per group: its mature decisions that should have a verdict by now, and have none."
-inputs = ["weighted_decisions", "group_names", "draws", "verdict_sources"]
+inputs = ["weighted_decisions", "group_names", "verdict_sources"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -22,11 +22,8 @@ backlog_since = ["date", "The day of the oldest of them."]
 awaited_count = ["count", "Its ungraded decisions that a lost verdict could belong to: all but those logged as not drawn."]
 ungraded_count = ["count", "The decisions of its record that people could still grade."]
 unwatched_days = ["count", "Days on which some zone had far fewer labels than its review rate promises."]
-stopped_since = ["date", "The first day of such a run that has lasted a week and still lasts."]
-last_mature_day = ["date", "The day of its newest mature decision; null if it has no dated one."]
 last_graded_decision_at = ["timestamp", "The time of the record's newest decision with a sampled verdict."]
 all_undated = ["boolean", "None of its record's decisions has a date."]
-one_look = ["boolean", "Besides, they were all first read on one day, and no sheet was drawn from them."]
 """
 
 
@@ -39,7 +36,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     exact = inputs.by_number("verdict_sources", "rests_on").to_series()[rows["group"]] == "exact"
     graded = ((pl.col("verifier") == "human") | (pl.col("machine_exact") & exact)).fill_null(False)
     days = cells.keys.with_columns(
-        mature=cells.count(mature),
         recorded=cells.count("in_record"),
         sampled=cells.count(mature & SAMPLED),
         backlog=cells.count(mature & waiting & (pl.col("review_drawn") | pl.col("owed"))),
@@ -48,7 +44,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         ),
         ungraded=cells.count(pl.col("in_record") & ~graded & (pl.col("status") != "void")),
         unwatched=cells.count("unwatched"),
-        stopped=cells.count("stopped"),
         newest=cells.max(pl.when(fresh).then("decided_at")),
     )
 
@@ -62,18 +57,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         awaited_count=pl.sum("awaited"),
         ungraded_count=pl.sum("ungraded"),
         unwatched_days=days_with("unwatched").len(),
-        stopped_since=days_with("stopped").min(),
-        last_mature_day=pl.col("day").filter(pl.col("mature") > 0, ~pl.col("undated")).max(),
         last_graded_decision_at=pl.max("newest"),
         all_undated=(pl.col("undated") | (pl.col("recorded") == 0)).all(),
-        one_day=days_with("recorded").n_unique() <= 1,
     )
-    draws = inputs.frame("draws").filter(pl.col("drawn_at") < inputs.day.cutoff)
-    sheeted = draws.select(GROUP).unique().with_columns(sheeted=True)
-    return (
-        inputs.named(groups)
-        .join(sheeted, GROUP, "left", maintain_order="left")
-        .with_columns(
-            one_look=pl.col("all_undated") & pl.col("one_day") & pl.col("sheeted").is_null()
-        )
-    )
+    return inputs.named(groups)

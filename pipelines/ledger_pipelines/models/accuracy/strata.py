@@ -77,9 +77,8 @@ def classified(rows: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
         )
         recent = pl.col("decided_at") >= day.cutoff - _BETWEEN_SHEETS
         rows = rows.with_columns(pl.col("mature") & ~(waits & recent))
-    unwatched, stopped = _unwatched(rows, inputs)
     unlogged = waits & pl.col("mature") & pl.col("review_drawn").is_null()
-    return rows.with_columns(unwatched=unlogged | pl.Series(unwatched), stopped=stopped)
+    return rows.with_columns(unwatched=unlogged | pl.Series(_unwatched(rows, inputs)))
 
 
 def with_stretches(counts: pl.DataFrame) -> pl.DataFrame:
@@ -116,8 +115,8 @@ def _evidence(sampler: pl.Series, corrected: pl.Series, inputs: Inputs) -> pl.Ex
     return pl.coalesce(*first, pl.lit("other_judge", EVIDENCE))
 
 
-def _unwatched(rows: pl.DataFrame, inputs: Inputs) -> tuple[Bools, Bools]:
-    """Return which decisions lie on unwatched days, and which in a stop that still lasts.
+def _unwatched(rows: pl.DataFrame, inputs: Inputs) -> Bools:
+    """Return which decisions lie on unwatched days.
 
     Each zone is followed apart, since a team may keep up its queue and drop its spot checks. So is
     the whole group, where a thin zone's gap shows sooner.
@@ -147,17 +146,18 @@ def _unwatched(rows: pl.DataFrame, inputs: Inputs) -> tuple[Bools, Bools]:
     days = cells.keys.with_columns(
         promised=promised / size, labels=cells.count(counted & SAMPLED) / size
     )
-    found = np.zeros((2, days.height), dtype=np.bool_)
+    found = np.zeros(days.height, dtype=np.bool_)
     active = np.flatnonzero(promised)
     for keys in (["group", "zone"], ["group"]):
         daily = Cells(days[active], *keys, "day")
         series = Cells(daily.keys, *keys)
-        flags = unwatched_days(
+        unwatched, _ = unwatched_days(
             starts_of(series.index, series.keys.height),
             daily.keys["day"].to_physical().to_numpy(),
             daily.sum("promised").round(6),
             daily.sum("labels").round(6),
         )
-        found[:, active] |= np.array(flags)[:, daily.index]
+        found[active] |= unwatched[daily.index]
     dated = rows.select(pl.col("mature") & ~pl.col("undated")).to_series().to_numpy()
-    return found[0].take(cells.index) & dated, found[1].take(cells.index) & dated
+    on_those_days: Bools = found.take(cells.index) & dated
+    return on_those_days

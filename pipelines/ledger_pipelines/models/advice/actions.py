@@ -7,6 +7,7 @@ import polars as pl
 
 from ledger_pipelines.models.advice.item import sheet_command
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.text import command
 
 SPEC = '''
@@ -40,6 +41,7 @@ _TITLES = {
     "confidence_collapse": "Check its inputs: its confidence has collapsed",
     "constant_confidence": "Mend its confidence score",
     "zone_error_rate": "Read its mistakes in {subject}",
+    "floor_too_low": "Raise its floor for {subject}",
     "floor_closed": "Find out why {subject} has closed",
     "low_confidence": "Check its inputs: its confidence is low",
     "miscalibration": "Do not take its confidence at face value",
@@ -53,10 +55,11 @@ _TITLES = {
     "overdue": "Grade its overdue decisions",
 }
 #: Each of these is told with the first alert of its group whose kind can cause it.
-_ERRORS = ("drift", "bad_slice", "zone_error_rate", "waived_zone")
+_ERRORS = ("drift", "bad_slice", "zone_error_rate", "floor_too_low", "waived_zone")
 _CAUSES = {
     "waived_zone": ("waived_zone",),
     "zone_error_rate": _ERRORS,
+    "floor_too_low": _ERRORS,
     "floor_closed": (*_ERRORS, "constant_confidence", "floor_closed"),
     "miscalibration": (*_ERRORS, "confidence_collapse"),
     "low_confidence": ("confidence_collapse",),
@@ -92,7 +95,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             else row["title"]
         )
         if row["done_by"] == "person":
-            if (*group, errand) in told or (row["current"] == "recent_errors" and group in closed):
+            if (*group, errand) in told or (row["current"] in CHANGES and group in closed):
                 continue
             told.add((*group, errand))
         advised.append(row | {"severity": "routine", "also": []})
@@ -165,7 +168,7 @@ def _from_alerts(inputs: Inputs) -> Iterator[Row]:
 def _title(alert: Row, zone: Row | None) -> str:
     """Return what to do about an alert. An agent that loads no profile needs its floor set by hand."""
     if (
-        alert["kind"] == "zone_error_rate"
+        alert["kind"] in ("zone_error_rate", "floor_too_low")
         and zone
         and zone["in_use"]
         and not zone["profile_version"]
@@ -186,7 +189,9 @@ def _command(alert: Row) -> str | None:
         table = {"reviewer_outlier": "reviewer_audit", "judge_changed": "judge_versions"}
         return command("query", f"from {table.get(kind, 'data_quality')}")
     more: tuple[object, ...] = (
-        ("--wrong", 10) if kind in ("drift", "zone_error_rate", "judge_disagrees") else ()
+        ("--wrong", 10)
+        if kind in ("drift", "zone_error_rate", "floor_too_low", "judge_disagrees")
+        else ()
     )
     if kind == "bad_slice":
         more = (f"--by={alert['subject'].partition('=')[0]}",)

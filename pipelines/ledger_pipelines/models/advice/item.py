@@ -37,6 +37,8 @@ class Advice:
     command: str | None = None
     #: The labels that it asks people for; 0 where it asks for some and cannot say how many.
     labels: int | None = None
+    #: The further decisions that it takes to supply them, where only some scores will do.
+    decisions: int | None = None
 
     def within_reach(self, ungraded: int) -> "Advice":
         """Return advice that asks for labels with its command, given the rows left to grade."""
@@ -46,12 +48,12 @@ class Advice:
             return replace(
                 self,
                 title=f"Log and grade more decisions{''.join(self.title.partition(',')[1:])}",
-                reason=f"{self.reason} {shortage(self.labels, ungraded)}",
+                reason=f"{self.reason} {shortage(self.labels, ungraded, self.decisions)}",
             )
         wanted = min(rounded_up(self.labels or _FIRST_SHEET), ungraded)
         return replace(
             self,
-            reason=f"{self.reason} {shortage(self.labels, ungraded)}".rstrip(),
+            reason=f"{self.reason} {shortage(self.labels, ungraded, self.decisions)}".rstrip(),
             command=sheet_command(self.agent_id, self.task_type, wanted),
         )
 

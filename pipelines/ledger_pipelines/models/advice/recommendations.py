@@ -47,7 +47,7 @@ reason = ["text", "Those three as one text."]
 trust_basis = "shared"
 """
 
-_UNPUBLISHED = ("impact", "labels")
+_UNPUBLISHED = ("impact", "labels", "decisions")
 _ACTION_ORDER = {"change": 0, "collect": 1, "keep": 2}
 
 

@@ -6,8 +6,8 @@ from functools import partial
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy import zone_thresholds as reasons
-from ledger_pipelines.models.policy.remedies import Row, labels_wanted
+from ledger_pipelines.models.policy import rulings as reasons
+from ledger_pipelines.models.policy.remedies import CHANGES, Row, labels_wanted
 from ledger_pipelines.text import apart, counted, floor_text, rate
 
 INPUTS = ("zone_thresholds", "historical_accuracy")
@@ -40,7 +40,7 @@ class _Zone:
     def advice(self) -> Iterator[Advice]:
         """Yield what the profile does with the zone, and what a person could do for it."""
         row = self._row
-        worthwhile = self._forgone >= self._config.floors.min_gain
+        worthwhile = self._forgone >= reasons.SLIGHT_SHARE or {*row["narrowed_by"]} & {*CHANGES}
         if row["remedy"] and (row["reason"] == reasons.BLOCKED or worthwhile):
             yield self._unblock()
         if row["certified_floor"] is not None:
@@ -75,7 +75,7 @@ class _Zone:
         if old is None:
             return self._change(f"Open {name}", there)
         # A team that sets its own floors need not follow a small move. A profile makes them all.
-        slight = (row["moved_share"] or 0) < self._config.floors.min_gain
+        slight = (row["moved_share"] or 0) < reasons.SLIGHT_SHARE
         if old == new or (slight and not row["profile_version"] and not self._is_over("rate")):
             return self._keep(f"Keep the floor of {name} at {floor_text(old)}", there)
         if new < old:
@@ -83,7 +83,8 @@ class _Zone:
                 f"Lower the floor of {name} from {floor_text(old)} to {floor_text(new)}", there
             )
         title = f"Raise the floor of {name} from {floor_text(old)} to {floor_text(new)}"
-        return self._change(title, f"{self._as_it_stands()}. {there}")
+        why = row["remedy"] if {*row["narrowed_by"]} & {*CHANGES} else f"{self._as_it_stands()}."
+        return self._change(title, f"{why} {there}")
 
     def _closed(self) -> Advice:
         """Return the advice to close a zone that is in use and has no certified floor."""
@@ -101,9 +102,6 @@ class _Zone:
         row = self._row
         if row["reason"] == reasons.TOO_MANY_ERRORS and not self._is_within():
             return f"More labels would not open it: no floor keeps it within {self._limit}"
-        if row["reason"] == reasons.SMALL_SAMPLE:
-            setting = "min_sample" if row["new_formula"] else "max_sample"
-            return f"Too few of its labels were replayed. Raise weights.{setting}: the ledger likely has enough"
         if row["reason"] in (reasons.TOO_MANY_ERRORS, reasons.OUT_OF_REACH):
             return f"Its error rate is so near {self._limit} that labels are unlikely to settle it"
         return None
@@ -135,7 +133,9 @@ class _Zone:
         """Return the advice on what would lift the zone's blocks, and what that is worth."""
         row, worth = self._row, f"No floor is certified for {self._name}."
         blocks = [*row["blocked_by"], *row["narrowed_by"]]
-        if row["candidate_share"] and "recent_errors" not in row["blocked_by"]:
+        if row["certified_floor"] is not None:
+            worth = f"{self._name} is narrowed to {rate(row['automation_share'])} of decisions."
+        if self._forgone > 0:
             now = f", up from {rate(row['automation_share'])}" if row["automation_share"] else ""
             worth = f"At face value, {rate(row['candidate_share'])} of decisions could go to {self._name}{now}."
         by_sheet = blocks[0] in ("unchecked_judge", "sample_unknown", "reviews_stopped")
@@ -162,6 +162,7 @@ class _Zone:
             title=f"Grade more of its work, to open {self._name}",
             reason=f"{sentence}.",
             labels=row["labels_needed"] or 0,
+            decisions=row["decisions_needed"],
         )
 
     def _keep(self, title: str, sentence: str) -> Advice:
@@ -227,7 +228,11 @@ _LIFTING = {
     "reviews_stopped": "Start grading its work again",
     "recent_errors": "Find out why its errors have risen",
     "lost_verdicts": "Mend the log of its verdicts",
-    "broken_score": "Mend its confidence score",
+    "hidden_errors": "Settle the verdicts that were voided or reversed",
+    "rising_errors": "Find out why its errors have risen",
+    "reported_errors": "Find out why its errors have risen",
+    "harder_work": "Check its inputs: its work has become harder",
+    "inflated_scores": "Mend its confidence score",
 }
 
 

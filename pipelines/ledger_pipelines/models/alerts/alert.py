@@ -8,6 +8,7 @@ Kind = Literal[
     "drift",
     "miscalibration",
     "zone_error_rate",
+    "floor_too_low",
     "low_confidence",
     "confidence_collapse",
     "constant_confidence",

@@ -46,7 +46,8 @@ nullable_key = ["agent_id", "task_type", "subject"]
 keep = "history"
 
 [columns]
-kind = ["text", """`drift`, `miscalibration`, `zone_error_rate`, `low_confidence`, \\
+kind = ["text", """`drift`, `miscalibration`, `zone_error_rate`, `floor_too_low`, \\
+`low_confidence`, \\
 `confidence_collapse`, `constant_confidence`, `judge_changed`, `judge_disagrees`, \\
 `reviewer_outlier`, `review_backlog`, `floor_closed`, `waived_zone`, `bad_slice`, `overdue`, `agent_silent`, `stale_source` or \\
 `data_quality`."""]

@@ -6,11 +6,13 @@ import polars as pl
 
 from ledger_pipelines.models.alerts.alert import Alert
 from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.policy.remedies import CHANGES
+from ledger_pipelines.models.policy.rulings import BLOCKED
 
 INPUTS = ("zone_thresholds",)
 
 #: These befall a zone from one day to the next.
-_EVENTS = ["recent_errors", "reviews_stopped", "broken_score"]
+_EVENTS = [*CHANGES, "reviews_stopped"]
 #: A zone with one of these may never have been open.
 _STANDING = ["unchecked_judge", "sample_unknown"]
 
@@ -22,8 +24,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
         return pl.col("blocked_by").list.set_intersection(reasons).list.len() > 0
 
     in_force = pl.col("profile_version").is_not_null() & pl.col("current_floor").is_not_null()
-    had_evidence = pl.col("candidate_floor").is_not_null() | has(["recent_errors"])
-    befallen = has(_EVENTS) & ~has(_STANDING) & had_evidence
+    befallen = has(_EVENTS) & ~has(_STANDING) & (pl.col("reason") == BLOCKED)
     closed = inputs.frame("zone_thresholds").filter(
         pl.col("certified_floor").is_null(), in_force | befallen
     )
@@ -40,9 +41,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
             agent_id=row["agent_id"],
             task_type=row["task_type"],
             subject=row["zone"],
-            severity="critical"
-            if {"recent_errors", "broken_score"} & {*row["blocked_by"]}
-            else "warning",
+            severity="critical" if {*CHANGES} & {*row["blocked_by"]} else "warning",
             first_raised_on=row["blocked_since"] or inputs.as_of,
             message=f"{row['zone']} {state}. {why}",
         )

@@ -7,7 +7,7 @@ import polars as pl
 
 from ledger_pipelines.models.alerts.alert import Alert, Severity
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.policy.zone_thresholds import TOO_MANY_ERRORS
+from ledger_pipelines.models.policy.rulings import TOO_MANY_ERRORS
 from ledger_pipelines.text import apart, counted, floor_text
 
 INPUTS = ("zone_thresholds",)
@@ -15,7 +15,10 @@ INPUTS = ("zone_thresholds",)
 #: What would close a certified zone from one day to the next, and how grave each is.
 _EVENTS: dict[str, tuple[Severity, str]] = {
     "recent_errors": ("critical", "Its latest verdicts are over the tolerance."),
-    "broken_score": ("critical", "The agent's score is stuck."),
+    "rising_errors": ("critical", "Its errors are rising."),
+    "reported_errors": ("critical", "The errors that were reported are over the tolerance."),
+    "inflated_scores": ("critical", "Its scores have risen beyond what the verdicts cover."),
+    "harder_work": ("warning", "Its work has become harder."),
     "reviews_stopped": ("warning", "Its reviews have stopped."),
 }
 

@@ -1,4 +1,4 @@
-"""`zone_error_rate`: an automated zone is shown to err more than it may."""
+"""`zone_error_rate` and `floor_too_low`: an automated zone is shown to err more than it may."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from ledger_pipelines.models.alerts.alert import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.text import apart, counted
 
-INPUTS = ("zone_evidence", "daily_zones", "groups", *onset.INPUTS)
+INPUTS = ("zone_evidence", "daily_zones", "groups", "zone_thresholds", *onset.INPUTS)
 
 _ZONE = [*GROUP, "zone"]
 #: The nights over which a zone's level is shared out count as about this many separate looks.
@@ -24,11 +24,22 @@ _LOOKS = 3
 def check(inputs: Inputs) -> Iterator[Alert]:
     """Yield an alert for each zone that is wrong more often than its tolerance allows.
 
-    Once that has shown, the alert stays for as long as the zone's error rate is over it.
+    Once that has shown, the alert stays for as long as the zone's error rate is over it. A zone that
+    is certified has left those errors behind, unless its agent still applies a lower floor.
     """
     zones = _tested(inputs)
     level = inputs.config.alerts.false_discovery_rate / (_LOOKS * max(zones.height, 1))
     zones = zones.filter(pl.max_horizontal("error_rate", "known_rate") > pl.col("tolerance"))
+    floors = inputs.frame(
+        "zone_thresholds", *_ZONE, "certified_floor", "current_floor", "profile_version"
+    )
+    is_open = pl.col("certified_floor").is_not_null()
+    by_hand = pl.col("profile_version").is_null() & (
+        pl.col("current_floor") < pl.col("certified_floor")
+    )
+    zones = zones.join(floors, on=_ZONE, how="left", maintain_order="left").filter(
+        ~is_open | by_hand
+    )
     if zones.is_empty():
         return
     # The daily counts do not tell logged work from derived, so they speak only for pure zones.
@@ -51,7 +62,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     zones = zones.join(inputs.frame("groups", *GROUP, "first_day"), on=GROUP)
     for row in zones.with_columns(since=since).iter_rows(named=True):
         yield Alert(
-            kind="zone_error_rate",
+            kind="zone_error_rate" if row["certified_floor"] is None else "floor_too_low",
             agent_id=row["agent_id"],
             task_type=row["task_type"],
             subject=row["zone"],

@@ -10,6 +10,7 @@ from ledger_pipelines.models.drift.charting import chart_so_far
 from ledger_pipelines.models.drift.sampled_verdicts import sampling_rules
 from ledger_pipelines.models.earlier import after, earlier
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.policy.record_facts import joined_whole
 
 SPEC = '''
 description = """One row per group with decisions before the window: all that later days need of them.
@@ -17,6 +18,7 @@ A later build may be given it as `earlier_summaries`, in place of those decision
 inputs = [
     "decisions", "outcomes", "group_names", "groups", "judge_versions", "sampled_verdicts",
     "drift_formulas", "drift_series", "earlier_summaries", "reviewer_audit", "group_items",
+    "record_facts", "slice_errors", "draws",
 ]
 keep = "internal"
 by_shard = true
@@ -40,6 +42,7 @@ chart_days = ["rows", "Another."]
 chart_lags = ["rows", "Another."]
 chart_strata = ["rows", "Another."]
 chart_cells = ["rows", "Another."]
+record_facts = ["rows", "The old decisions' rows of `record_facts`."]
 '''
 
 #: Each of these counts the rows that it is given, on top of its part of the earlier summaries.
@@ -59,6 +62,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     old_inputs = replace(inputs, tables={**inputs.tables, **only_old})
     parts = {name: _computed(name, old_inputs) for name in _ADDED_UP} | chart_so_far(inputs)
     parts["drift_series"] = inputs.frame("drift_series").filter(is_old)
+    facts = inputs.frame("record_facts").filter(is_old).cast({"signal_names": pl.String})
+    parts["record_facts"] = inputs.named(facts).drop("group", "row")
 
     outcomes = outcomes.select("known_at", group=decisions["group"][outcomes["row"]])
     days = Cells(outcomes, "group", pl.col("known_at").dt.replace_time_zone(None).dt.date())
@@ -68,8 +73,9 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     old = decisions.select("group", "day", "undated", "due_at").filter(is_old)
     unsettled = outcomes.filter(pl.col("known_at") >= inputs.day.settled_until)
     waiting = old.filter(pl.col("undated") | (pl.col("due_at") >= inputs.day.due_until))
-    still_open = pl.concat([waiting["group"], unsettled["group"]]).unique()
     names = inputs.frame("group_names").with_row_index("group")
+    whole = names.join(joined_whole(inputs), on=GROUP)
+    still_open = pl.concat([waiting["group"], unsettled["group"], whole["group"]]).unique()
     groups = names.filter(pl.col("group").is_in(old["group"].unique().implode())).select(
         *GROUP, complete=~pl.col("group").is_in(still_open.implode())
     )

@@ -1,82 +1,86 @@
 """Says in a sentence why each block stands, and what would lift it."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
+from ledger_calibration.floors.planner import FIRST_LABELS
 from ledger_pipelines.text import counted, rounded_up
 
 Row = dict[str, Any]
 
-#: A range of labels reaches this many times below the likely count, and its square above.
-_SPREAD = 3
+#: The labels that a floor really takes mostly lie within this factor of the estimate.
+SPREAD = 4
 
 
 def remedy(row: Row) -> str | None:
-    """Return the sentences for a zone's reasons. `row` also has the gate's facts of its group."""
+    """Return the sentences for a zone's reasons. `row` also has the facts of its group."""
     reasons = [*row["blocked_by"], *row["narrowed_by"]]
     return " ".join(_SENTENCES[reason](row) for reason in reasons) or None
 
 
 def labels_wanted(row: Row, noun: str) -> str:
-    """Return how many more labels a floor needs, as a range that a team can budget from."""
-    likely = max(row["labels_needed"] or 0, 1)
-    # A floor that a few lucky labels would open is no ground for a budget.
-    low = rounded_up(int(max(min(row["labels_needed_low"] or likely, likely), likely / _SPREAD, 1)))
-    high = row["labels_needed_high"]
-    if high is None or high > _SPREAD**2 * likely:
-        return (
-            f"about {counted(rounded_up(int(likely)), noun)}"
-            if low >= likely
-            else f"at least {counted(low, noun)}, and perhaps many more"
-        )
-    high = rounded_up(int(max(high, likely)))
-    return f"about {counted(high, noun)}" if low == high else f"{low:,} to {counted(high, noun)}"
+    """Return how many more labels a floor needs, with a range that a team can budget from."""
+    if not (likely := row.get("labels_needed")):
+        return f"at least {counted(FIRST_LABELS, noun.removeprefix('more '))} in all, from which the rest can be estimated"
+    low, high = rounded_up(ceil(likely / SPREAD)), rounded_up(likely * SPREAD)
+    return f"about {counted(rounded_up(likely), noun)} ({low:,} to {high:,})"
 
 
-def shortage(labels: int, ungraded: int) -> str:
-    """Return a sentence if fewer decisions are left to grade than labels are needed, else ""."""
+def shortage(labels: int, ungraded: int, decisions: int | None = None) -> str:
+    """Return a sentence if too few decisions are left to grade, else "".
+
+    `decisions` is how many more it takes, where only some scores will do.
+    """
+    more = (
+        f"about {counted(rounded_up(decisions), 'more decision')}"
+        if decisions
+        else "more decisions"
+    )
     if not ungraded:
-        return "No decision is left to grade, so more decisions are needed first."
-    if labels > ungraded:
-        return f"With {counted(ungraded, 'decision')} left to grade, more decisions are needed too."
+        return f"No decision is left to grade, so it first needs {more}."
+    if labels > ungraded or decisions:
+        return f"With {counted(ungraded, 'decision')} left to grade, it needs {more} too."
     return ""
 
 
 def _unchecked_judge(row: Row) -> str:
     """Return what lifts `unchecked_judge`."""
     noun = "more verdict" if row["checked_count"] else "verdict"
-    amount = labels_wanted(row, noun) if row["labels_needed"] else "some verdicts"
+    amount = labels_wanted(row, noun) if row.get("labels_needed") else "some verdicts"
     ask = f"Have people check the judge on {amount}, picked at random"
     if row["contradicted"]:
         return f"{ask}: it is declared exact, but people overturn it too often for that."
-    return (
-        f"{ask}."
-        if row["corrects_judge"]
-        else f"{ask}, or pass `--exact` if they come from an answer key."
-    )
+    if row["corrects_judge"]:
+        return f"{ask}."
+    return f"{ask}. If the verdicts come from an answer key, pass `--exact`; if from people, `--set verifier=human`."
 
 
 def _sample_unknown(row: Row) -> str:
     """Return what lifts `sample_unknown`."""
+    gap = "Only part of the work is graded, and nothing says that the part was random"
+    if blanks := round(row["blank_count"]):
+        gap = f"The verdict is missing on {counted(blanks, 'decision')} that should have one, and each counts as an error"
     return (
-        "Only part of the work is graded, and nothing says that the part was random. Grade a "
-        "random sample, or set `random_sample = true` under [[groups]] if it was."
+        f"{gap}. Grade the rest on a sheet, or set `random_sample = true` under [[groups]] if the "
+        "graded work was picked at random and no draw is logged."
+    )
+
+
+def _hidden_errors(row: Row) -> str:
+    """Return what lifts `hidden_errors`."""
+    return (
+        f"Errors may be hidden in {counted(round(row['hidden_count']), 'decision')} that someone "
+        "voided, or called wrong before another called it right, so each counts as one. Have an "
+        "adjudicator rule on them, or set `harmless_voids = true` under [[groups]] if voids hide no errors."
     )
 
 
 def _reviews_stopped(row: Row) -> str:
     """Return what lifts `reviews_stopped`."""
-    if row["stopped_since"] is None:
-        return f"No decision has been logged since {row['last_day']}. Mend the feed, and grade the new work."
-    return f"The work since {row['stopped_since']} has gone ungraded. Grade it, or mend the feed of outcomes."
-
-
-def _recent_errors(row: Row) -> str:
-    """Return what lifts `recent_errors`."""
-    return (
-        f"Verdicts from {row['errors_since']} showed the zone over its tolerance, so only those since "
-        "then count. Mend the agent, and keep grading its work."
-    )
+    if since := row["since"].get("reviews_stopped"):
+        return f"The work since {since} has gone ungraded. Grade it, or mend the feed of outcomes."
+    return f"No decision has been logged since {row['last_day']}. Mend the feed, and grade the new work."
 
 
 def _lost_verdicts(row: Row) -> str:
@@ -87,16 +91,32 @@ def _lost_verdicts(row: Row) -> str:
     )
 
 
-def _broken_score(row: Row) -> str:
-    """Return what lifts `broken_score`."""
-    return f"The score used to vary, and has stuck since {row['since']}. Mend whatever makes it."
+def _dated(reason: str, sentence: str) -> Callable[[Row], str]:
+    """Return the function that fills in the day on which a rule acted."""
+    return lambda row: sentence.format(row["since"].get(reason, "the first reading"))
 
 
+_BY_THE_RULES = {
+    "recent_errors": "Errors rose over the tolerance by {}, so only later verdicts count. Mend the "
+    "agent, and keep grading its new work until that earns a floor.",
+    "rising_errors": "Its latest verdicts show more errors than its earlier ones, too many for the "
+    "floor that it had earned. Mend the agent and keep grading: the floor returns as they fall.",
+    "reported_errors": "Errors that were reported outside the spot checks put it over the "
+    "tolerance by {}. More reviews cannot lift this: mend the agent, and log a new `agent_version` "
+    "or add a date under [[baselines]].",
+    "harder_work": "Since {} more of its work has scores near the floor, where it errs most. The "
+    "floor returns when the work does, or when more verdicts show that it can.",
+    "inflated_scores": "Since {} far more of its work has reached the floor than the verdicts "
+    "vouch for, so it keeps only its usual share. Mend the score, or if the agent has changed, log "
+    "a new `agent_version` or add a date under [[baselines]].",
+}
 _SENTENCES: dict[str, Callable[[Row], str]] = {
     "unchecked_judge": _unchecked_judge,
     "sample_unknown": _sample_unknown,
+    "hidden_errors": _hidden_errors,
     "reviews_stopped": _reviews_stopped,
-    "recent_errors": _recent_errors,
     "lost_verdicts": _lost_verdicts,
-    "broken_score": _broken_score,
+    **{reason: _dated(reason, sentence) for reason, sentence in _BY_THE_RULES.items()},
 }
+#: The reasons that say that the agent or its work has changed.
+CHANGES = tuple(_BY_THE_RULES)

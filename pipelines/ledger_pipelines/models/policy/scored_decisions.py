@@ -1,62 +1,97 @@
-"""The record's decisions with the scores that floors are sought on: as logged, or replayed."""
+"""Each record's decisions, with the scores that floors are sought on: as logged, or replayed."""
+
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from ledger_calibration.arrays.segments import Floats, Ints, starts_of
-from ledger_calibration.evidence.tallies import Evidence
-from ledger_calibration.floors.bands import Bands
-from ledger_pipelines.models.accuracy.sharing import shared_variance
-from ledger_pipelines.models.cells import Cells
-from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.scoring.plans import read_plans
-from ledger_pipelines.models.scoring.record_decisions import with_scores
+from ledger_calibration.arrays.segments import Floats
+from ledger_pipelines.models.chunks import Key
+from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
+from ledger_pipelines.models.scoring.replayed_decisions import replays
+from ledger_pipelines.models.scoring.samples import read_samples
+from ledger_pipelines.models.slices.slice_errors import held_under
+from ledger_pipelines.models.verdicts.picking import rows_at
+from ledger_pipelines.models.verdicts.sheets import queue_places
 
 SPEC = '''
-description = """One row per decision of a group's record, or of a sample of it where its scores are
-replayed. A group whose formula changes has rows for both formulas."""
-inputs = ["record_decisions", "replayed_decisions", "decisions", "group_names", "scoring_plans"]
+description = """The rows of `record_facts` that the formula can score, with their scores, their place in the
+review queue, and for those in the window their item and weight."""
+inputs = ["record_facts", "record_decisions", "decisions", "decision_verdicts", "group_names", "scoring_plans", "slice_errors", "draws"]
 keep = "internal"
 by_shard = true
 row_level = true
 
 [columns]
-shipped = ["boolean", "The score is by a formula that the profile ships in place of the one in force."]
-traffic = ["number", "The record's decisions that it stands for."]
+score = ["fraction", "Its score by the formula that the profile ships."]
+score_in_force = ["fraction", "Its score by the formula that the agent uses now."]
+held_under = ["fraction", "It goes to review, whatever its score, under any tolerance below this."]
+weight = ["number", "The decisions that its verdict stands for. Null outside the window, and before a drift."]
+sheet = ["integer", "The review sheet that put it in the queue, if any."]
 '''
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    """Return the rows of the formula in force, and of any new one."""
-    plans, replayed = read_plans(inputs), inputs.frame("replayed_decisions")
-    replays = [
-        key in plans and plans[key].replays_in_force for key in inputs.frame("group_names").rows()
+    """Return the decisions with both scores."""
+    plans, rows = read_plans(inputs), inputs.frame("record_facts")
+    own = [plans.get(key) for key in inputs.frame("group_names").rows()]
+    since = pl.Series([plan and plan.usable_since for plan in own], dtype=pl.Int64)
+    rows = rows.filter(
+        (pl.col("decided_at").dt.epoch("us") >= since[rows["group"]]).fill_null(True)
+    )
+
+    window = inputs.frame("record_decisions", "row", "item", "weight", "correct", "shuffle")
+    place = pl.repeat(None, inputs.frame("decisions").height, dtype=pl.UInt32, eager=True)
+    place = place.scatter(window["row"], pl.int_range(window.height, dtype=pl.UInt32, eager=True))
+    window = rows_at(window, place.gather(rows["row"]))
+    rows = rows.with_columns(
+        *window.select("item", "weight", weighted_correct="correct"),
+        shuffle=window["shuffle"].fill_null(rows["shuffle"]),
+    )
+    in_force, shipped = _scores(inputs, rows, plans)
+    rows = rows.drop("signal_names", "signal_values", "shuffle").with_columns(
+        score_in_force=pl.Series(in_force, nan_to_null=True),
+        score=pl.Series(shipped, nan_to_null=True),
+        held_under=pl.when("forced").then(1.0).otherwise(held_under(inputs, rows)),
+    )
+    scored = pl.coalesce("score", "score_in_force").is_not_null() | pl.col("forced")
+    return rows.hstack(_queue(inputs, rows)).filter(scored)
+
+
+def _scores(inputs: Inputs, rows: pl.DataFrame, plans: dict[Key, GroupPlan]) -> Floats:
+    """Return each row's score by the formula in force, and by the one that ships; NaN for none."""
+    scores = np.tile(rows["score"].to_numpy(), (2, 1))
+    replayed = [
+        key for key, plan in plans.items() if plan.rescores_in_force or plan.changes_formula
     ]
-    rows = inputs.frame("record_decisions")
-    logged = with_scores(inputs, rows.filter(~pl.Series(replays, dtype=pl.Boolean)[rows["group"]]))
-    logged = logged.filter("claimed").with_columns(shipped=False, traffic=1.0)
-    after_logged = pl.col("score_rank") + (logged["score_rank"].to_numpy().max(initial=0) + 1)
-    return pl.concat(
-        [logged, replayed.with_columns(after_logged).select(logged.columns).cast(logged.schema)]
+    wanted = (
+        rows.with_row_index("position")
+        .filter(pl.col("group").is_in(inputs.numbers_of(replayed).tolist()))
+        .select(
+            *("group", "position", "decided_at", "shuffle", "score", "forced", "^signal_.*$"),
+            claimed=pl.col("score").is_not_null(),
+            profile_version=pl.lit(None, pl.String),
+            **dict.fromkeys(["item", "weight", "stands_for"], 0),
+            **dict.fromkeys(["correct", "settled", "from_scorer"], False),
+        )
+        .sort("group", maintain_order=True)
     )
+    for key, sample in chain.from_iterable(read_samples(inputs.named(wanted))):
+        for is_new, scored, score in replays(sample, plans[key]):
+            scores[int(is_new) :, sample.position] = np.nan
+            scores[int(is_new) :, scored.position] = score
+    return scores
 
 
-def banded(inputs: Inputs, rows: pl.DataFrame, groups: Ints, cuts: Floats) -> Bands:
-    """Return the bands of one formula's rows, for these group numbers in rising order."""
-    scores = Cells(rows, "score_rank")
-    levels = rows.select("group", "score", "score_rank")[scores.member]
-    order = np.argsort(levels["group"].to_numpy(), kind="stable")
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order))
-    traffic, weight = rows["traffic"].to_numpy(), rows["weight"].to_numpy()
-    evidence = Evidence(
-        judged=rows["judged"].to_numpy(),
-        weight=weight,
-        wrong=rows["wrong"].to_numpy(),
-        shared=shared_variance(inputs, rows, weight),
-        **{name: rows[name].to_numpy() * traffic for name in ("stands_for", "unknown", "skipped")},
+def _queue(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return each row's place in its group's review queue."""
+    numbers = inputs.frame("group_names").with_row_index("group")
+    sheeted = numbers.join(inputs.frame("draws"), on=GROUP, how="semi")["group"]
+    own = rows["group"].is_in(sheeted.implode())
+    logged = inputs.frame(
+        "decisions", "id", "group", "score", "decided_at", "due_at", "review_drawn"
     )
-    starts = starts_of(groups.searchsorted(levels["group"].to_numpy()[order]), len(groups))
-    return Bands.of(
-        starts, levels["score"].to_numpy()[order], place.take(scores.index), traffic, evidence, cuts
-    )
+    logged = logged.with_columns(inputs.frame("decision_verdicts")["from_sheet"])
+    places = queue_places(inputs, rows_at(logged, rows["row"].filter(own)))
+    return rows_at(places, pl.select(pl.when(own).then(own.cum_sum() - own)).to_series())

@@ -13,14 +13,13 @@ from ledger_pipelines.models.calibration.calibrators import fit_chosen
 from ledger_pipelines.models.calibration.curve_arrays import as_curves
 from ledger_pipelines.models.chunks import Key, keyed
 from ledger_pipelines.models.inputs import GROUP, Inputs, group_index
-from ledger_pipelines.models.policy.ladders import shipped_rows
 from ledger_pipelines.models.scoring.formula import Formula
 from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
 
 SPEC = '''
 description = """One row per group: the weights, calibrator and floors that the profile ships. Where those
 weights make a new kind of score, a second row serves the callers who go on passing their own."""
-inputs = ["scoring_plans", "calibrators", "reliability_curves", "replayed_curves", "zone_thresholds", "other_floors", "slice_errors"]
+inputs = ["scoring_plans", "calibrators", "reliability_curves", "replayed_curves", "certificates", "slice_errors"]
 key = ["agent_id", "task_type", "score"]
 keep = "latest"
 
@@ -51,8 +50,8 @@ floors = ["numbers", "The floor of each; null where it is closed."]
 floor_labels_needed = ["numbers", "About how many more labels would open each."]
 blocks = ["texts", "What keeps each closed, as in `zone_thresholds.blocked_by`, with commas between."]
 held_slices = ["text", "The slices that go to review, as a JSON array of `field` and `value`; null if none. The floors above hold for the rest."]
-all_traffic_floors = ["numbers", "Where slices are held, the floors for a caller who does not give them."]
-all_traffic_blocks = ["texts", "What keeps those closed."]
+all_traffic_floors = ["numbers", "Where slices are held, the floors for a caller who does not give them: all null, since such calls are held."]
+all_traffic_blocks = ["texts", "Where slices are held, `slice` for each zone."]
 signals = ["texts", "The signals in the record; null where it has none."]
 may_lack = ["text", "The sets of those that enough graded decisions lacked together, as a JSON array of arrays."]
 raw_unknown = ["boolean", "The scorer made the record from signals, so it holds a score that is given raw."]
@@ -78,12 +77,12 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     shipped = logged.filter([key not in refits for key in plans])
     if refits:
         shipped = pl.concat([shipped, _refitted(inputs, refits)], how="diagonal_relaxed")
-    others = inputs.frame("other_floors")
-    rows = [_with_floors(shipped, inputs.frame("zone_thresholds"), others, "shipped")]
+    zones = inputs.frame("certificates").filter("is_own")
+    rows = [_with_floors(shipped, zones, "shipped")]
     # Callers who go on passing their own raw score must not get the new formula's floors.
     if changing := {key: plan for key, plan in plans.items() if plan.changes_scale}:
         old = logged.filter([key in changing for key in plans])
-        rows.append(_with_floors(old, others.filter(~pl.col("all_traffic")), others, "as_logged"))
+        rows.append(_with_floors(old, zones, "as_logged"))
     slices = pl.struct("field", "value").struct.json_encode().str.join(",")
     held = (
         inputs.frame("slice_errors")
@@ -92,7 +91,13 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         .agg(held_slices="[" + slices + "]")
     )
     found = pl.concat(rows, how="diagonal_relaxed").join(_formulas(plans), on=GROUP)
-    return found.join(held, on=GROUP, how="left")
+    each_zone = pl.when(pl.col("held_slices").is_not_null()).then("zones").list
+    return found.join(held, on=GROUP, how="left").with_columns(
+        all_traffic_floors=each_zone.eval(pl.when(pl.element().is_null()).then(0.0)),
+        all_traffic_blocks=each_zone.eval(
+            pl.when(pl.element().is_not_null()).then(pl.lit("slice"))
+        ),
+    )
 
 
 def _formulas(plans: dict[Key, GroupPlan]) -> pl.DataFrame:
@@ -146,25 +151,30 @@ def _formula_in_force(plan: GroupPlan) -> dict[str, object]:
     }
 
 
-def _with_floors(
-    groups: pl.DataFrame, zones: pl.DataFrame, others: pl.DataFrame, score: str
-) -> pl.DataFrame:
-    """Return the groups with their zones' floors as lists, and those for all traffic in `others`."""
-    lists = {"floors": pl.col("certified_floor"), "blocks": pl.col("blocked_by").list.join(",")}
-    own, whole = (
-        rows.sort("zone").fill_nan(None).group_by(GROUP)
-        for rows in (zones, others.filter("all_traffic", score=score))
-    )
-    floors = own.agg(zones="zone", floor_labels_needed="labels_needed", **lists).join(
-        whole.agg(**{f"all_traffic_{name}": each for name, each in lists.items()}), GROUP, "left"
+def _with_floors(groups: pl.DataFrame, zones: pl.DataFrame, score: str) -> pl.DataFrame:
+    """Return the groups with their zones' floors on one kind of score, as lists."""
+    floors = (
+        zones.filter(score=score)
+        .group_by(GROUP)
+        .agg(
+            zones="zone",
+            floor_labels_needed="labels_needed",
+            floors="certified_floor",
+            blocks=pl.col("blocked_by").list.join(","),
+        )
     )
     return groups.join(floors, on=GROUP, how="left").with_columns(score=pl.lit(score))
 
 
 def _refitted(inputs: Inputs, plans: dict[Key, GroupPlan]) -> pl.DataFrame:
     """Return these groups' calibrators and earned ranges, from their replayed scores."""
-    levels = shipped_rows(inputs.scan("replayed_curves"), plans).collect()
     groups = keyed(list(plans), np.arange(len(plans)))
+    formulas = pl.Series(
+        ["shipped" if each.changes_formula else "in_force" for each in plans.values()]
+    )
+    levels = inputs.frame("replayed_curves").join(
+        groups.with_columns(formula=formulas), [*GROUP, "formula"], "semi", maintain_order="left"
+    )
     train, holdout = as_curves(levels, groups, "train", "holdout")
     chosen = fit_chosen(groups, train, holdout, inputs.config)
     return chosen.select(*GROUP, *_CALIBRATOR).with_columns(

@@ -57,12 +57,8 @@ class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
     profile_version: str | None = None
     #: That profile has a calibrator for the group, other than identity.
     calibrates: bool = False
-    #: Its floors were certified, and not opened by a waiver.
-    floors_certified: bool = False
     #: The floor in force for each open zone.
     floors: dict[str, float]
-    #: Where slices are held, the same for callers who do not give them.
-    all_traffic_floors: dict[str, float] | None = None
     #: The historical accuracy that the profile carries.
     history: float | None = None
     #: The weights that the profile carries for this group alone.
@@ -95,14 +91,10 @@ class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
     mixed: bool = False
     #: Decisions before this cannot be replayed, in microseconds since the epoch.
     usable_since: int | None = None
-    #: The share of decisions whose review the scorer forces, which no floor automates.
-    forced_share: float = 0.0
     #: How many of its labels count as one, because they share items.
     dispersion: float = 1.0
     #: Review rates may have changed within the window.
     several_profiles: bool = False
-    #: The labels that `signal_sample` leaves out, and those that even the largest sample would.
-    unsampled: tuple[int, int] = (0, 0)
 
     @property
     def known_signals(self) -> list[str]:
@@ -136,30 +128,6 @@ class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
         return self.mixed or formula.history is not None or formula.learned is not None
 
     @property
-    def replays_in_force(self) -> bool:
-        """Return whether floors in force need a replay, as `reliability_curves` will not do."""
-        cut = self.usable_since is not None
-        return self.rescores_in_force or cut or self.forced_share > 0 or self.several_profiles
-
-    @property
-    def resampled(self) -> bool:
-        """Return whether it is replayed on the largest sample.
-
-        That is worth it for floors in force, and not for weights that nobody has adopted yet.
-        """
-        return self.replays_in_force and self.unsampled[0] > self.unsampled[1]
-
-    @property
-    def replayed(self) -> bool:
-        """Return whether any of the group's scores must be replayed from its signals."""
-        return self.changes_formula or self.replays_in_force
-
-    @property
-    def unused_labels(self) -> int:
-        """Return the number of labels that the group's certified floors do not draw on."""
-        return self.unsampled[self.resampled] if self.replayed else 0
-
-    @property
     def refits(self) -> bool:
         """Return whether the score that ships needs a calibrator other than in `calibrators`."""
         return self.changes_formula or self.rescores_in_force or self.usable_since is not None
@@ -175,10 +143,7 @@ def read_plans(inputs: Inputs) -> dict[Key, GroupPlan]:
 def plans_frame(plans: dict[Key, GroupPlan]) -> pl.DataFrame:
     """Return the plans as the rows of `scoring_plans`."""
     return pl.DataFrame(
-        [
-            (*key, plan.forced_share, msgspec.json.encode(plan).decode())
-            for key, plan in plans.items()
-        ],
-        schema={**dict.fromkeys(GROUP, pl.String), "forced_share": pl.Float64, "plan": pl.String},
+        [(*key, msgspec.json.encode(plan).decode()) for key, plan in plans.items()],
+        schema=dict.fromkeys([*GROUP, "plan"], pl.String),
         orient="row",
     )

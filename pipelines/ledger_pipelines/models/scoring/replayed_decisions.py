@@ -15,19 +15,17 @@ from ledger_calibration.weights.replay import (
     score_levels,
     without_noise,
 )
-from ledger_pipelines.models.chunks import Key
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.scoring.formula import Formula
 from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
 from ledger_pipelines.models.scoring.record_decisions import with_scores
 from ledger_pipelines.models.scoring.samples import Sample, read_samples
-from ledger_pipelines.models.scoring.signal_sample import draw
 from ledger_pipelines.models.verdicts.picking import rows_at
 
 SPEC = '''
 description = """One row per formula and sampled decision, where the scores as logged will not do. It has
 the columns of `record_decisions`. Decisions whose review is forced are left out."""
-inputs = ["signal_sample", "scoring_plans", "record_decisions", "decisions", "group_names", "scoring_activity"]
+inputs = ["signal_sample", "scoring_plans", "record_decisions", "decisions"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -37,8 +35,7 @@ shipped = ["boolean", "The formula is one that the profile ships in place of the
 score = ["fraction", "The score that it gives."]
 score_rank = ["integer", "A number for each group, formula and score, which rises with the score."]
 level = ["integer", "The same within a group, with neighbouring scores merged."]
-traffic = ["number", "The record's decisions that it stands for."]
-weight = ["number", "Those that its verdict stands for."]
+weight = ["number", "The decisions that its verdict stands for."]
 holdout = ["boolean", "It comes after the earlier labels."]
 '''
 
@@ -51,7 +48,6 @@ _COLUMNS = pl.Schema(
         "score": pl.Float64,
         "score_rank": pl.UInt32,
         "level": pl.Int16,
-        "traffic": pl.Float64,
         "weight": pl.Float64,
         "holdout": pl.Boolean,
     }
@@ -61,47 +57,26 @@ _COLUMNS = pl.Schema(
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the replayed decisions of the groups that need a replay."""
     plans, holdout_share = read_plans(inputs), inputs.config.calibration.holdout_share
-    replays, ranks = [], 0
-    for resampled in (False, True):
-        wanted = {k for k, plan in plans.items() if plan.replayed and plan.resampled == resampled}
-        if not wanted:
-            continue
-        sampled = _largest_sample(inputs, wanted) if resampled else inputs.frame("signal_sample")
-        for key, sample in chain.from_iterable(read_samples(sampled)):
-            for shipped, rows, score in _replays(sample, plans[key]) if key in wanted else ():
-                if len(rows):
-                    rank, *others = _replayed(rows, score, plans[key], holdout_share)
-                    replays.append(
-                        [rows.position, np.full(len(rows), shipped), score, ranks + rank, *others]
-                    )
-                    ranks += int(rank.max()) + 1
-    columns = [np.concatenate(each) for each in zip(*replays, strict=True)]
+    parts, ranks = [], 0
+    for key, sample in chain.from_iterable(read_samples(inputs.frame("signal_sample"))):
+        for shipped, rows, score in replays(sample, plans[key]) if plans[key].refits else ():
+            if len(rows):
+                rank, *others = _replayed(rows, score, plans[key], holdout_share)
+                parts.append(
+                    [rows.position, np.full(len(rows), shipped), score, ranks + rank, *others]
+                )
+                ranks += int(rank.max()) + 1
+    columns = [np.concatenate(each) for each in zip(*parts, strict=True)]
     found = (
         pl.DataFrame(columns, _COLUMNS.names(), orient="col").cast(_COLUMNS)
-        if replays
+        if parts
         else _COLUMNS.to_frame()
     )
     record = with_scores(inputs, rows_at(inputs.frame("record_decisions"), found["position"]))
     return record.with_columns(found.drop("position").get_columns())
 
 
-def _largest_sample(inputs: Inputs, wanted: set[Key]) -> pl.DataFrame:
-    """Return a sample like `signal_sample` of these groups, with as many labels as any may have."""
-    most, labels = inputs.config.weights.max_sample, pl.col("label_count")
-    included = pl.Series([key in wanted for key in inputs.frame("group_names").iter_rows()])
-    rates = inputs.by_number("scoring_activity", "label_count", "record_decisions").select(
-        of_labels=pl.when(included).then(most / labels).otherwise(0),
-        # Ungraded decisions only show where the traffic lies, which takes fewer.
-        of_others=pl.when(included)
-        .then(most / 2 / (pl.col("record_decisions") - labels))
-        .otherwise(0),
-    )
-    rows = inputs.frame("record_decisions", "group", "correct")
-    chance = pl.when(pl.col("correct").is_not_null()).then("of_labels").otherwise("of_others")
-    return draw(inputs, rows.hstack(rates[rows["group"]]).select(chance).to_series().to_numpy())
-
-
-def _replays(sample: Sample, plan: GroupPlan) -> Iterator[tuple[bool, Sample, Floats]]:
+def replays(sample: Sample, plan: GroupPlan) -> Iterator[tuple[bool, Sample, Floats]]:
     """Yield for each formula to replay whether it is new, the usable decisions, and their scores."""
     usable = ~sample.forced
     if plan.usable_since is not None:
@@ -109,7 +84,7 @@ def _replays(sample: Sample, plan: GroupPlan) -> Iterator[tuple[bool, Sample, Fl
     sample = sample.without(plan.retired).where(usable)
     if plan.rescores_in_force and plan.in_force is not None:
         yield False, *_rescored(sample, plan.in_force, plan)
-    elif plan.replays_in_force:
+    else:
         claimed = sample.claimed
         yield False, claimed, claimed.claim
     if plan.changes_formula and plan.shipped is not None:
@@ -142,4 +117,4 @@ def _replayed(
     rank, level = score_levels(score, min(max(len(rows) // 10, _FEWEST_LEVELS), _MOST_LEVELS))
     items = np.append(-1, np.sort(rows.item[weight > 0]))
     holdout = rows.item > items[round((len(items) - 1) * (1 - holdout_share))]
-    return [rank, level, summable(rows.stands_for), summable(weight), holdout]
+    return [rank, level, summable(weight), holdout]

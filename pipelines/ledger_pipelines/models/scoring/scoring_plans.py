@@ -17,14 +17,13 @@ from ledger_pipelines.models.scoring.stored import NamedProfiles
 SPEC = '''
 description = """One row per group: the formula in force, the trial of new weights, and the formula
 that the profile ships."""
-inputs = ["signal_sample", "scoring_activity", "sample_quotas", "historical_accuracy", "group_items", "profiles"]
+inputs = ["signal_sample", "scoring_activity", "historical_accuracy", "group_items", "profiles"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 
 [columns]
 agent_id = "shared"
 task_type = "shared"
-forced_share = ["fraction", "The share of its decisions whose review the scorer forces."]
 plan = ["text", "A `GroupPlan`, as JSON."]
 '''
 
@@ -41,8 +40,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             maintain_order="left",
         )
         .join(inputs.frame("scoring_activity"), on=GROUP, how="left", maintain_order="left")
-        .join(inputs.frame("sample_quotas"), on=GROUP, how="left", maintain_order="left")
-        .with_columns(pl.col("label_count", "version_count", "quota").fill_null(0))
+        .with_columns(pl.col("label_count", "version_count").fill_null(0))
         .rows_by_key(GROUP, named=True, unique=True)
     )
     profiles = NamedProfiles(inputs.profiles)
@@ -53,12 +51,10 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     for key, group in groups.items():
         history = group["accuracy"] if group["trust_basis"] == "EARNED" else None
         blank = blank_plan(config, named.get(key), history)
-        labels = group["label_count"]
         plans[key] = replace(
             blank,
             dispersion=group["dispersion"] or 1.0,
             several_profiles=group["version_count"] > 1,
-            unsampled=(max(labels - group["quota"], 0), max(labels - config.weights.max_sample, 0)),
         )
 
     scoped_weights = config.scorer.scoped_weights

@@ -68,10 +68,10 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     day = inputs.frame("decisions")["day"].to_physical().to_numpy().take(rows["row"].to_numpy())
     latest = np.flatnonzero(day == last_day.take(group))
     chance[latest] = np.maximum(chance[latest], newest[group[latest]])
-    return draw(inputs, chance)
+    return _draw(inputs, chance)
 
 
-def draw(inputs: Inputs, chance: Floats) -> pl.DataFrame:
+def _draw(inputs: Inputs, chance: Floats) -> pl.DataFrame:
     """Return the record's decisions whose lot is under their `chance`, by group and oldest first.
 
     A decision keeps its lot, so a larger chance only adds to a sample.
@@ -86,14 +86,11 @@ def draw(inputs: Inputs, chance: Floats) -> pl.DataFrame:
     )
     drawn = logged[rows["row"]].hstack(
         rows.select(
-            *("group", "correct", "settled"),
+            *("group", "correct", "settled", "shuffle"),
             position=pl.lit(pl.Series(taken)),
             item=pl.col("item").fill_null(decisions["turn"][rows["row"]]),
-            shuffle=lot.take(taken) & 0xFFFFFFFF,
             weight=pl.when(pl.col("correct").is_not_null()).then(pl.col("weight") / share),
             stands_for=1 / share,
         )
     )
-    if rows["item"].null_count() < rows.height:
-        drawn = drawn.with_columns(pl.min("shuffle").over("item"))
     return inputs.named(drawn)

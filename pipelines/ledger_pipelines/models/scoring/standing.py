@@ -32,9 +32,7 @@ def blank_plan(config: Config, named: Named | None, history: float | None) -> Gr
     return GroupPlan(
         profile_version=named.version,
         calibrates=named.calibrates,
-        floors_certified=not named.waived,
         floors=named.floors,
-        all_traffic_floors=named.all_traffic_floors,
         history=history,
         own_weights=named.own_weights,
     )
@@ -54,11 +52,7 @@ def standing_plan(
     fills = scorer_fills_history(sample, named)
     retired = tuple(name for name in retired_signals(sample) if name != HISTORY or not fills)
     sample = sample.without(retired)
-    plan = replace(
-        plan,
-        retired=retired,
-        forced_share=min(float(np.average(sample.forced, weights=sample.stands_for)), 1.0),
-    )
+    plan = replace(plan, retired=retired)
     if named is not None and learned_in_force(sample, named):
         return _following_learned(plan, sample, named, config)
     plan, sample = replace(plan, unbounded=sample.unbounded), sample.weighable

@@ -23,12 +23,8 @@ class Named:
     config_weights: dict[str, float] | None
     #: The floor of each zone that is open to the group.
     floors: dict[str, float]
-    #: Where slices are held, the same for callers who do not give them.
-    all_traffic_floors: dict[str, float] | None
     #: Its calibrator is other than identity.
     calibrates: bool
-    #: The profile waived certification, so its floors may never have been certified.
-    waived: bool
 
 
 class NamedProfiles:
@@ -97,8 +93,6 @@ def _part(version: str, profile: Profile, key: Key, agent_version: str | None) -
         history=group.historical_accuracy if group.earned else None,
         own_weights=own,
         config_weights=config,
-        floors={zone.name: zone.floor for zone in (record.sliced or record).ladder},
-        all_traffic_floors={z.name: z.floor for z in record.ladder} if record.sliced else None,
+        floors={zone.name: zone.floor for zone in record.ladder},
         calibrates=group.weighted.knots_x != group.weighted.knots_y,
-        waived=profile.policy.waive_certification,
     )

@@ -4,7 +4,7 @@ import polars as pl
 
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.slices.excess import excess, is_flagged, labels_of, slice_fields
-from ledger_pipelines.models.slices.slice_errors import outside_held_slices
+from ledger_pipelines.models.slices.slice_errors import held_under
 from ledger_pipelines.models.verdicts.group_items import SPARE
 
 SPEC = """
@@ -38,7 +38,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     names = {name.removeprefix(SPARE) for name in decisions.columns if name.startswith(SPARE)}
     names -= {"decided_at", "id", "item_id"}
     labels = labels_of(rows if names else rows.clear())
-    labels = labels.filter(outside_held_slices(inputs, labels))
+    labels = labels.filter(held_under(inputs, labels) == 0)
     declared = dict(slice_fields(inputs))
     tested = []
     for name in sorted(names):

@@ -8,6 +8,7 @@ from ledger_pipelines.models.verdicts.majority import outvoted
 from ledger_pipelines.models.verdicts.picking import highest, rows_at
 from ledger_pipelines.models.verdicts.reviewer_audit import flagged_reviewers
 from ledger_pipelines.models.verdicts.sheets import with_sheet_draws
+from ledger_pipelines.models.verdicts.standing import standing_verdicts
 from ledger_pipelines.schema import SHEET_SOURCE
 
 #: In rising order of authority.
@@ -31,7 +32,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     known = pl.col("known_at") < inputs.day.cutoff
     errors_only = inputs.config.verifiers.errors_only or ()
     careless = is_person & _among("reviewer_id", outcomes, flagged_reviewers(inputs))
-    usable = known & _comparable(inputs) & ~pl.col("verifier").is_in(errors_only) & ~careless
+    believed = known & _comparable(inputs) & ~careless
+    usable = believed & ~pl.col("verifier").is_in(errors_only)
     fields = outcomes.select(
         "verifier", "correct", "known_at", "timed", versioned=pl.col("judge_version").is_not_null()
     )
@@ -49,13 +51,14 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     )
     verdict = rows_at(fields, picks["verdict"])
     decisions = decisions.with_columns(
-        by_sheet=False, after_sheet=False, drawn_as_logged="review_drawn"
+        by_sheet=False, after_sheet=False, from_sheet=False, drawn_as_logged="review_drawn"
     )
     if inputs.frame("draws").height:
         from_sheet = _among("source", outcomes, pl.Series([SHEET_SOURCE]))
         marks = (known & from_sheet, known & (is_person | _exact(inputs)))
+        filled, graded = (highest(inputs, each).is_not_null() for each in marks)
         decisions = with_sheet_draws(
-            inputs, decisions, *(highest(inputs, each).is_not_null() for each in marks)
+            inputs, decisions.with_columns(from_sheet=filled), filled, graded
         )
     sample = _sample(decisions["review_drawn"], verdict["correct"], picks, fields)
     machine = outcomes.select(
@@ -68,6 +71,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         decisions.hstack(_verdict(decisions, verdict, inputs))
         .hstack(sample)
         .hstack(rows_at(machine, picks["machine"]))
+        .hstack(standing_verdicts(inputs, believed, _exact(inputs)))
         .with_columns(set_aside=set_aside & ~pl.col("by_person"))
     )
 

@@ -27,6 +27,7 @@ item_correlation = ["fraction", "How alike two verdicts on one item are."]
 mean_item_size = ["number", "The graded decisions on a graded decision's item, on average."]
 few_items_factor = ["number", "The factor on variances for resting on few items."]
 dispersion = ["number", "How many graded decisions count as one."]
+brief = ["boolean", "An item's decisions are made close together, and it does not recur."]
 daily_dispersion = ["number", "The same in tests that compare days. It is 1 where the items are the days themselves."]
 """
 

@@ -51,6 +51,37 @@ def sheets_over(inputs: Inputs, rows: pl.DataFrame) -> Iterator[tuple[Ints, Ints
         yield covered, stratum.take(covered), strata
 
 
+def queue_places(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return for each row the sheet that put it in its group's queue, if any did, and its lot.
+
+    A sheet adds the decisions that it covers, at every score, down to its deepest filled lot. One
+    that got no further than the log's own draw adds them with that draw, `as_logged`.
+    """
+    lot, group = lots(rows["id"], inputs.config), rows["group"].to_numpy()
+    logged, filled = rows["review_drawn"], rows["from_sheet"].to_numpy()
+    rank = lot + ~logged.fill_null(False).to_numpy()
+    sheet, day = np.zeros((2, rows.height), dtype=np.int32)
+    whole = np.zeros(rows.height, dtype=np.bool_)
+    for covered, stratum, strata in sheets_over(inputs, rows):
+        free = ~whole.take(covered)
+        covered, stratum = covered[free], stratum[free]
+        listed = covered[
+            filled.take(covered) & (rank[covered] < strata["reach"].to_numpy()[stratum])
+        ]
+        deepest = np.full(inputs.frame("group_names").height, -1.0)
+        np.maximum.at(deepest, group.take(listed), rank.take(listed))
+        depth, own = deepest.take(group.take(covered)), lot.take(covered)
+        whole[covered] = own + 1 <= depth
+        in_draw = (own <= depth) & (depth < 1) & logged.is_not_null().to_numpy().take(covered)
+        added = covered[whole[covered] | (in_draw & (sheet[covered] == 0))]
+        if len(added):
+            sheet[added], day[added] = strata.select("sheet", pl.col("drawn_at").dt.epoch("d")).row(
+                0
+            )
+    places = pl.DataFrame({"sheet": sheet, "sheet_day": day, "queue_lot": lot, "as_logged": ~whole})
+    return places.select(pl.when(pl.col("sheet") > 0).then(pl.all()))
+
+
 def with_sheet_draws(
     inputs: Inputs, decisions: pl.DataFrame, from_sheet: pl.Series, graded: pl.Series
 ) -> pl.DataFrame:

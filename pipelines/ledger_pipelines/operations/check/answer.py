@@ -13,7 +13,7 @@ from ledger_pipelines.models.advice.automation import group_summary
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
-from ledger_pipelines.models.policy.zone_thresholds import REDUNDANT, TOO_MANY_ERRORS
+from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
 from ledger_pipelines.operations.check.tables import Tables
 from ledger_pipelines.operations.check.wording import without_lake
 from ledger_pipelines.outputs.answer import GROUP_COLUMNS, about_versions, fleet_answer, group_lines
@@ -145,9 +145,9 @@ def _next_step(zone: Row, nearest: str | None = None) -> str:
         return ""  # Better evidence of these errors would open nothing.
     if zone["remedy"]:
         return f"Start with {nearest}. " * bool(nearest) + without_lake(zone["remedy"])
-    if not zone["labels_needed"]:
+    if zone["reason"] != TOO_FEW_LABELS:
         return ""
-    lacking = shortage(zone["labels_needed"], zone["ungraded_count"])
+    lacking = shortage(zone["labels_needed"] or 0, zone["ungraded_count"], zone["decisions_needed"])
     who = f"The nearest is {nearest}, which needs" if nearest else "Opening it takes"
     return f"{who} {labels_wanted(zone, 'more label')}. {lacking}".rstrip()
 

@@ -8,8 +8,8 @@ import json
 import polars as pl
 
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.tolerance_floors import CHOICES
-from ledger_pipelines.models.policy.zone_thresholds import REDUNDANT, TOO_MANY_ERRORS
+from ledger_pipelines.models.policy.certificates import CHOICES
+from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_MANY_ERRORS
 from ledger_pipelines.outputs.answer import OBSTACLES, Choice
 from ledger_pipelines.outputs.report.tables import collect, numbered, with_told_apart
 from ledger_pipelines.text import command

@@ -10,7 +10,7 @@ import polars as pl
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.tolerance_floors import CHOICES
+from ledger_pipelines.models.policy.certificates import CHOICES
 from ledger_pipelines.outputs import answer
 from ledger_pipelines.outputs.report.chart_data import chart_data, charted_count
 from ledger_pipelines.outputs.report.news import ALERT_KEY, read_news

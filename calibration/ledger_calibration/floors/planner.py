@@ -1,0 +1,113 @@
+"""How many more verdicts each rung needs, and which rung gives the most work for them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, expit, logit
+
+from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.floors.certificate import Certificate
+from ledger_calibration.floors.record import RIGHT, RUNGS, WRONG, Ladder
+from ledger_calibration.floors.rules import BETS, LEVELS, STAKES, bet_scale
+
+#: A rung's own verdicts count as much as the line through all bands once it has this many.
+_LINE_WORTH = 300
+#: Before any verdict, the line's height is the tolerance's log odds plus this, and so is its slope,
+_PRIOR = 0.5
+#: give or take this much.
+_PRIOR_SPREAD = np.array([1.5, 0.6])
+#: With fewer verdicts than this, a plan is a guess, and gives no count.
+FIRST_LABELS = 100
+#: After this many, grading stops when a point of share would cost over `_DEAREST` more.
+_STOP_FROM, _DEAREST = 300, 200
+#: Many verdicts certify a rung whose error rate is this part of the tolerance.
+_ATTAINABLE = 0.85
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What further verdicts would do for one zone. Arrays have an entry per rung."""
+
+    #: The verdicts that it has in all.
+    labels: float
+    #: The depth of the queue to which the rung must be graded, and the verdicts that this takes.
+    depth: Floats
+    cost: Floats
+    #: The share of the record that the rung adds to what is certified.
+    gain: Floats
+    #: The verdicts already show every rung to be over the tolerance.
+    refuted: bool
+
+    def aim(self, batch: float = 0) -> int | None:
+        """Return the rung that adds the most work per verdict, if at least `batch` are given."""
+        worth = self.gain / np.maximum(self.cost, batch)
+        return int(worth.argmax()) if worth.max() > 0 else None
+
+    @property
+    def worthwhile(self) -> bool:
+        """Return whether more verdicts are worth people's time."""
+        if self.labels < FIRST_LABELS:
+            return not self.refuted and bool(self.gain.any())
+        least = 0.01 / _DEAREST if self.labels >= _STOP_FROM else 0
+        return bool((self.gain / self.cost).max() > least)
+
+
+def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0) -> Floats:
+    """Return each rung's likely error rate: a line in the rank, bent towards its own verdicts.
+
+    `earlier` adds errors and verdicts by band from before the record began.
+    """
+    counts = [np.bincount(ladder.band, ladder.in_state(*s), RUNGS + 1) for s in _TALLIED]
+    errors, size = (np.array(counts)[:, :RUNGS] + earlier) / ladder.dispersion[-1]
+    share = np.diff(ladder.shares, prepend=0)
+    terms = np.ones((RUNGS, 2))
+    terms[:, 1] = logit(np.clip(ladder.shares - share / 2, 0.01, 0.99))
+    prior, pull = np.array([logit(tolerance) + _PRIOR, _PRIOR]), _PRIOR_SPREAD**-2
+    line = prior.copy()
+    for _ in range(30):
+        rate = expit(terms @ line)
+        curvature = (terms.T * size * rate * (1 - rate)) @ terms + np.diag(pull)
+        step = np.linalg.solve(curvature, (errors - size * rate) @ terms - pull * (line - prior))
+        if np.abs(step).max() < 1e-3:
+            break
+        line += step.clip(-1, 1)
+    on_line = (share * rate).cumsum() / np.maximum(ladder.shares, 1e-9)
+    rates: Floats = on_line + (errors - size * rate).cumsum() / (size.cumsum() + _LINE_WORTH)
+    return rates.clip(0, 1)
+
+
+_TALLIED = ([WRONG], [RIGHT, WRONG])
+
+
+def attainable(rates: Floats, tolerance: Floats) -> int | None:
+    """Return the widest rung that many more verdicts would probably certify."""
+    return max(np.flatnonzero(rates <= _ATTAINABLE * tolerance).tolist(), default=None)
+
+
+def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
+    """Return the plan for a record that is not empty, if its rungs err at these `rates`."""
+    ladder, proof = certificate.ladder, certificate.proof
+    assert ladder is not None and proof is not None
+    share, depth = np.maximum(ladder.shares, 1e-9), ladder.queue_depth
+    win, loss = np.array([tolerance, tolerance - 1]) / bet_scale(tolerance)
+    growth = (1 - rates) * np.log1p(np.outer(BETS, win)) + rates * np.log1p(np.outer(BETS, loss))
+    rows_per_nat = np.where(growth > 0, ladder.dispersion / share / growth.clip(1e-12), np.inf)
+
+    wanted = np.full(RUNGS, np.inf)
+    for start in np.flatnonzero(LEVELS):
+        level = LEVELS[start:].cumsum()
+        missing = (-np.log(np.outer(STAKES, level)) - proof.wealth[:, start:]).clip(0.5)
+        needed = depth[start:] + (missing * rows_per_nat[:, start:]).min(axis=0)
+        needed[proof.peak[start:] * level >= 1] = 0
+        wanted[start:] = np.minimum(wanted[start:], np.maximum.accumulate(needed))
+    # A rung that is proved, but not yet known well enough for the check on the mix.
+    again = np.where(rates < tolerance, depth + ladder.labels / share / 2, np.inf)
+    wanted = np.where(wanted > 0, wanted, again)
+
+    ahead = np.tril(np.maximum(np.minimum(wanted, 1e15)[:, None] - depth, 0))
+    cost = np.where(np.isfinite(wanted), ahead @ np.diff(ladder.shares, prepend=0), np.inf)
+    gain = ladder.shares - ladder.shares[ladder.cuts >= certificate.floor].max(initial=0)
+    errors = np.bincount(ladder.band, ladder.in_state(WRONG), RUNGS + 1)[:RUNGS].cumsum()
+    at_least = np.nan_to_num(betaincinv(errors, ladder.labels - errors + 1, 0.05))
+    refuted = bool((at_least > tolerance)[-1] and (rates > tolerance).all())
+    return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted)

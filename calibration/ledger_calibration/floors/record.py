@@ -1,0 +1,221 @@
+"""One group's record: its decisions counted by score, day and verdict, and cut into rungs.
+
+The **ladder** is 40 falling cuts of the score. **Rung** k is all work at or above cut k, and
+**band** k is the work that it adds to the rung before it. A **step** is a set of decisions whose
+verdicts are weighed together: a day, ten rows of the review queue, or all undated rows.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
+from ledger_calibration.evidence.coverage import stretches
+from ledger_calibration.evidence.tallies import FAILED
+
+RUNGS = 40
+#: A drawn decision is RIGHT, WRONG or PENDING. An undrawn one is REPORTED if it is known to be
+#: wrong, and else UNDRAWN. One that is NOT_YET due or mature only shows where the traffic lies.
+UNDRAWN, RIGHT, WRONG, PENDING, REPORTED, NOT_YET = range(6)
+
+#: The first days that hold this many decisions fix the ladder, and the latest are the recent work.
+_LADDER_DECISIONS, _RECENT_DECISIONS = 500, 200
+#: An unlogged chance of review is estimated afresh for each period of this many days.
+_PERIOD_DAYS = 14
+_QUEUE_STEPS = 2**24
+
+
+@dataclass(frozen=True)
+class Record:
+    """Each entry stands for `count` decisions that are alike in all of these. Days rise."""
+
+    count: Floats
+    score: Floats
+    #: Days since 1970, or 0 if undated.
+    day: Ints
+    #: The day on which its step is weighed, and its step of the review queue, or 0 outside it.
+    step_day: Ints
+    queue_step: Ints
+    #: Its chance of being drawn for review; NaN if it was drawn at random at an unlogged rate.
+    chance: Floats
+    state: Ints
+    #: What a judge, that is a machine that may be mistaken, said of it.
+    judged: Ints
+    #: For decisions with a verdict: the pairs that they form with such decisions about the same
+    #: item at higher scores, times the correlation within an item.
+    pairs: Floats
+
+    def where(self, keep: Bools) -> "Record":
+        """Return the record with only the marked entries."""
+        if keep.all():
+            return self
+        rows = np.flatnonzero(keep)
+        return Record(*(getattr(self, field.name).take(rows) for field in fields(self)))
+
+    def between(self, first: float, last: float) -> "Record":
+        """Return the entries of these days."""
+        rows = slice(self.day.searchsorted(first), self.day.searchsorted(last, "right"))
+        if rows.stop - rows.start == len(self.day):
+            return self
+        return Record(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+class Ladder:
+    """A record in bands. Arrays by band or rung have 40 entries, from the highest scores down."""
+
+    def __init__(self, record: Record, lowest: float = 0.0) -> None:
+        """Cut a record that is not empty. No cut lies under the score `lowest`."""
+        self.record, self.lowest = record, lowest
+        new_day = np.diff(record.day, prepend=-1) > 0
+        #: The distinct days, and each entry's place among them.
+        self.days, self.day = record.day[new_day], new_day.cumsum() - 1
+        self.daily = np.bincount(self.day, record.count)
+        enough = np.minimum(_LADDER_DECISIONS, self.daily.sum())
+        first = self.day <= self.daily.cumsum().searchsorted(enough)
+        scores, reached = from_the_top(record.score[first], record.count[first])
+        places = np.ceil(np.arange(1, RUNGS + 1) * reached[-1] / RUNGS - 1e-9)
+        self.cuts = np.maximum(scores[reached.searchsorted(places)], lowest)
+        #: Band 40 lies under the ladder, and is in no rung.
+        self.band = np.searchsorted(-self.cuts, -record.score)
+        self.recent_days = self.latest(self.daily, _RECENT_DECISIONS)
+
+        self.in_queue = np.zeros(len(self.days), dtype=np.bool_)
+        self.step = self.day
+        if record.queue_step.any():
+            keys, self.step = np.unique(
+                record.step_day * _QUEUE_STEPS + record.queue_step, return_inverse=True
+            )
+            self.in_queue = keys % _QUEUE_STEPS > 0
+        self.drawn = (record.state >= RIGHT) & (record.state <= PENDING)
+        self.chance = record.chance
+        if np.isnan(record.chance).any():
+            self.chance = self._estimated_chance()
+
+    @staticmethod
+    def latest(daily: Floats, enough: float) -> Bools:
+        """Return the latest whole days that hold `enough` of a daily count."""
+        return daily[::-1].cumsum()[::-1] - daily < enough
+
+    def by_day(self, values: Floats) -> Floats:
+        """Return the sums of a value for each entry, by day and band."""
+        return self._sums(self.day, len(self.days), values)
+
+    def by_step(self, values: Floats) -> Floats:
+        """Return the sums of a value for each entry, by step and band."""
+        return self._sums(self.step, len(self.in_queue), values)
+
+    def in_state(self, *states: int) -> Floats:
+        """Return each entry's count if it is in one of these states, and else 0."""
+        wanted = np.zeros(NOT_YET + 1)
+        wanted[[*states]] = 1
+        counts: Floats = self.record.count * wanted.take(self.record.state)
+        return counts
+
+    @cached_property
+    def decisions(self) -> Floats:
+        """Return the decisions by day and band."""
+        return self.by_day(self.record.count)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Return each rung's share of the record's decisions."""
+        shares: Floats = self.decisions.sum(axis=0).cumsum() / self.daily.sum()
+        return shares
+
+    @cached_property
+    def least_chance(self) -> Floats:
+        """Return the least chance of review by step and band, or 1 where there is no decision."""
+        least = np.ones(len(self.in_queue) * (RUNGS + 1))
+        uneven = np.flatnonzero((self.chance < 1) & (self.record.state != NOT_YET))
+        np.minimum.at(least, (self.step * (RUNGS + 1) + self.band)[uneven], self.chance[uneven])
+        return least.reshape(-1, RUNGS + 1)[:, :RUNGS]
+
+    def weights(self, least: Floats) -> Floats:
+        """Return the weights that make the drawn entries an even sample at the chance `least`."""
+        return np.minimum(least / np.maximum(self.chance, 1e-12), 1)
+
+    @cached_property
+    def verdicts(self) -> tuple[Floats, Floats]:
+        """Return the errors and the verdicts by day and band, as even samples of each band."""
+        weight = self.weights(self.least_chance[self.step, np.minimum(self.band, RUNGS - 1)])
+        wrong, graded = self.in_state(WRONG), self.in_state(RIGHT, WRONG)
+        return self.by_day(weight * wrong), self.by_day(weight * graded)
+
+    @cached_property
+    def labels(self) -> Floats:
+        """Return the number of verdicts in each rung."""
+        graded = self.in_state(RIGHT, WRONG)
+        return np.bincount(self.band, graded, RUNGS + 1)[:RUNGS].cumsum().astype(np.float64)
+
+    @cached_property
+    def skipped(self) -> Floats:
+        """Return how many rows of the queue people passed over, in each rung."""
+        blank = self.by_step(self.in_state(PENDING)).cumsum(axis=1) * self.queue_reached
+        skipped: Floats = blank[self.in_queue].sum(axis=0)
+        return skipped
+
+    @cached_property
+    def queue_depth(self) -> Floats:
+        """Return how many rows of the queue people have worked through, for each rung."""
+        rows = np.bincount(self.step, self.record.count) * self.in_queue
+        depth: Floats = rows @ self.queue_reached
+        return depth
+
+    @cached_property
+    def dispersion(self) -> Floats:
+        """Return how many of each rung's verdicts count as one, because they share items."""
+        pairs = np.bincount(self.band, self.record.pairs, RUNGS + 1)[:RUNGS].cumsum()
+        return 1 + 2 * pairs.round(6) / np.maximum(self.labels, 1)
+
+    @cached_property
+    def queue_reached(self) -> Bools:
+        """Return by step and rung whether people have come that far. Outside the queue they have.
+
+        A band is worked down to where its graded rows lead its blank ones by the most. Blank rows
+        before that point were skipped. A rung ends at the first later blank in any of its bands.
+        """
+        reached = np.ones((len(self.in_queue), RUNGS), dtype=np.bool_)
+        if self.in_queue.any():
+            blank = self.by_step(self.in_state(PENDING))[self.in_queue]
+            lead = (self.by_step(self.in_state(RIGHT, WRONG))[self.in_queue] - blank).cumsum(axis=0)
+            best = (lead == lead.max(axis=0)) & (lead > 0)
+            worked = np.logical_or.accumulate(best[::-1])[::-1]
+            waits = np.logical_or.accumulate((blank > 0) & ~worked)
+            reached[self.in_queue] = ~np.logical_or.accumulate(waits, axis=1)
+        return reached
+
+    def _sums(self, period: Ints, periods: int, values: Floats) -> Floats:
+        sums = np.bincount(period * (RUNGS + 1) + self.band, values, periods * (RUNGS + 1))
+        return sums.reshape(periods, RUNGS + 1)[:, :RUNGS].astype(np.float64)
+
+    def _estimated_chance(self) -> Floats:
+        """Return the chances, with each unlogged one taken from the share that was drawn.
+
+        That share is of one period and one stretch of evenly reviewed bands. A judge's failures
+        have a share of their own if people clearly check them at another rate.
+        """
+        record = self.record
+        size = record.count * (np.isnan(record.chance) & (record.state != NOT_YET))
+        drawn, failed = size * self.drawn, record.judged == FAILED
+
+        def even(position: Ints, among: Bools, width: int) -> Ints:
+            sums = (
+                np.bincount(position, each * among, width)[None] * 1.0 for each in (size, drawn)
+            )
+            found: Ints = stretches(*sums)[0].take(position)
+            return found
+
+        stretch = even(self.band, ~failed, RUNGS + 1)
+        stratum = record.day // _PERIOD_DAYS * (RUNGS + 1) + stretch
+        if failed.any():
+            stratum = np.where(even(failed.astype(np.int64), size > 0, 2) > 0, -1, stratum)
+        stratum = np.unique(stratum, return_inverse=True)[1]
+        share = ratio(np.bincount(stratum, drawn) * 1.0, np.bincount(stratum, size) * 1.0, 0.0)
+        return np.where(np.isnan(record.chance), share.take(stratum), record.chance)
+
+
+def from_the_top(score: Floats, count: Floats) -> tuple[Floats, Floats]:
+    """Return the scores, highest first, and the running count of decisions down to each."""
+    order = np.argsort(-score)
+    return score[order], count[order].cumsum()

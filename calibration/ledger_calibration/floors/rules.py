@@ -1,0 +1,217 @@
+"""The four rules that turn a record into a floor: `prove`, `watch`, `check_mix` and `cap`.
+
+Each takes the tolerance as an entry per rung. docs/methods.md explains them, and says which parts
+are proved and which are measured.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ledger_calibration.arrays.segments import Bools, Floats, ratio, summable
+from ledger_calibration.evidence.tallies import FAILED, UNJUDGED
+from ledger_calibration.floors.record import (
+    NOT_YET,
+    PENDING,
+    REPORTED,
+    RIGHT,
+    RUNGS,
+    UNDRAWN,
+    WRONG,
+    Ladder,
+    from_the_top,
+)
+
+#: Evidence is the wealth of two bettors, who stake these parts of it on each verdict being right,
+BETS = np.array([0.7, 0.25])
+#: and who begin with these parts of one unit.
+STAKES = np.array([0.5, 0.5])
+#: The 5% chance of a false certificate, as it is handed out among the rungs.
+LEVELS = 0.05 * np.bincount([3, 7, 11, 19, 39], [0.2, 0.4, 0.2, 0.1, 0.1])
+#: This rung is watched while none is proved.
+FIRST_RUNG = 3
+
+#: A step's verdicts are set against a judge's only if the judge saw this share of its decisions.
+_JUDGED_SHARE = 0.95
+#: An alarm rings at these odds that errors have doubled: in the drawn work, and among reports.
+_ALARM_ODDS, _REPORT_ODDS = 100, 10_000
+#: The estimate for recent work must lie this many standard errors under the tolerance.
+_MARGIN = 1.5
+#: A trend is sought in the latest days with this many verdicts, less this many standard errors.
+_TREND_LABELS, _TREND_DOUBT = (500, 1500), 1.0
+#: A rung may take this much more of the recent work than is usual.
+_SHARE_SLACK = 0.10
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the verdicts prove about each rung."""
+
+    proved: Bools
+    #: The highest evidence that it had at the end of any step.
+    peak: Floats
+    #: Each bettor's log wealth, by rung, on which further verdicts would build.
+    wealth: Floats
+
+
+def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
+    """Return the rungs that are shown to err less than the tolerance, however often one looks.
+
+    Bets on a rung that errs more lose on average, so its evidence ever reaches 1 / level with at
+    most that chance (Ville's inequality). The level is carried down the ladder until a rung fails.
+    A verdict that is pending counts as wrong, and so do `lost` more that never reached the record.
+    """
+    least = np.minimum.accumulate(ladder.least_chance, axis=1)
+    # Rungs whose bets are alike within a step are summed in one pass.
+    differs = (least[:, 1:] != least[:, :-1]) | (tolerance[1:] != tolerance[:-1])
+    kind = np.zeros(least.shape, dtype=np.int64)
+    kind[:, 1:] = differs.cumsum(axis=1)
+    gains = np.zeros((len(BETS), *least.shape))
+    for number in range(kind.max() + 1):
+        rung = (kind == number).argmax(axis=1)
+        payoff = _payoff(ladder, least[np.arange(len(rung)), rung], tolerance[rung])
+        for gain, bet in zip(gains, BETS, strict=True):
+            terms = summable(np.log1p(bet * payoff)) * ladder.record.count
+            np.copyto(gain, ladder.by_step(terms).cumsum(axis=1), where=kind == number)
+    wealth = (gains * ladder.queue_reached).cumsum(axis=1) + lost * np.log1p(-BETS)[:, None, None]
+    wealth /= ladder.dispersion
+    peak = np.tensordot(STAKES, np.exp(np.minimum(wealth, 50)), 1).max(axis=0)
+
+    proved, carried = np.zeros(RUNGS, dtype=np.bool_), 0.0
+    for number, (level, evidence) in enumerate(zip(LEVELS.tolist(), peak.tolist(), strict=True)):
+        carried += level
+        proved[number] = passed = evidence * carried >= 1
+        carried *= passed
+    waiting = ladder.by_step(ladder.in_state(PENDING)).any(axis=1) & ~ladder.in_queue
+    return Proof(proved, peak, wealth[:, max(np.flatnonzero(~waiting), default=0)])
+
+
+def bet_scale(tolerance: Floats) -> Floats:
+    """Return what an error costs before scaling, so that it costs at most the whole stake.
+
+    Under a loose tolerance errors are common, and smaller stakes grow faster.
+    """
+    return np.maximum(1 - tolerance, 0.85)
+
+
+def _payoff(ladder: Ladder, least: Floats, tolerance: Floats) -> Floats:
+    """Return what a unit stake wins on each entry, given each step's least chance and tolerance.
+
+    Where a judge saw the step, every decision pays by the judge's guess, and a drawn one also pays
+    for how far that guess was out. The guess only lowers the noise, so it may be wrong.
+    """
+    record, step = ladder.record, ladder.step
+    rate, wrong = tolerance.take(step), record.state != RIGHT
+    weight = ladder.weights(least.take(step)) * ladder.drawn
+    plain: Floats = weight * (rate - wrong) / bet_scale(rate)
+    if not record.judged.any():
+        return plain
+
+    def total(counts: Floats) -> Floats:
+        return np.bincount(step, counts, len(least)).astype(np.float64)
+
+    size, failed = record.count * (record.state != NOT_YET), record.judged == FAILED
+    seen = total(size * (record.judged != UNJUDGED)) >= _JUDGED_SHARE * total(size)
+    errors, checks = (total(ladder.in_state(*each) * failed) for each in ([WRONG], [RIGHT, WRONG]))
+    guess = failed * ((errors.cumsum() - errors + 1) / (checks.cumsum() - checks + 2)).take(step)
+    judged = least.take(step) * (rate - guess) * (size > 0) - weight * (wrong - guess)
+    return np.where((seen & (least < 1)).take(step), judged, plain)
+
+
+@dataclass(frozen=True)
+class Alarms:
+    """The first day on which each alarm rang, if it did."""
+
+    drawn: int | None
+    reported: int | None
+
+
+def watch(ladder: Ladder, rung: int, tolerance: Floats, clustered: bool = True) -> Alarms:
+    """Return when the rung's errors first looked more like twice the tolerance than like it.
+
+    One running sum (a CUSUM) follows the drawn decisions. Another follows the undrawn ones, with
+    silence taken as right. `clustered` is false where a day's errors go together only by the day.
+    """
+    rate, inside = min(tolerance[rung], 0.4), (ladder.band <= rung) & (ladder.record.day > 0)
+    scale = inside / (ladder.dispersion[rung] if clustered else 1)
+
+    def rings(wrong: int, right: int, weight: Floats, odds: float) -> int | None:
+        moves = np.zeros(NOT_YET + 1)
+        moves[[wrong, right]] = np.log(2), np.log((1 - 2 * rate) / (1 - rate))
+        terms = summable(moves.take(ladder.record.state) * weight) * ladder.record.count
+        total = np.bincount(ladder.day, terms).cumsum()
+        over = total - np.minimum.accumulate(np.minimum(total, 0)) >= np.log(odds)
+        return int(ladder.days[over.argmax()]) if over.any() else None
+
+    even = ladder.weights(ladder.least_chance[:, : rung + 1].min(axis=1).take(ladder.step))
+    return Alarms(
+        rings(WRONG, RIGHT, scale * even, _ALARM_ODDS),
+        rings(REPORTED, UNDRAWN, scale, _REPORT_ODDS),
+    )
+
+
+@dataclass(frozen=True)
+class MixCheck:
+    """How each rung does on recent work. It passes if all three estimates are within tolerance."""
+
+    #: Its error rate on the recent mix of scores, at the record's rate in each band.
+    error_rate: Floats
+    #: That rate with a margin is within the tolerance,
+    within: Bools
+    #: also if errors have risen as the latest verdicts show,
+    within_trend: Bools
+    #: and the errors that were reported in its latest undrawn work are too.
+    within_reports: Bools
+
+
+def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixCheck:
+    """Return which rungs keep to the tolerance on work that has `mix` decisions in each band.
+
+    The proof is about the record's average. This catches work that has become harder, which needs
+    no new verdict, and a slow rise in the errors of the widest proved `rung`.
+    """
+    daily_errors, daily_labels = ladder.verdicts
+    errors, size = daily_errors.sum(axis=0), daily_labels.sum(axis=0) + 1
+    total = np.maximum(mix.cumsum(), 1e-9)
+    # Each band has one made-up verdict: at the tolerance for the check, else at the rung's rate.
+    seen, unseen = (mix * errors / size).cumsum() / total, (mix / size).cumsum() / total
+    rate, pooled = seen + tolerance * unseen, ratio(errors.cumsum(), (size - 1).cumsum(), 0.0)
+    variance = tolerance * (1 - tolerance) * ladder.dispersion * (mix**2 / size).cumsum()
+    margin = _MARGIN * np.sqrt(variance) / total
+
+    trend, labels = 1.0, daily_labels[:, : rung + 1]
+    for enough in _TREND_LABELS:
+        lately = ladder.latest(labels.sum(axis=1), enough * ladder.dispersion[rung])
+        expected = labels[lately].sum(axis=0) @ (errors / size)[: rung + 1] + 1e-9
+        doubt = _TREND_DOUBT * np.sqrt(expected * ladder.dispersion[rung])
+        trend = max(trend, (daily_errors[lately, : rung + 1].sum() - doubt) / expected)
+
+    reported = np.zeros(RUNGS)
+    if (reports := ladder.in_state(REPORTED)).any():
+        undrawn = ladder.by_day(ladder.in_state(REPORTED, UNDRAWN))
+        lately = ladder.latest(undrawn[:, : rung + 1].sum(axis=1), _TREND_LABELS[-1])
+        known, among = (
+            each[lately].sum(axis=0).cumsum() for each in (ladder.by_day(reports), undrawn)
+        )
+        # A handful of undrawn decisions says nothing of the rung.
+        reported = ratio(known, np.maximum(among, ladder.labels), 0.0)
+    within = (rate + margin <= tolerance, trend * rate + margin <= tolerance, reported <= tolerance)
+    return MixCheck(seen + pooled * unseen, *within)
+
+
+def cap(ladder: Ladder, rung: int) -> float:
+    """Return the rung's cut, raised if it takes far more of the recent work than is usual.
+
+    Scores that inflate move work into a rung that it never earned. The result is infinite where
+    ties leave no floor that takes at most the usual share.
+    """
+    inside, recent = ladder.decisions[:, : rung + 1].sum(axis=1), ladder.recent_days
+    weekday = ladder.days % 7
+    alike = ~recent & (np.bincount(weekday[recent], minlength=7) > 0)[weekday]
+    usual = max(ladder.shares[rung], inside[alike].sum() / max(ladder.daily[alike].sum(), 1))
+    if inside[recent].sum() <= (usual + _SHARE_SLACK) * ladder.daily[recent].sum():
+        return float(ladder.cuts[rung])
+    rows = recent.take(ladder.day)
+    scores, reached = from_the_top(ladder.record.score[rows], ladder.record.count[rows])
+    too_low = scores[reached.searchsorted(int(usual * reached[-1]), "right")]
+    return float(scores[scores > too_low].min(initial=np.inf))

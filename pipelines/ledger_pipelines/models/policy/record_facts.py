@@ -1,0 +1,65 @@
+"""All that a certificate needs of each decision. A record has no window, so old ones count too."""
+
+import polars as pl
+
+from ledger_pipelines.models.earlier import OutdatedSummaries, earlier_in_window
+from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
+from ledger_pipelines.models.verdicts.standing import STANDING
+
+SPEC = '''
+description = """One row per answered decision of a group's recorded version, since its baseline date, in the
+window or before it. It has the draw as logged, the signals, and the flags of `standing_verdicts`."""
+inputs = ["decision_verdicts", "decisions", "group_names", "groups", "agent_versions", "earlier_summaries", "draws", "slice_errors", "sampled_verdicts"]
+keep = "internal"
+by_shard = true
+row_level = true
+
+[columns]
+row = ["integer", "Its position in `decisions`; null if it comes from the summary of old decisions."]
+zone_number = ["integer", "The place of its zone in the config."]
+shuffle = ["integer", "A hash that deals folds."]
+'''
+
+_AS_JOINED = (
+    *("group", "day", "decided_at", "undated", "due_at", "forced", "signal_names", "signal_values"),
+    *("sample_correct", "machine_correct", "machine_is_monitor", "machine_exact", "set_aside"),
+    *STANDING,
+)
+
+
+def compute(inputs: Inputs) -> pl.DataFrame:
+    """Return the joined decisions of each record, after those that the summary holds."""
+    if (summaries := inputs.tables.get("earlier_summaries")) is not None and (
+        outdated := summaries.select(GROUP).join(joined_whole(inputs), on=GROUP).rows()
+    ):
+        raise OutdatedSummaries(outdated)
+    rows = inputs.frame("decision_verdicts")
+    groups = inputs.by_number("groups", "baseline_date", "decisions")[rows["group"]]
+    places = {zone.name: place for place, zone in enumerate(inputs.config.zones)}
+    numbers = pl.Series(
+        [places.get(name, -1) for name in rows["zone"].dtype.categories], dtype=pl.Int8
+    )
+    facts = rows.select(
+        *_AS_JOINED,
+        *inputs.frame("decisions", "review_drawn", "review_probability"),
+        row=pl.int_range(pl.len(), dtype=pl.UInt32),
+        score=pl.when("claimed").then("score"),
+        zone_number=pl.lit(numbers).gather(pl.col("zone").to_physical()),
+        shuffle=(pl.col("lot") & 0xFFFFFFFF).cast(pl.UInt32),
+    ).filter(
+        ~rows["abstained"] & ~rows["annulled"],
+        groups["decisions"].is_not_null() & is_recorded_version(inputs, rows),
+        (pl.col("day") >= groups["baseline_date"]).fill_null(True),
+        pl.col("day") <= inputs.as_of,
+    )
+    old = earlier_in_window(inputs, "record_facts")
+    if old is None or old.is_empty():
+        return facts
+    return pl.concat([old.with_columns(row=None).select(facts.columns).cast(facts.schema), facts])
+
+
+def joined_whole(inputs: Inputs) -> pl.DataFrame:
+    """Return the groups whose old decisions need more than a summary keeps: ids, or slices."""
+    sliced = inputs.frame("slice_errors").filter(pl.col("held_under") > 0)
+    return pl.concat([sliced.select(GROUP), inputs.frame("draws", *GROUP)]).unique()

@@ -1,0 +1,205 @@
+"""The ruling on one zone: its certificate, what stands in the way, and what more verdicts would do."""
+
+from dataclasses import replace
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.floors import planner
+from ledger_calibration.floors.certificate import Certificate, certify
+from ledger_calibration.floors.rules import FIRST_RUNG
+from ledger_pipelines.models.policy.records import BLANK, HIDDEN, UNUSED, Row, ZoneRecord, as_date
+from ledger_pipelines.models.policy.remedies import remedy
+
+NO_TRAFFIC = "no decision falls in the zone"
+UNREVIEWED = "its highest scores are never reviewed"
+TOO_MANY_ERRORS = "too many errors at every floor"
+TOO_FEW_LABELS = "too few labels"
+OUT_OF_REACH = "its error rate is too near the tolerance for labels to settle it"
+REDUNDANT = "it is no looser than the zone above it"
+BLOCKED = "the evidence for it is in doubt"
+
+#: A doubt that costs an open zone less than this share of the work is not named.
+SLIGHT_SHARE = 0.03
+#: Labels are not asked for beyond this multiple of the record's decisions (or of 1,000).
+_WITHIN_REACH = 5
+#: Fewer verdicts than this give no estimate of what more would reach.
+_FOR_AN_ESTIMATE = 30
+
+
+class Ruling:
+    """What one zone's record allows at one tolerance."""
+
+    def __init__(self, record: ZoneRecord, tolerance: float, of_all: bool) -> None:
+        """Apply the four rules, and close the zone if nobody is watching it."""
+        self.record, self.question = record, record.question(tolerance, of_all)
+        self.certificate = found = certify(record.ladder, self.question)
+        self.floor, self.limits = found.floor, dict[str, int | None](found.limits)
+        if found.floor < np.inf:
+            since = record.unwatched_since(found.floor)
+            if since or record.facts["silent"]:
+                self.floor, self.limits = np.inf, self.limits | {"reviews_stopped": since}
+
+    def figures(self) -> Row:
+        """Return the floor, the work that it takes, and what many more verdicts would take."""
+        found, row = self.certificate, Row(certified_floor=None, estimated_share=None)
+        if self.floor < np.inf:
+            assert found.ladder is not None
+            row |= {
+                "certified_floor": self.floor,
+                "automation_share": self._share(self.floor),
+                "error_rate": round(found.error_rate, 9),
+                "graded_count": int(found.ladder.labels[found.rung]),
+            }
+        if self.record.at_face_value_labels >= _FOR_AN_ESTIMATE:
+            row["estimated_share"] = self._share(min(self._attainable, self.floor))
+        return row
+
+    def explanation(self, hoped: float) -> Row:
+        """Return why the zone takes no more. At face value it would end at the score `hoped`."""
+        record, closed = self.record, self.floor == np.inf
+        candidate, doubts = self._candidate()
+        reasons = [*doubts, *self.limits]
+        row = (
+            self._labels_needed()
+            if closed and not {"hidden_errors", "lost_verdicts", "reviews_stopped"} & {*reasons}
+            else {}
+        )
+        if (
+            closed
+            and not reasons
+            and row
+            and record.facts["corrects_judge"]
+            and record.own["ungraded"].any()
+        ):
+            candidate, reasons = self._attainable, ["unchecked_judge"]
+        row |= {
+            "blocked_by": reasons if closed else [],
+            "narrowed_by": [] if closed else reasons,
+            "ungraded_count": int(record.own["ungraded"].sum()),
+            "reason": self._reason(
+                (candidate < np.inf and reasons != ["unchecked_judge"]) or bool(doubts)
+            )
+            if closed
+            else None,
+        }
+        if candidate < np.inf:
+            share = max(self._share(candidate) - self._share(hoped), 0)
+            row |= {"candidate_floor": candidate, "candidate_share": share}
+        days = {name: as_date(day) for name, day in self.limits.items() if day}
+        if self.limits.get("reviews_stopped", 0) is None:
+            row["blocked_since"] = record.facts["last_day"]
+        if closed and days:
+            row["blocked_since"] = min(days.values())
+        counts = {"blank_count": record.doubted(candidate, BLANK) + self._skipped(candidate)}
+        counts |= {"hidden_count": record.doubted(candidate, HIDDEN)}
+        return row | {"remedy": remedy(record.facts | counts | row | {"since": days})}
+
+    @cached_property
+    def plan(self) -> planner.Plan | None:
+        """Return what more verdicts would do, unless an alarm has left no record."""
+        ladder = self.certificate.ladder
+        if ladder is None or self._rates is None:
+            return None
+        return planner.plan(self.certificate, self._rates, self.question.tolerances(ladder.shares))
+
+    @cached_property
+    def _believed(self) -> Certificate:
+        """Return the certificate that the verdicts would support at face value."""
+        record, question = self.record, replace(self.question, lost_share=0.0)
+        if record.in_doubt:
+            return certify(record.at_face_value, question)
+        return certify(record.ladder, question) if self.question.lost_share else self.certificate
+
+    @cached_property
+    def _rates(self) -> Floats | None:
+        """Return each rung's likely error rate, going by the verdicts at face value."""
+        found = self._believed
+        return found.ladder and planner.likely_rates(
+            found.ladder, self.question.tolerance, found.earlier
+        )
+
+    @cached_property
+    def _attainable(self) -> float:
+        """Return the floor that many more verdicts would probably certify."""
+        ladder = self._believed.ladder
+        if ladder is None or self._rates is None:
+            return np.inf
+        rung = planner.attainable(self._rates, self.question.tolerances(ladder.shares))
+        return np.inf if rung is None else float(ladder.cuts[rung])
+
+    def _share(self, floor: float) -> float:
+        """Return the share of the work from a floor up; of recent work, if its scores have moved."""
+        moved = self.limits.get("harder_work") or self.limits.get("inflated_scores")
+        return self.record.share_from(floor, moved or 0)
+
+    def _skipped(self, floor: float) -> float:
+        """Return the rows of the queue that people passed over, from a floor up."""
+        ladder = self.record.ladder
+        return float(ladder.skipped[ladder.cuts >= floor].max(initial=0))
+
+    def _candidate(self) -> tuple[float, list[str]]:
+        """Return the floor at face value, and the doubts that keep the zone from it."""
+        record, found = self.record, self.certificate
+        floor = min(self._believed.floor, found.floor)
+        gain = self._share(floor) - self._share(found.floor)
+        if floor == found.floor or (found.floor < np.inf and gain < SLIGHT_SHARE):
+            on_its_word = found.floor == np.inf and record.facts["rests_on"] == "judge"
+            return found.floor, ["unchecked_judge"] * on_its_word
+        if record.facts["rests_on"] == "judge":
+            return floor, ["unchecked_judge"]
+        # Blank or hidden verdicts may have rung an alarm that true ones would not have.
+        self.limits = {
+            name: day
+            for name, day in self.limits.items()
+            if name in self._believed.limits or name == "reviews_stopped"
+        }
+        counted = record.ladder.labels[-1]
+        errors = {
+            "sample_unknown": record.doubted(floor, BLANK) + self._skipped(floor),
+            "hidden_errors": record.doubted(floor, HIDDEN),
+            "lost_verdicts": self.question.lost_share * counted,
+        }
+        doubts = [name for name, count in errors.items() if count > max(errors.values()) / 5]
+        if record.doubted(floor, UNUSED) > counted / 5:
+            doubts = list(dict.fromkeys(["sample_unknown", *doubts]))
+        return (floor, doubts) if doubts else (found.floor, [])
+
+    def _labels_needed(self) -> Row:
+        """Return the verdicts that the next floor takes, and the decisions to supply them."""
+        plan, ladder, record = self.plan, self.certificate.ladder, self.record
+        if plan is None or ladder is None or (aim := plan.aim()) is None:
+            return {}
+        if record.at_face_value_labels < planner.FIRST_LABELS or self._too_dear(plan.cost[aim]):
+            return {}
+        lacking = plan.cost[aim] - record.total_from(ladder.cuts[aim], record.own["ungraded"])
+        decisions = max(lacking, 0) / max(self._share(ladder.cuts[aim]), 0.01)
+        return {
+            "labels_needed": ceil(round(plan.cost[aim], 6)),
+            "decisions_needed": ceil(round(decisions, 6)),
+        }
+
+    def _too_dear(self, labels: float) -> bool:
+        """Return whether no team would grade so many."""
+        return bool(labels > _WITHIN_REACH * max(self.record.entries["count"].sum(), 1000))
+
+    def _reason(self, doubted: bool) -> str:
+        """Return why no floor is certified."""
+        plan, ladder = self.plan, self._believed.ladder
+        events = self.limits.keys() - {"reported_errors"}
+        if events or (doubted and self._believed.floor < np.inf):
+            return BLOCKED
+        if plan is None or ladder is None or self._rates is None:
+            return TOO_MANY_ERRORS
+        if not ladder.shares[-1]:
+            return NO_TRAFFIC
+        if ladder.labels[-1] < planner.FIRST_LABELS and not np.any(self._believed.earlier):
+            return TOO_MANY_ERRORS if plan.refuted else TOO_FEW_LABELS
+        if not ladder.labels[FIRST_RUNG] and not np.any(self._believed.earlier):
+            return UNREVIEWED
+        if (aim := plan.aim()) is not None and not self._too_dear(plan.cost[aim]):
+            return TOO_FEW_LABELS
+        near = (self._rates <= self.question.tolerances(ladder.shares))[FIRST_RUNG:].any()
+        return OUT_OF_REACH if near else TOO_MANY_ERRORS

@@ -1,0 +1,194 @@
+/*
+description = """One row per scored decision of a record: whether it was drawn for review, with what chance, and
+what a certificate makes of its verdicts. Logged draws, sheets, declared samples and graded files all meet here."""
+inputs = ["scored_decisions", "group_names", "groups", "group_settings", "verdict_sources", "resolution_lag"]
+keep = "internal"
+by_shard = true
+row_level = true
+
+[columns]
+state = ["integer", "The code of its `evidence_state`."]
+face_state = ["integer", "The same at face value: the latest verdict is believed, and a blank is left out."]
+verdict = ["integer", "The state that it has, or would have, in the review queue."]
+chance = ["fraction", "Its chance of being drawn. NaN where the core must estimate it, and 0 in a backlog."]
+queue_step = ["integer", "Its step of ten rows in the review queue, or 0 outside it."]
+judged = ["integer", "1 if a judge passed it, 2 if one failed it, and else 0."]
+doubt = ["integer", "The code of its `evidence_doubt`, which says why `face_state` differs."]
+promised = ["fraction", "The spot checks that it should have brought by now."]
+*/
+with rules as (
+    select
+        "group",
+        random_sample,
+        harmless_voids,
+        human_samples,
+        downstream_samples,
+        monitor_samples,
+        not coalesce(contradicted, false) as trusts_exact,
+        coalesce(rests_on, '') as rests_on,
+        $cutoff - to_seconds(3600 * greatest(maturity_hours, people_lag_hours, 0)) as mature_until,
+        $cutoff - to_seconds(3600 * greatest(2 * p95_lag_hours, 7 * 24)) as overdue_until
+    from group_names
+    join groups using (agent_id, task_type)
+    join group_settings using (agent_id, task_type)
+    join resolution_lag using (agent_id, task_type)
+    left join verdict_sources using (agent_id, task_type)
+),
+
+-- Only people and exact checks can pass a decision. An error stands whoever reported it, except a judge.
+verdicts as not materialized (
+    select
+        *,
+        if(undated, 0, day - date '1970-01-01') as day_number,
+        if(machine_is_monitor, monitor_samples, downstream_samples) as machine_samples,
+        cleared
+            or human_samples and (person_right or person_wrong)
+            or trusts_exact and coalesce(machine_samples, false) and (exact_right or exact_wrong)
+            or voided as graded,
+        not cleared and (
+            person_wrong or reported or voided and not harmless_voids or trusts_exact and exact_wrong
+            or coalesce(not machine_correct and not machine_samples, false)
+        ) as wrong,
+        coalesce(due_at >= $due_until, false)
+            or voided and not wrong and not cleared as left_out,
+        undated or decided_at <= mature_until as mature,
+        random_sample and (review_drawn is null or rests_on = 'exact') as declared,
+        sheet is not null as queued
+    from scored_decisions
+    join rules using ("group")
+),
+
+days as (
+    select
+        "group",
+        zone_number,
+        day_number,
+        count(*) filter (queued) as queued_count,
+        count(*) filter (graded) as usable_count,
+        count(*) filter (set_aside and not graded) as set_aside_count,
+        count(*) filter (not queued and not declared and review_drawn is not false) as draws,
+        count(*) filter (not queued and not declared and review_drawn is not false and (graded or set_aside)) as graded_draws,
+        count(*) filter (mature and not queued and review_drawn is not false) as mature_draws,
+        count(*) filter (mature and not queued and review_drawn is not false and (graded or set_aside)) as mature_graded,
+        count(*) filter (mature and not queued and not review_drawn) as undrawn,
+        count(*) filter (mature and not queued and not review_drawn and graded) as graded_undrawn
+    from verdicts
+    where not left_out
+    group by all
+),
+
+-- Days are taken in blocks of twenty draws, and in runs between the days that have a verdict.
+blocks as (
+    select
+        *,
+        if(day_number = 0, -1, (sum(if(day_number = 0, 0, draws)) over earlier - draws) // 20) as block,
+        count(*) filter (graded_draws > 0) over earlier as run
+    from days
+    window earlier as (partition by "group", zone_number order by day_number)
+),
+
+-- Draws that people never reached are a backlog, and not errors that they hid.
+backlogs as (
+    select
+        *,
+        2 * sum(graded_draws) over own_block < sum(draws) over own_block
+            or graded_draws = 0 and sum(draws) filter (graded_draws = 0) over own_run >= 10 as unreached
+    from blocks
+    window
+        own_block as (partition by "group", zone_number, block),
+        own_run as (partition by "group", zone_number, run)
+),
+
+day_rules as (
+    select
+        "group",
+        zone_number,
+        day_number,
+        -- Draws with many blanks can prove nothing, so once there is a queue they must not spoil it.
+        unreached or sum(queued_count) over whole > 0 and coalesce(
+            sum(mature_graded) filter (not unreached) over whole
+                < $verifiers_complete_share * sum(mature_draws) filter (not unreached) over whole,
+            false
+        ) as backlog,
+        -- Where undrawn work is graded as fully as drawn work, the draw does not matter.
+        coalesce(ratio(sum(graded_undrawn) over whole, sum(undrawn) over whole) >= greatest(
+            ratio(sum(mature_graded) over whole, sum(mature_draws) over whole) - 0.01, 0.9
+        ), false) as all_graded,
+        -- A reviewer who is set aside thins the sample.
+        coalesce(ratio(sum(usable_count) over own_zone, sum(usable_count + set_aside_count) over own_zone), 1)
+            as usable_share
+    from backlogs
+    window whole as (partition by "group"), own_zone as (partition by "group", zone_number)
+),
+
+draws as (
+    select
+        *,
+        queued and not as_logged or all_graded and not declared and not queued or review_drawn is null and not declared
+            as certain,
+        not queued and not declared and backlog as in_backlog,
+        not (set_aside and not graded) and not in_backlog and case
+            when certain then true
+            when declared and not queued then graded
+            else review_drawn
+        end as drawn,
+        case
+            when left_out or set_aside and not graded and queued then 'not_yet'
+            when wrong then 'wrong'
+            when graded then 'right'
+            else 'pending'
+        end::evidence_state as own_verdict,
+        case
+            when own_verdict = 'not_yet' or declared and not queued and not mature then 'not_yet'
+            when not drawn then if(wrong, 'reported', 'undrawn')::evidence_state
+            when own_verdict = 'pending' and not queued and not undated and decided_at <= overdue_until then 'wrong'
+            else own_verdict
+        end::evidence_state as own_state,
+        case
+            when in_backlog and graded and not left_out then 'unused'
+            when own_verdict = 'pending' and not queued and drawn and (undated or own_state = 'wrong') then 'blank'
+            when own_state in ('wrong', 'reported') and graded and sample_correct is not false then 'hidden'
+            else 'none'
+        end::evidence_doubt as own_doubt
+    from verdicts
+    left join day_rules using ("group", zone_number, day_number)
+)
+
+select
+    "group",
+    row,
+    score,
+    score_in_force,
+    held_under,
+    item,
+    day_number,
+    if(queued, greatest(sheet_day - 7, 1), day_number) as step_day,
+    coalesce(queue_step, 0) as queue_step,
+    case
+        when in_backlog then 0
+        when queued and certain then 1
+        when certain then coalesce(usable_share, 1)
+        when declared and not queued then 'nan'::double
+        else coalesce(review_probability * coalesce(usable_share, 1), 'nan'::double)
+    end as chance,
+    enum_code(own_state) as state,
+    enum_code(own_verdict) as verdict,
+    enum_code(case
+        when own_state = 'not_yet' then own_state
+        when rests_on = 'judge' or own_doubt = 'unused' then
+            case sample_correct when true then 'right' when false then 'wrong' else 'undrawn' end::evidence_state
+        when own_doubt = 'none' then own_state
+        when not drawn then 'undrawn'
+        when own_doubt = 'hidden' and sample_correct then 'right'
+        else 'not_yet'
+    end::evidence_state) as face_state,
+    enum_code(own_doubt) as doubt,
+    coalesce(if(machine_samples and not (machine_exact and trusts_exact), 2 - machine_correct::tinyint, 0), 0)::tinyint
+        as judged,
+    if(mature and not undated and not left_out, least(coalesce(review_probability, 1), 0.1), 0) as promised
+from draws
+left join (
+    select row, (row_number() over (partition by "group" order by sheet, queue_lot, row) + 9) // 10 as queue_step
+    from scored_decisions
+    where sheet is not null
+) using (row)
