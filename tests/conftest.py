@@ -18,6 +18,11 @@ REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 MIDDLE_BAND = [{"tolerance": {"log_and_proceed": 0.25}}]
 
 
+def without_lake_flags(table):
+    """The table without the part of each suggested command that names the lake."""
+    return table.with_columns(pl.col("^(command|reason)$").str.replace(r" --lake \S+", ""))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not REAL_DATA.is_dir():

@@ -26,6 +26,7 @@ from ledger_pipelines.demo.fleet import write_fleet
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
+from tests.conftest import without_lake_flags
 
 DAY = date(2026, 3, 31)
 ODD_NAMES = ["'", "$as_of", "--", "Z", "a", "a\nb", "é", "\uffff", "😀"]
@@ -104,7 +105,7 @@ def assert_same_results(latest, expected):
         frames = [pl.read_parquet(sorted((each / table).iterdir())) for each in (latest, expected)]
         if table == "verdicts":
             frames = [frame.sort("decision_id") for frame in frames]
-        assert_frame_equal(*frames, check_exact=True)
+        assert_frame_equal(*map(without_lake_flags, frames), check_exact=True)
     assert (latest / "profile.json").read_bytes() == (expected / "profile.json").read_bytes()
 
 

@@ -10,6 +10,7 @@ from ledger_pipelines.build import builder, shards
 from ledger_pipelines.models import catalog
 from ledger_pipelines.night import build_days
 from ledger_pipelines.store.ledger import snapshot, withdraw
+from tests.conftest import without_lake_flags
 
 OLD = 200
 ALL = {"a", "checked", "complained of", "retired"}
@@ -47,7 +48,7 @@ def check(ledger, monkeypatch):
         expected = ledger.build(days[-1], *found)
         for name, rows in found.items():
             whole = expected.frame(name).cast(rows.schema).sort(catalog.tables()[name].key)
-            assert_frame_equal(rows, whole, check_exact=True)
+            assert_frame_equal(without_lake_flags(rows), whole, check_exact=True)
         assert {"drift_status", "alerts", "judge_versions", "evidence_confidence"} <= found.keys()
         return joined[0] - {"undated"}
 

@@ -8,7 +8,7 @@ from scipy.special import betaincinv, expit, logit
 from ledger_calibration.arrays.segments import Floats
 from ledger_calibration.floors.certificate import Certificate
 from ledger_calibration.floors.record import RIGHT, RUNGS, WRONG, Ladder
-from ledger_calibration.floors.rules import BETS, LEVELS, STAKES, bet_scale
+from ledger_calibration.floors.rules import BETS, STAKES, bet_scale, levels
 
 #: A rung's own verdicts count as much as the line through all bands once it has this many.
 _LINE_WORTH = 300
@@ -93,9 +93,9 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
     growth = (1 - rates) * np.log1p(np.outer(BETS, win)) + rates * np.log1p(np.outer(BETS, loss))
     rows_per_nat = np.where(growth > 0, ladder.dispersion / share / growth.clip(1e-12), np.inf)
 
-    wanted = np.full(RUNGS, np.inf)
-    for start in np.flatnonzero(LEVELS):
-        level = LEVELS[start:].cumsum()
+    wanted, added = np.full(RUNGS, np.inf), levels(ladder)
+    for start in np.flatnonzero(added):
+        level = added[start:].cumsum()
         missing = (-np.log(np.outer(STAKES, level)) - proof.wealth[:, start:]).clip(0.5)
         needed = depth[start:] + (missing * rows_per_nat[:, start:]).min(axis=0)
         needed[proof.peak[start:] * level >= 1] = 0

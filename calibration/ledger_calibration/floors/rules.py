@@ -78,12 +78,21 @@ def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
     peak = np.tensordot(STAKES, np.exp(np.minimum(wealth, 50)), 1).max(axis=0)
 
     proved, carried = np.zeros(RUNGS, dtype=np.bool_), 0.0
-    for number, (level, evidence) in enumerate(zip(LEVELS.tolist(), peak.tolist(), strict=True)):
+    for number, (level, evidence) in enumerate(
+        zip(levels(ladder).tolist(), peak.tolist(), strict=True)
+    ):
         carried += level
         proved[number] = passed = evidence * carried >= 1
         carried *= passed
     waiting = ladder.by_step(ladder.in_state(PENDING)).any(axis=1) & ~ladder.in_queue
     return Proof(proved, peak, wealth[:, max(np.flatnonzero(~waiting), default=0)])
+
+
+def levels(ladder: Ladder) -> Floats:
+    """Return the level that is added at each rung. Rungs that ties make equal pool theirs."""
+    return np.bincount(np.searchsorted(-ladder.cuts, -ladder.cuts), LEVELS, RUNGS).astype(
+        np.float64
+    )
 
 
 def bet_scale(tolerance: Floats) -> Floats:

@@ -8,10 +8,10 @@ from ledger_pipelines.demo.simulation import DAYS, Simulation, shifted
 
 
 def healthy(run: Simulation) -> None:
-    """Play an agent whose claims are true, and nearly all graded downstream within hours."""
+    """Play an agent whose claims are true, and all graded downstream within hours."""
     score = _scores(run, 45, 5.5, 0.6)
     run.decide(score, score, abstained=pl.Series(run.share(0.01)))
-    run.grade("downstream", run.lags(0.2), run.share(0.97))
+    run.grade("downstream", run.lags(0.2))
 
 
 def healthy_and_small(run: Simulation) -> None:

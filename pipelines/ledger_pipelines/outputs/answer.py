@@ -109,6 +109,8 @@ class FleetAnswer:
     @property
     def headline(self) -> str:
         """Return how much can go unreviewed, at what tolerance, and with how many errors."""
+        if self.safe_share is None and self.group_count:
+            return "None of the work can go unreviewed, because every decision is an abstention."
         if self.safe_share is None:
             return "There is no decision to audit."
         if not self.tolerances:

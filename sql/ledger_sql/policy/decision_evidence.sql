@@ -71,7 +71,7 @@ days as (
         count(*) filter (mature and not queued and review_drawn is not false) as mature_draws,
         count(*) filter (mature and not queued and review_drawn is not false and (graded or set_aside)) as mature_graded,
         count(*) filter (mature and not queued and not review_drawn) as undrawn,
-        count(*) filter (mature and not queued and not review_drawn and graded) as graded_undrawn
+        count(*) filter (mature and not queued and not review_drawn and (graded or set_aside)) as graded_undrawn
     from verdicts
     where not left_out
     group by all

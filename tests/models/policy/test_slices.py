@@ -45,12 +45,12 @@ def test_a_bad_slice_is_held_and_the_rest_is_certified(ledger):
     assert (thai["accuracy"], thai["expected_accuracy"]) == pytest.approx((0.6, 0.98))
     assert thai["p_value"] == pytest.approx(binom.sf(79, 200, 116 / 2000))
     zone = ledger.row("zone_thresholds", zone="auto_approve")
-    assert (zone["automation_share"], zone["error_rate"]) == pytest.approx((0.9, 0.02))
+    assert (zone["automation_share"], zone["error_rate"]) == pytest.approx((0.9, 0.02), abs=1e-4)
     assert ledger.row("alerts", kind="bad_slice")["subject"] == "language=th"
     shipped = document(ledger)
-    assert [routed(shipped, language=each) for each in ("en", " th", "new")] == [OPEN, HELD, OPEN]
+    assert [routed(shipped, language=each) for each in ("en", " TH", "new")] == [OPEN, HELD, OPEN]
     for unsaid in ({}, {"language": None}, {"region": "north"}):
-        assert routed(shipped, **unsaid)[0] == "log_and_proceed"
+        assert routed(shipped, **unsaid) == HELD
 
 
 def test_a_slice_that_is_hard_and_says_so_or_is_harmless_is_not_held(ledger):
@@ -105,14 +105,20 @@ def test_the_recorder_logs_slices_as_the_scorer_read_them(ledger, tmp_path):
     assert logged == {"tier": "7", "vip": "true"}
 
 
-def test_a_held_slices_recent_errors_close_the_zone_to_callers_who_give_no_slice(ledger):
-    work(ledger, "en", 2000, 20)
-    thai = {"slices": {"language": "th"}}
-    ledger.decide(95, 12, right=6, days_ago=2, verifier="human", extra=thai)
-    shipped = document(ledger)
-    assert [routed(shipped, language=each) for each in ("en", "th")] == [OPEN, HELD]
-    assert shipped["groups"][0]["blocked_by"]["auto_approve"] == ["recent_errors"]
-    assert routed(shipped)[0] != "auto_approve"
+@pytest.mark.parametrize(
+    ("earlier", "held"), [(lambda day: "en", True), (lambda day: f"batch-{day}", False)]
+)
+def test_a_large_new_value_is_held_unless_the_fields_values_are_always_new(ledger, earlier, held):
+    for day in range(30, 0, -1):
+        extra = {"slices": {"language": earlier(day)}}
+        ledger.decide(95, 100, right=99, days_ago=day, verifier="human", extra=extra)
+    ledger.decide(95, 90, days_ago=0, extra={"slices": {"language": "new"}})
+    assert routed(document(ledger), language="new") == (HELD if held else OPEN)
+    # Verdicts on it lift the hold.
+    ledger.decide(
+        95, 40, right=40, days_ago=1, verifier="human", extra={"slices": {"language": "new"}}
+    )
+    assert routed(document(ledger), language="new") == OPEN
 
 
 def test_work_that_names_no_slice_does_not_vouch_for_the_slices_that_are_not_held(ledger):

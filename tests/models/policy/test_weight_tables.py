@@ -173,7 +173,7 @@ def test_an_edit_to_the_config_replaces_fitted_weights(fleet):
 
 @pytest.mark.parametrize(
     ("agent", "labels"),
-    [("adopted", 1000), ("retired", 600), ("added", 200), ("bare", 120), ("large-mixed", 2200)],
+    [("adopted", 1000), ("retired", 600), ("added", 200), ("bare", 120)],
 )
 def test_a_mixed_window_is_replayed_or_cut_to_the_current_formula(fleet, agent, labels):
     assert replayed_labels(fleet, agent) == labels
@@ -252,3 +252,8 @@ def test_the_scorer_agrees_with_the_replay(fleet, rows, weights, history):
     confidence = Knots(np.array([0, len(x)]), x, y)(np.zeros(len(rows), int), raw)
     assert [score.raw for score in scores] == pytest.approx(raw, abs=1e-12)
     assert [score.confidence for score in scores] == pytest.approx(confidence, abs=1e-9)
+
+
+def test_floors_rest_on_every_label_although_fits_take_a_sample(fleet):
+    curve = fleet.rows("automation_curves", "large-mixed")
+    assert replayed_labels(fleet, "large-mixed") < 2200 == curve[0]["graded_count"]

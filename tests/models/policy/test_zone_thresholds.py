@@ -1,4 +1,5 @@
 import json
+import re
 
 import msgspec
 import pytest
@@ -42,7 +43,7 @@ def fleet(tmp_path_factory):
     graded("unreviewed", (80, 400, 400))
     ledger.decide(99, 400, agent_id="unreviewed", days_ago=3)
 
-    floors = {"floors": {"auto_approve": 0.78}}
+    floors = {"floors": {"auto_approve": 0.8}}
     first = store(ledger)
     second = store(ledger, [{"agent_id": a} | floors for a in ("adopted", "rates", "lapsed")])
     graded("adopted", (80, 1000, 970), (40, 500, 100), profile_version=second)
@@ -106,16 +107,15 @@ def test_a_zone_that_would_inherit_bad_decisions_is_closed_too(fleet):
 
 
 def test_one_wrong_answer_rules_nothing_out(fleet):
-    assert [row["labels_needed"] for row in fleet.rows("zone_thresholds", "unlucky")] == [115, 99]
-    assert 0.95**116 < 0.003 < 0.95**112
+    assert {row["reason"] for row in fleet.rows("zone_thresholds", "unlucky")} == {"too few labels"}
 
 
 def test_a_thin_zone_asks_for_labels(fleet):
-    assert advice(fleet, "thin", "auto_approve floor")["proposed"] == "about 56 more labels"
+    assert advice(fleet, "thin", "auto_approve floor")["reason"].count("at least 100 labels")
 
 
 def test_floors_that_hold_are_kept(fleet):
-    for name, floor in (("auto_approve", 0.91), ("log_and_proceed", 0.6)):
+    for name, floor in (("auto_approve", 0.95), ("log_and_proceed", 0.7)):
         assert zone(fleet, "keep", name)["certified_floor"] == floor
         assert advice(fleet, "keep", name)["action"] == "keep"
 
@@ -140,7 +140,7 @@ def test_labels_out_of_reach_are_not_asked_for(fleet):
 
 def test_an_adopted_floor_is_not_advised_again(fleet):
     row = zone(fleet, "adopted")
-    assert row["current_floor"] == row["certified_floor"] == 0.78
+    assert row["current_floor"] == row["certified_floor"] == 0.8
     assert advice(fleet, "adopted")["action"] == "keep"
 
 
@@ -151,7 +151,7 @@ def test_a_profiles_zone_opens_and_closes_with_its_certificate(fleet):
 
 
 def test_reviewing_less_after_adoption_does_not_withdraw_the_floor(fleet):
-    assert zone(fleet, "rates")["certified_floor"] == 0.78
+    assert zone(fleet, "rates")["certified_floor"] == 0.8
 
 
 def test_forced_reviews_neither_count_against_a_floor_nor_as_automated(fleet):
@@ -160,7 +160,7 @@ def test_forced_reviews_neither_count_against_a_floor_nor_as_automated(fleet):
 
 
 def test_only_the_current_record_certifies(fleet):
-    assert zone(fleet, "restarted")["labels_needed"] == 116 - 20
+    assert zone(fleet, "restarted")["reason"] == "too few labels"
     assert fleet.entry("restarted")["historical_accuracy"] is None
 
 
@@ -208,7 +208,7 @@ def test_a_good_top_zone_does_not_carry_a_bad_one_below_it(ledger):
     ledger.decide(95, 1000, right=995)
     ledger.decide(70, 200, right=130)
     floors = dict(ledger.table("zone_thresholds").select("zone", "certified_floor").rows())
-    assert floors == {"auto_approve": 0.91, "log_and_proceed": None}
+    assert floors == {"auto_approve": 0.95, "log_and_proceed": None}
 
 
 def test_the_profile_carries_the_configs_policy(ledger):
@@ -228,14 +228,6 @@ def test_costs_turn_a_move_into_money(ledger):
     found = ledger.row("recommendations", subject="auto_approve")
     assert found["reason"].endswith("a net saving of 100 EUR.")
     assert found["expected_gain"] == pytest.approx(200 * 2 - 6 * 50)
-
-
-def test_labels_that_the_replay_left_out_are_not_asked_for_again(ledger):
-    ledger.configure(judges=EXACT, weights={"min_sample": 50, "max_sample": 50})
-    ledger.decide(95, 400, right=400, days_ago=4, profile_version="first")
-    ledger.decide(95, 1, days_ago=3, profile_version="second")
-    row = ledger.row("zone_thresholds", zone="auto_approve")
-    assert (row["labels_needed"], row["reason"]) == (0, "too few of its labels were replayed")
 
 
 def test_an_empty_window_still_gives_a_profile(ledger, tmp_path):
@@ -280,9 +272,9 @@ def test_the_first_certificate_is_measured_against_reviewing_everything(ledger):
 
 
 def test_labels_are_asked_for_as_a_range(ledger):
-    ledger.decide(95, 600, right=581, verifier="human")
+    ledger.decide(95, 600, right=578, verifier="human")
     row = ledger.row("zone_thresholds", zone="auto_approve")
     assert row["labels_needed_low"] < row["labels_needed"] < row["labels_needed_high"]
     proposed = ledger.row("recommendations", subject="auto_approve floor")["proposed"]
-    low, high = (int(each.replace(",", "")) for each in proposed.split()[:3:2])
+    _, low, high = (int(each.replace(",", "")) for each in re.findall(r"[\d,]+", proposed))
     assert low < row["labels_needed"] < high

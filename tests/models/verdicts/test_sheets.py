@@ -40,7 +40,9 @@ def test_a_sheet_filled_from_the_top_certifies_and_one_filled_here_and_there_doe
     assert top_zone(ledger)["certified_floor"] is None
     fill(ledger, sheet[:400])
     zone = top_zone(ledger)
-    assert zone["certified_floor"] is not None and 400 <= zone["graded_count"] <= 403
+    assert zone["certified_floor"] is not None and zone["graded_count"] == len(
+        {*sheet[:400], *sheet[:800:3]}
+    )
     assert (
         ledger.export_sheet(ledger.DAY, 50)
         == [i for i in sheet[400:] if i not in sheet[:800:3]][:50]

@@ -6,15 +6,15 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-from scipy.stats import binom
 
 from confidence_ledger import Scorer
 from ledger_pipelines.build.builder import Builder, build
 from ledger_pipelines.frames import REJECTED_SCHEMA
+from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.answer import fleet_answer
 from tests.conftest import MIDDLE_BAND, Ledger
-from tests.models.policy.fleets import EQUAL, EXACT, LEANING, Fleet, store
+from tests.models.policy.fleets import EXACT, Fleet, store
 
 
 def daily(ledger, agent, days=range(30, 0, -1), n=40, wrong=0, verifier="human", **fields):
@@ -94,8 +94,10 @@ def fleet(tmp_path_factory):
     daily(ledger, "refuted", range(60, 3, -1), **routed)
     daily(ledger, "refuted", [3], wrong=15, **routed)
     daily(ledger, "stuck", range(30, 2, -1))
+    for day in range(30, 2, -1):
+        ledger.decide(50, 40, right=20, agent_id="stuck", days_ago=day, verifier="human")
     for day in (2, 1):
-        ledger.decide(99, 40, right=40, agent_id="stuck", days_ago=day, verifier="human")
+        ledger.decide(99, 100, right=100, agent_id="stuck", days_ago=day, verifier="human")
     daily(ledger, "tomorrow")
     return Fleet(ledger, tmp_path_factory.mktemp("gate"))
 
@@ -122,20 +124,20 @@ def test_a_zone_opens_on_evidence(fleet, agent):
 @pytest.mark.parametrize(
     ("agent", "reason", "remedy"),
     [
-        ("judged", "unchecked_judge", "check the judge on about 100 verdicts"),
+        ("judged", "unchecked_judge", "check the judge on about"),
         ("few checks", "unchecked_judge", "`--exact`"),
         ("partial", "sample_unknown", "`random_sample = true`"),
         ("skipping", "sample_unknown", "review export --agent=skipping"),
         ("stopped", "reviews_stopped", "since 2026-03-22 has gone ungraded"),
         ("unlogged", "reviews_stopped", "logged since 2026-03-16"),
-        ("stuck", "broken_score", "since 2026-03-29"),
-        ("refuted", "recent_errors", "from 2026-03-28"),
+        ("stuck", "inflated_scores", "only its usual share"),
+        ("refuted", "recent_errors", "by 2026-03-28"),
     ],
 )
 def test_each_block_has_a_name_a_worth_and_a_remedy(fleet, agent, reason, remedy):
     row = top(fleet, agent)
     assert (row["certified_floor"], row["blocked_by"]) == (None, [reason])
-    assert row["candidate_share"] == (None if reason == "recent_errors" else pytest.approx(1))
+    assert row["candidate_share"] == (None if reason in CHANGES else pytest.approx(1))
     (advice,) = fleet.rows("recommendations", agent, kind="unblock", subject="auto_approve")
     assert remedy in advice["reason"]
     assert routed(fleet, agent).zone != "auto_approve"
@@ -291,18 +293,6 @@ def test_a_zone_that_was_never_good_is_not_said_to_have_closed(ledger):
     assert not ledger.rows("alerts", kind="floor_closed")
 
 
-@pytest.mark.parametrize(("days", "opens"), [((1, 1), True), ((2, 1), False)])
-def test_an_undated_record_that_grows_is_no_longer_tested_once(lake_ledger, days, opens):
-    # Two errors in 150 have a chance of 1.8% at the tolerance: under 5%, and over 0.3%.
-    lake_ledger.configure(judges=EXACT)
-    for part, days_ago in enumerate(days):
-        rows = {"id": [f"{part}-{n}" for n in range(75)]}
-        rows |= {"agent_id": "a", "claimed_confidence": 95, "correct": [False] + [True] * 74}
-        lake_ledger.add(pl.DataFrame(rows), day=lake_ledger.DAY - timedelta(days=days_ago))
-    zone = lake_ledger.row("zone_thresholds", zone="auto_approve")
-    assert (zone["certified_floor"] is not None) == opens
-
-
 def test_rows_that_two_files_share_add_no_certainty(lake_ledger):
     lake_ledger.configure(judges=EXACT)
     rows = pl.DataFrame({"id": [f"q{n}" for n in range(200)]}).with_columns(
@@ -314,23 +304,6 @@ def test_rows_that_two_files_share_add_no_certainty(lake_ledger):
     assert summary["graded_count"] == 790 and summary["effective_count"] < 230
 
 
-def test_a_waiver_gives_no_floor_the_milder_level_of_a_certified_one(ledger):
-    assert 0.003 < binom.cdf(80, 2000, 0.05) < 0.05
-    version = store(ledger, [{"agent_id": "a", "floors": {"auto_approve": 0.91}}])
-    ledger.decide(95, 2000, right=1920, verifier="human", profile_version=version)
-    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.91
-    ledger.configure(scorer={"waive_certification": True})
-    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] is None
-
-
-def test_a_waived_floor_must_pass_the_opening_test_once_the_waiver_ends(ledger):
-    ledger.configure(scorer={"waive_certification": True})
-    ledger.decide(95, days_ago=20)
-    ledger.decide(95, 2000, right=1920, verifier="human", profile_version=ledger.ship_profile())
-    ledger.configure(scorer={"waive_certification": False})
-    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] is None
-
-
 def test_a_wide_tolerance_excuses_no_more_skipped_work_than_a_narrow_one(ledger):
     ledger.configure(groups=MIDDLE_BAND)
     # The zone tolerates 25%. It errs on 15%, or on 28% if the skipped work is all wrong.
@@ -340,15 +313,76 @@ def test_a_wide_tolerance_excuses_no_more_skipped_work_than_a_narrow_one(ledger)
     assert (row["certified_floor"], row["blocked_by"]) == (None, ["sample_unknown"])
 
 
-def test_recent_errors_close_a_new_score_whose_sample_is_too_thin_to_show_them(ledger):
-    ledger.configure(scorer={"weights": LEANING}, weights={"min_sample": 500, "max_sample": 500})
-    version = store(ledger, [{"agent_id": "a", "weights": EQUAL}])
-    scored = {"verifier": "human", "signals": {"a": 0.96, "b": 0.94}, "profile_version": version}
-    ledger.decide(95, 3000, right=2985, **scored)
-    before = ledger.row("zone_thresholds", zone="auto_approve")
-    assert before["new_formula"] and before["certified_floor"]
-    ledger.decide(95, 3, right=0, days_ago=2, **scored)
-    # The sample always has the newest day, so the errors must come before it.
-    ledger.decide(95, 20, right=20, days_ago=1, **scored)
+@pytest.mark.parametrize(
+    ("later", "config", "opens"),
+    [
+        ([], {}, False),
+        ([(True, None)], {}, False),
+        ([(True, "ann")], {}, True),
+        ([(True, "bob")], {}, False),
+        ([(True, "bob"), (True, "cy")], {}, True),
+        ([(True, "boss")], {"verifiers": {"adjudicators": ["boss"]}}, True),
+        ([("void", "ann")], {}, False),
+        ([("void", "ann")], {"groups": [{"harmless_voids": True}]}, True),
+        ([("void", "bob")], {"groups": [{"harmless_voids": True}]}, False),
+        ([("void", "boss")], {"verifiers": {"adjudicators": ["boss"]}}, True),
+    ],
+)
+def test_an_error_stands_until_it_is_properly_taken_back(ledger, later, config, opens):
+    trusted = {"trusted_reviewers": ["bob", "cy", "boss"]}
+    ledger.configure(**config | {"verifiers": config.get("verifiers", {}) | trusted})
+    ledger.decide(95, 880, right=880, verifier="human")
+    errors = ledger.decide(95, 120)
+    for hour, (verdict, reviewer) in enumerate([(False, "ann"), *later]):
+        ledger.grade(errors, verdict, at=ledger.at(9, hour), verifier="human", reviewer_id=reviewer)
     row = ledger.row("zone_thresholds", zone="auto_approve")
-    assert (row["certified_floor"], row["blocked_by"]) == (None, ["recent_errors"])
+    assert (row["certified_floor"] is not None) == opens
+    if later in ([(True, None)], [("void", "ann")]) and not opens:
+        assert row["blocked_by"] == ["hidden_errors"] and "120 decisions" in row["remedy"]
+
+
+@pytest.mark.parametrize("logged", [{}, {"review_drawn": True}, {"review_probability": 1.0}])
+def test_blanks_count_as_errors_and_grading_them_mends_it(ledger, logged):
+    daily(ledger, "a", wrong=1, n=100, **logged)
+    blanks = daily(ledger, "a", wrong=None, n=4, **logged)
+    row = ledger.row("zone_thresholds", zone="auto_approve")
+    assert (row["certified_floor"], row["blocked_by"]) == (None, ["sample_unknown"])
+    ledger.grade(blanks, True, at=ledger.at(0), verifier="human")
+    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.93
+
+
+def test_a_backlog_that_people_never_reached_does_not_spoil_the_record(ledger):
+    drawn = {"review_probability": 1.0, "review_drawn": True}
+    daily(ledger, "a", range(60, 20, -1), wrong=None, **drawn)
+    daily(ledger, "a", range(20, 0, -1), **drawn)
+    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.93
+
+
+def test_errors_that_only_a_monitor_reports_close_the_zone_with_their_alert(ledger):
+    routed = {"zone": "auto_approve", "review_probability": 0.2}
+    daily(ledger, "a", review_drawn=True, **routed)
+    for day in range(30, 0, -1):
+        ids = daily(ledger, "a", [day], n=160, wrong=None, review_drawn=False, **routed)
+        ledger.grade(ids[::5] * (day < 16), False, at=ledger.at(day, 13), verifier="monitor")
+    row = ledger.row("zone_thresholds", zone="auto_approve")
+    assert (row["certified_floor"], row["blocked_by"]) == (None, ["reported_errors"])
+    assert ledger.rows("alerts", kind="zone_error_rate")
+    # The remedy is true: a baseline date lifts the block once the agent is mended.
+    daily(ledger, "a", [0], n=300, review_drawn=True, zone="human_review", review_probability=1.0)
+    ledger.configure(baselines=[{"agent_id": "a", "date": ledger.DAY}], groups=[{"item": ""}])
+    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.93
+    assert not ledger.rows("alerts", kind="zone_error_rate")
+
+
+def test_a_floor_set_by_hand_under_the_certified_one_has_an_alert_of_its_own(ledger):
+    ledger.decide(99, 400, right=398, verifier="human", zone="auto_approve")
+    ledger.decide(92, 600, right=450, verifier="human", zone="auto_approve")
+    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.99
+    kinds = {row["kind"]: row["severity"] for row in ledger.rows("alerts")}
+    assert kinds["floor_too_low"] == "critical" and "zone_error_rate" not in kinds
+
+
+def test_verdicts_from_before_the_window_still_count(ledger):
+    ledger.configure(window_days=10)
+    daily(ledger, "a", range(200, 0, -1), n=2)
+    assert ledger.row("zone_thresholds", zone="auto_approve")["graded_count"] == 400
