@@ -11,7 +11,6 @@ from validation.harness import Finding
 from validation.traffic import Traffic
 
 
-@pytest.mark.xfail(strict=True, reason="The certificate assumes a still ledger that hides nothing.")
 @pytest.mark.parametrize("topic", [hidden_errors, live])
 def test_floors_are_safe_where_errors_hide_or_traffic_changes(topic):
     findings = topic.measure(quick=True)

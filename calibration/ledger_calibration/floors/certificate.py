@@ -1,6 +1,7 @@
 """Applies the four rules to one zone of one group, and says which of them set the floor."""
 
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_calibration.floors import rules
 from ledger_calibration.floors.record import RUNGS, Ladder
 
-#: After an alarm, the next one is first sought this many days ahead, then four times as far.
-_FIRST_HORIZON = 16
+#: A record needs over this many verdicts, divided by the tolerance, to prove its first rung.
+_SHORTEST_PROOF = 7
 #: This many of the verdicts before an alarm still guide the plan for the next record.
 _REMEMBERED = 200
 #: A rule that takes less of the work than this from an open zone is not named.
@@ -61,33 +62,30 @@ def certify(whole: Ladder, question: Question) -> Certificate:
     Each alarm starts the record again on the next day. None is stored, so a late verdict can
     undo one.
     """
-    ladder, record, horizon = whole, whole.record, np.inf
-    found, cut_before = Certificate(), np.inf
+    ladder, found, cut_before = whole, Certificate(), np.inf
     while True:
         tolerance = question.tolerances(ladder.shares)
         proof = rules.prove(ladder, tolerance, question.lost_share * ladder.labels[-1])
-        widest = max(np.flatnonzero(proof.proved), default=rules.FIRST_RUNG)
+        widest = int(np.flatnonzero(proof.proved).max(initial=rules.FIRST_RUNG))
         rang = rules.watch(ladder, widest, tolerance, question.clustered)
         if rang.reported is not None:
             return Certificate(limits={"reported_errors": rang.reported})
-        alarm = rang.drawn
+        alarms = [day for day, _ in rang.drawn[:1]]
+        if not proof.proved.any():
+            alarms += _hopeless(ladder, rang.drawn[1:], tolerance[widest])
         if (question.change_day or 0) > ladder.days[0]:
-            alarm = max(alarm or 0, (question.change_day or 0) - 1)
-        if alarm is not None:
-            if proof.proved.any():
-                found, cut_before = (
-                    Certificate(limits={"recent_errors": alarm}),
-                    ladder.cuts[widest],
-                )
-            found = replace(found, earlier=_verdicts_until(ladder, alarm))
-            record, horizon = record.between(alarm + 1, np.inf), _FIRST_HORIZON
-            if not len(record.day):
-                return found
-        elif ladder.record is record:
+            alarms.append((question.change_day or 0) - 1)
+        if not alarms:
             break
-        else:
-            horizon *= 4
-        ladder = Ladder(record.between(0, record.day[0] + horizon), whole.lowest)
+        if proof.proved.any():
+            found, cut_before = (
+                Certificate(limits={"recent_errors": max(alarms)}),
+                ladder.cuts[widest],
+            )
+        found = replace(found, earlier=_verdicts_until(ladder, max(alarms)))
+        if max(alarms) >= ladder.days[-1]:
+            return found
+        ladder = Ladder(ladder.record.after(max(alarms)), whole.lowest)
 
     found = _on_recent_work(replace(found, ladder=ladder, proof=proof), widest, question)
     # A record that has won back nearly all that it had needs no explanation.
@@ -95,6 +93,32 @@ def certify(whole: Ladder, question: Question) -> Certificate:
     if found.rung is not None and ladder.shares[found.rung] >= lost - 0.1:
         found.limits.pop("recent_errors", None)
     return found
+
+
+def _hopeless(ladder: Ladder, alarms: list[tuple[int, float]], tolerance: float) -> list[int]:
+    """Return the first of these alarms, while each ends a record too short to have proved anything.
+
+    A bad agent rings hundreds, and cutting a new ladder for each would change nothing unless its
+    scores have moved.
+    """
+    first_rung = ladder.decisions[:, : rules.FIRST_RUNG + 1].sum(axis=1)
+    share = first_rung.cumsum() / ladder.daily.cumsum()
+    steady = dict(zip(ladder.days.tolist(), (share < 0.2) | (share < 1.5 * share[0]), strict=True))
+    short = takewhile(
+        lambda each: each[1] * tolerance < _SHORTEST_PROOF and steady[each[0]], alarms
+    )
+    return [day for day, _ in short]
+
+
+def could_certify(ladder: Ladder, tolerance: float) -> bool:
+    """Return False where no run of the latest days has enough verdicts within the tolerance.
+
+    It takes a small part of the time of `certify`, which would find no floor there either.
+    """
+    errors, labels = ladder.verdicts_from_each_day
+    if np.abs(ladder.recent_shares - ladder.shares).max() > 0.2 or ladder.record.judged.any():
+        return True
+    return bool(((errors <= tolerance * labels) & (labels * tolerance >= 2)).any())
 
 
 def _on_recent_work(found: Certificate, widest: int, question: Question) -> Certificate:
@@ -105,9 +129,7 @@ def _on_recent_work(found: Certificate, widest: int, question: Question) -> Cert
         return found
     recent, tolerance = ladder.recent_days, question.tolerances(ladder.shares)
     mix, began = ladder.decisions[recent].sum(axis=0), int(ladder.days[recent][0])
-    tolerance = np.minimum(
-        tolerance, question.tolerances(mix.cumsum() / ladder.daily[recent].sum())
-    )
+    tolerance = np.minimum(tolerance, question.tolerances(ladder.recent_shares))
     check = rules.check_mix(ladder, widest, tolerance, mix)
 
     def share(rungs: Bools) -> float:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summable
 from ledger_calibration.evidence.coverage import stretches
 from ledger_calibration.evidence.tallies import FAILED
 
@@ -46,19 +46,10 @@ class Record:
     #: item at higher scores, times the correlation within an item.
     pairs: Floats
 
-    def where(self, keep: Bools) -> "Record":
-        """Return the record with only the marked entries."""
-        if keep.all():
-            return self
-        rows = np.flatnonzero(keep)
-        return Record(*(getattr(self, field.name).take(rows) for field in fields(self)))
-
-    def between(self, first: float, last: float) -> "Record":
-        """Return the entries of these days."""
-        rows = slice(self.day.searchsorted(first), self.day.searchsorted(last, "right"))
-        if rows.stop - rows.start == len(self.day):
-            return self
-        return Record(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def after(self, day: int) -> "Record":
+        """Return the entries of later days."""
+        first = self.day.searchsorted(day, "right")
+        return Record(*(getattr(self, field.name)[first:] for field in fields(self)))
 
 
 class Ladder:
@@ -87,7 +78,11 @@ class Ladder:
                 record.step_day * _QUEUE_STEPS + record.queue_step, return_inverse=True
             )
             self.in_queue = keys % _QUEUE_STEPS > 0
+        self._day_cell = self.day * (RUNGS + 1) + self.band
+        self._step_cell = self.step * (RUNGS + 1) + self.band
         self.drawn = (record.state >= RIGHT) & (record.state <= PENDING)
+        self._daily_states = dict[int, Floats]()
+        self._in_state = dict[tuple[int, ...], Floats]()
         self.chance = record.chance
         if np.isnan(record.chance).any():
             self.chance = self._estimated_chance()
@@ -99,18 +94,19 @@ class Ladder:
 
     def by_day(self, values: Floats) -> Floats:
         """Return the sums of a value for each entry, by day and band."""
-        return self._sums(self.day, len(self.days), values)
+        return self._sums(self._day_cell, len(self.days), values)
 
     def by_step(self, values: Floats) -> Floats:
         """Return the sums of a value for each entry, by step and band."""
-        return self._sums(self.step, len(self.in_queue), values)
+        return self._sums(self._step_cell, len(self.in_queue), values)
 
     def in_state(self, *states: int) -> Floats:
         """Return each entry's count if it is in one of these states, and else 0."""
-        wanted = np.zeros(NOT_YET + 1)
-        wanted[[*states]] = 1
-        counts: Floats = self.record.count * wanted.take(self.record.state)
-        return counts
+        if states not in self._in_state:
+            wanted = np.zeros(NOT_YET + 1)
+            wanted[[*states]] = 1
+            self._in_state[states] = self.record.count * wanted.take(self.record.state)
+        return self._in_state[states]
 
     @cached_property
     def decisions(self) -> Floats:
@@ -124,21 +120,53 @@ class Ladder:
         return shares
 
     @cached_property
+    def recent_shares(self) -> Floats:
+        """Return each rung's share of the recent work."""
+        recent = self.recent_days
+        shares: Floats = self.decisions[recent].sum(axis=0).cumsum() / self.daily[recent].sum()
+        return shares
+
+    @cached_property
+    def verdicts_from_each_day(self) -> Floats:
+        """Return the errors and the verdicts of each rung, from each day to the last."""
+        return np.array(self.verdicts)[:, ::-1].cumsum(axis=1).cumsum(axis=2)
+
+    @cached_property
     def least_chance(self) -> Floats:
         """Return the least chance of review by step and band, or 1 where there is no decision."""
         least = np.ones(len(self.in_queue) * (RUNGS + 1))
         uneven = np.flatnonzero((self.chance < 1) & (self.record.state != NOT_YET))
-        np.minimum.at(least, (self.step * (RUNGS + 1) + self.band)[uneven], self.chance[uneven])
+        np.minimum.at(least, self._step_cell[uneven], self.chance[uneven])
         return least.reshape(-1, RUNGS + 1)[:, :RUNGS]
 
     def weights(self, least: Floats) -> Floats:
         """Return the weights that make the drawn entries an even sample at the chance `least`."""
         return np.minimum(least / np.maximum(self.chance, 1e-12), 1)
 
+    def daily_states(self, rung: int) -> Floats:
+        """Return a rung's decisions by state and day. The drawn ones are weighted to an even sample."""
+        if rung not in self._daily_states:
+            even = self.weights(self.least_chance[:, : rung + 1].min(axis=1).take(self.step))
+            counts = (
+                summable(np.where(self.drawn, even, 1)) * self.record.count * (self.band <= rung)
+            )
+            days = len(self.days)
+            sums = np.bincount(
+                self.record.state * np.int64(days) + self.day, counts, (NOT_YET + 1) * days
+            )
+            self._daily_states[rung] = sums.reshape(-1, days).astype(np.float64)
+        return self._daily_states[rung]
+
+    @cached_property
+    def last_settled_step(self) -> int:
+        """Return the last step in which no dated verdict is still awaited."""
+        waiting = np.bincount(self.step, self.in_state(PENDING)) > 0
+        return int(np.flatnonzero(~waiting | self.in_queue).max(initial=0))
+
     @cached_property
     def verdicts(self) -> tuple[Floats, Floats]:
         """Return the errors and the verdicts by day and band, as even samples of each band."""
-        weight = self.weights(self.least_chance[self.step, np.minimum(self.band, RUNGS - 1)])
+        weight = self.weights(self.least_chance[self.step, self.band.clip(max=RUNGS - 1)])
         wrong, graded = self.in_state(WRONG), self.in_state(RIGHT, WRONG)
         return self.by_day(weight * wrong), self.by_day(weight * graded)
 
@@ -185,9 +213,9 @@ class Ladder:
             reached[self.in_queue] = ~np.logical_or.accumulate(waits, axis=1)
         return reached
 
-    def _sums(self, period: Ints, periods: int, values: Floats) -> Floats:
-        sums = np.bincount(period * (RUNGS + 1) + self.band, values, periods * (RUNGS + 1))
-        return sums.reshape(periods, RUNGS + 1)[:, :RUNGS].astype(np.float64)
+    def _sums(self, cell: Ints, periods: int, values: Floats) -> Floats:
+        sums = np.bincount(cell, values, periods * (RUNGS + 1)).astype(np.float64, copy=False)
+        return sums.reshape(periods, RUNGS + 1)[:, :RUNGS]
 
     def _estimated_chance(self) -> Floats:
         """Return the chances, with each unlogged one taken from the share that was drawn.

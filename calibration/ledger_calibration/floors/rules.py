@@ -4,7 +4,9 @@ Each takes the tolerance as an entry per rung. docs/methods.md explains them, an
 are proved and which are measured.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
@@ -12,7 +14,6 @@ from ledger_calibration.arrays.segments import Bools, Floats, ratio, summable
 from ledger_calibration.evidence.tallies import FAILED, UNJUDGED
 from ledger_calibration.floors.record import (
     NOT_YET,
-    PENDING,
     REPORTED,
     RIGHT,
     RUNGS,
@@ -63,29 +64,33 @@ def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
     """
     least = np.minimum.accumulate(ladder.least_chance, axis=1)
     # Rungs whose bets are alike within a step are summed in one pass.
-    differs = (least[:, 1:] != least[:, :-1]) | (tolerance[1:] != tolerance[:-1])
+    differs = (least[:, 1:] != least[:, :-1]) & (least[:, 1:] > 0) | (
+        tolerance[1:] != tolerance[:-1]
+    )
     kind = np.zeros(least.shape, dtype=np.int64)
-    kind[:, 1:] = differs.cumsum(axis=1)
+    np.cumsum(differs, axis=1, out=kind[:, 1:])
     gains = np.zeros((len(BETS), *least.shape))
     for number in range(kind.max() + 1):
-        rung = (kind == number).argmax(axis=1)
+        own = kind == number
+        rung = own.argmax(axis=1)
         payoff = _payoff(ladder, least[np.arange(len(rung)), rung], tolerance[rung])
         for gain, bet in zip(gains, BETS, strict=True):
             terms = summable(np.log1p(bet * payoff)) * ladder.record.count
-            np.copyto(gain, ladder.by_step(terms).cumsum(axis=1), where=kind == number)
-    wealth = (gains * ladder.queue_reached).cumsum(axis=1) + lost * np.log1p(-BETS)[:, None, None]
-    wealth /= ladder.dispersion
-    peak = np.tensordot(STAKES, np.exp(np.minimum(wealth, 50)), 1).max(axis=0)
+            np.copyto(gain, ladder.by_step(terms).cumsum(axis=1), where=own)
+    wealth = (gains * (ladder.queue_reached & (least > 0))).cumsum(axis=1)
+    wealth = (wealth + lost * np.log1p(-BETS)[:, None, None]) / ladder.dispersion
+    # Single precision is ample for comparing with a level, and several times quicker.
+    evidence = np.exp(wealth.clip(-50, 50), dtype=np.float32)
+    peak = (STAKES[:, None, None] * evidence).sum(axis=0).max(axis=0)
 
     proved, carried = np.zeros(RUNGS, dtype=np.bool_), 0.0
-    for number, (level, evidence) in enumerate(
+    for number, (level, most) in enumerate(
         zip(levels(ladder).tolist(), peak.tolist(), strict=True)
     ):
         carried += level
-        proved[number] = passed = evidence * carried >= 1
+        proved[number] = passed = most * carried >= 1
         carried *= passed
-    waiting = ladder.by_step(ladder.in_state(PENDING)).any(axis=1) & ~ladder.in_queue
-    return Proof(proved, peak, wealth[:, max(np.flatnonzero(~waiting), default=0)])
+    return Proof(proved, peak, wealth[:, ladder.last_settled_step])
 
 
 def levels(ladder: Ladder) -> Floats:
@@ -129,34 +134,37 @@ def _payoff(ladder: Ladder, least: Floats, tolerance: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Alarms:
-    """The first day on which each alarm rang, if it did."""
+    """The days on which the alarms rang."""
 
-    drawn: int | None
+    #: For the drawn work, each day with the verdicts since the last. The sum starts again after each.
+    drawn: list[tuple[int, float]]
+    #: For the reported errors, the first.
     reported: int | None
 
 
 def watch(ladder: Ladder, rung: int, tolerance: Floats, clustered: bool = True) -> Alarms:
-    """Return when the rung's errors first looked more like twice the tolerance than like it.
+    """Return when the rung's errors looked more like twice the tolerance than like it.
 
     One running sum (a CUSUM) follows the drawn decisions. Another follows the undrawn ones, with
     silence taken as right. `clustered` is false where a day's errors go together only by the day.
     """
-    rate, inside = min(tolerance[rung], 0.4), (ladder.band <= rung) & (ladder.record.day > 0)
-    scale = inside / (ladder.dispersion[rung] if clustered else 1)
+    rate, scale = min(tolerance[rung], 0.4), ladder.dispersion[rung] if clustered else 1
+    up, down = np.log(2), np.log((1 - 2 * rate) / (1 - rate))
+    daily = ladder.daily_states(rung) * (ladder.days > 0) / scale
 
-    def rings(wrong: int, right: int, weight: Floats, odds: float) -> int | None:
-        moves = np.zeros(NOT_YET + 1)
-        moves[[wrong, right]] = np.log(2), np.log((1 - 2 * rate) / (1 - rate))
-        terms = summable(moves.take(ladder.record.state) * weight) * ladder.record.count
-        total = np.bincount(ladder.day, terms).cumsum()
-        over = total - np.minimum.accumulate(np.minimum(total, 0)) >= np.log(odds)
-        return int(ladder.days[over.argmax()]) if over.any() else None
+    def rings(wrong: Floats, right: Floats, odds: float) -> Iterator[tuple[int, float]]:
+        total, verdicts, limit = 0.0, 0.0, log(odds)
+        if wrong.sum() * up < limit:
+            return
+        moves, counts = (wrong * up + right * down).tolist(), (wrong + right).tolist()
+        for day, move, count in zip(ladder.days.tolist(), moves, counts, strict=True):
+            total, verdicts = max(total + move, 0), verdicts + count
+            if total >= limit:
+                yield day, verdicts
+                total = verdicts = 0
 
-    even = ladder.weights(ladder.least_chance[:, : rung + 1].min(axis=1).take(ladder.step))
-    return Alarms(
-        rings(WRONG, RIGHT, scale * even, _ALARM_ODDS),
-        rings(REPORTED, UNDRAWN, scale, _REPORT_ODDS),
-    )
+    reported = rings(daily[REPORTED], daily[UNDRAWN], _REPORT_ODDS)
+    return Alarms([*rings(daily[WRONG], daily[RIGHT], _ALARM_ODDS)], next(reported, (None,))[0])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ graded_count = "shared"
 with scores as (
     select
         "group",
-        if(held, null, score) as floor,
+        min(if(held, null, score)) as floor,
         sum(decisions) as own_decisions,
         sum(own_decisions) over downwards as decisions_above,
         sum(own_decisions) over whole as all_decisions,
@@ -28,7 +28,8 @@ with scores as (
         sum(sum(weighted_errors)) over downwards as errors_above,
         sum(sum(weight_sq_sum)) over downwards as weight_sq_above
     from score_counts
-    group by "group", floor
+    -- Scores are merged in steps that grow finer towards 1, where they crowd.
+    group by "group", if(held, null, ceil(100 * ln(1.000000000001 - score)))
     window
         whole as (partition by "group"),
         downwards as (partition by "group" order by floor desc nulls last rows unbounded preceding)

@@ -8,6 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from ledger_calibration.floors.certificate import could_certify
 from ledger_pipelines.config.scoring import Zone, is_redundant
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import Inputs
@@ -17,6 +18,8 @@ from ledger_pipelines.models.scoring.plans import read_plans
 
 #: The tolerances that are laid out beside each group's own.
 CHOICES = (0.01, 0.02, 0.05, 0.1)
+#: Fewer verdicts than this give no estimate of what more would reach.
+_FOR_AN_ESTIMATE = 30
 
 SPEC = f'''
 description = """One row per group, kind of score and zone with a tolerance. The top zone has a further row for
@@ -115,9 +118,8 @@ def _zones(
                 # Tolerances that hold the same slices share one ladder.
                 record = record if record and (record.inside == found.inside).all() else found
                 if record.inside.any():
-                    ruling = Ruling(record, tolerance, zone.tolerance_of == "all")
-                    row |= ruling.figures() | (ruling.explanation(hoped) if is_own else {})
-            row.setdefault("reason", None if "certified_floor" in row else NO_TRAFFIC)
+                    row |= _ruled(record, tolerance, zone, hoped if is_own else None)
+            row.setdefault("reason", NO_TRAFFIC)
             own = own or row
             yield row
         closed = zone.floor if waived else np.inf
@@ -126,6 +128,18 @@ def _zones(
             for top, name in ((ceiling, "certified_floor"), (hoped, "candidate_floor"))
         )
         is_top = False
+
+
+def _ruled(record: ZoneRecord, tolerance: float, zone: Zone, hoped: float | None) -> Row:
+    """Return a zone's figures, and with the score at which it is `hoped` to end, their explanation."""
+    question, row = record.question(tolerance, zone.tolerance_of == "all"), Row(reason=None)
+    if hoped is not None or question.of_all or could_certify(record.ladder, tolerance):
+        ruling = Ruling(record, question)
+        row |= ruling.figures() | ({} if hoped is None else ruling.explanation(hoped))
+    if record.at_face_value_labels >= _FOR_AN_ESTIMATE:
+        estimate = record.share_from(record.attainable(question))
+        row["estimated_share"] = max(estimate, row.get("automation_share", 0))
+    return row
 
 
 def _at(zone: Zone, tolerance: float) -> Zone:

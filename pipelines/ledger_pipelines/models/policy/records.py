@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ledger_calibration.arrays.segments import Bools, Floats, run_starts
 from ledger_calibration.evidence.coverage import unwatched_days
 from ledger_calibration.floors.certificate import Question
+from ledger_calibration.floors.planner import attainable, likely_rates
 from ledger_calibration.floors.record import NOT_YET, PENDING, RIGHT, WRONG, Ladder, Record
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
@@ -30,6 +31,8 @@ BLANK, HIDDEN, UNUSED = 1, 2, 3
 _ENOUGH_A_DAY = 10
 #: Where verdicts come from sheets, the latest days are not missed yet.
 _BETWEEN_SHEETS = 7
+#: The estimate of what more verdicts would reach starts from this tolerance, whichever is asked.
+_USUAL_TOLERANCE = 0.05
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -141,6 +144,26 @@ class ZoneRecord:
             (facts["daily_dispersion"] or 1) > 1,
             change and change.toordinal() - _EPOCH,
         )
+
+    def attainable(self, question: Question) -> float:
+        """Return the floor that many more verdicts would probably certify, with every block lifted."""
+        if self._outlook is None:
+            return np.inf
+        ladder, rates = self._outlook
+        rung = attainable(rates, question.tolerances(ladder.shares))
+        return np.inf if rung is None else float(ladder.cuts[rung])
+
+    @cached_property
+    def _outlook(self) -> tuple[Ladder, Floats] | None:
+        """Return the record since any drift, at face value, and each rung's likely error rate."""
+        ladder = self.at_face_value if self.in_doubt else self.ladder
+        if (change := self.question(_USUAL_TOLERANCE, False).change_day) and change > ladder.days[
+            0
+        ]:
+            if change > ladder.days[-1]:
+                return None
+            ladder = Ladder(ladder.record.after(change - 1), self.lowest)
+        return ladder, likely_rates(ladder, _USUAL_TOLERANCE)
 
     def share_from(self, floor: float, since: int = 0) -> float:
         """Return the share of the group's decisions in the window that the zone takes."""

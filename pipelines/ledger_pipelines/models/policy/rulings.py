@@ -8,7 +8,7 @@ import numpy as np
 
 from ledger_calibration.arrays.segments import Floats
 from ledger_calibration.floors import planner
-from ledger_calibration.floors.certificate import Certificate, certify
+from ledger_calibration.floors.certificate import Certificate, Question, certify
 from ledger_calibration.floors.rules import FIRST_RUNG
 from ledger_pipelines.models.policy.records import BLANK, HIDDEN, UNUSED, Row, ZoneRecord, as_date
 from ledger_pipelines.models.policy.remedies import remedy
@@ -25,16 +25,14 @@ BLOCKED = "the evidence for it is in doubt"
 SLIGHT_SHARE = 0.03
 #: Labels are not asked for beyond this multiple of the record's decisions (or of 1,000).
 _WITHIN_REACH = 5
-#: Fewer verdicts than this give no estimate of what more would reach.
-_FOR_AN_ESTIMATE = 30
 
 
 class Ruling:
     """What one zone's record allows at one tolerance."""
 
-    def __init__(self, record: ZoneRecord, tolerance: float, of_all: bool) -> None:
+    def __init__(self, record: ZoneRecord, question: Question) -> None:
         """Apply the four rules, and close the zone if nobody is watching it."""
-        self.record, self.question = record, record.question(tolerance, of_all)
+        self.record, self.question = record, question
         self.certificate = found = certify(record.ladder, self.question)
         self.floor, self.limits = found.floor, dict[str, int | None](found.limits)
         if found.floor < np.inf:
@@ -43,19 +41,16 @@ class Ruling:
                 self.floor, self.limits = np.inf, self.limits | {"reviews_stopped": since}
 
     def figures(self) -> Row:
-        """Return the floor, the work that it takes, and what many more verdicts would take."""
-        found, row = self.certificate, Row(certified_floor=None, estimated_share=None)
-        if self.floor < np.inf:
-            assert found.ladder is not None
-            row |= {
-                "certified_floor": self.floor,
-                "automation_share": self._share(self.floor),
-                "error_rate": round(found.error_rate, 9),
-                "graded_count": int(found.ladder.labels[found.rung]),
-            }
-        if self.record.at_face_value_labels >= _FOR_AN_ESTIMATE:
-            row["estimated_share"] = self._share(min(self._attainable, self.floor))
-        return row
+        """Return the floor and the work that it takes."""
+        found = self.certificate
+        if self.floor == np.inf or found.ladder is None:
+            return {}
+        return {
+            "certified_floor": self.floor,
+            "automation_share": self._share(self.floor),
+            "error_rate": round(found.error_rate, 9),
+            "graded_count": int(found.ladder.labels[found.rung]),
+        }
 
     def explanation(self, hoped: float) -> Row:
         """Return why the zone takes no more. At face value it would end at the score `hoped`."""
@@ -74,7 +69,7 @@ class Ruling:
             and record.facts["corrects_judge"]
             and record.own["ungraded"].any()
         ):
-            candidate, reasons = self._attainable, ["unchecked_judge"]
+            candidate, reasons = record.attainable(self.question), ["unchecked_judge"]
         row |= {
             "blocked_by": reasons if closed else [],
             "narrowed_by": [] if closed else reasons,
@@ -120,15 +115,6 @@ class Ruling:
         return found.ladder and planner.likely_rates(
             found.ladder, self.question.tolerance, found.earlier
         )
-
-    @cached_property
-    def _attainable(self) -> float:
-        """Return the floor that many more verdicts would probably certify."""
-        ladder = self._believed.ladder
-        if ladder is None or self._rates is None:
-            return np.inf
-        rung = planner.attainable(self._rates, self.question.tolerances(ladder.shares))
-        return np.inf if rung is None else float(ladder.cuts[rung])
 
     def _share(self, floor: float) -> float:
         """Return the share of the work from a floor up; of recent work, if its scores have moved."""
