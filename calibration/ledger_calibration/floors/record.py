@@ -144,7 +144,7 @@ class Ladder:
         return np.minimum(least / np.maximum(self.chance, 1e-12), 1)
 
     def daily_states(self, rung: int) -> Floats:
-        """Return a rung's decisions by state and day. The drawn ones are weighted to an even sample."""
+        """Return a rung's decisions by state and day, with the drawn ones as an even sample."""
         if rung not in self._daily_states:
             even = self.weights(self.least_chance[:, : rung + 1].min(axis=1).take(self.step))
             counts = (

@@ -38,8 +38,10 @@ _JUDGED_SHARE = 0.95
 _ALARM_ODDS, _REPORT_ODDS = 100, 10_000
 #: The estimate for recent work must lie this many standard errors under the tolerance.
 _MARGIN = 1.5
-#: A trend is sought in the latest days with this many verdicts, less this many standard errors.
-_TREND_LABELS, _TREND_DOUBT = (500, 1500), 1.0
+#: A slow rise is sought in the latest days that hold this many verdicts, and in at least 28.
+_TREND_LABELS, _TREND_DAYS = 800, 28
+#: Those days lag behind a rise that goes on, so it is carried half as far again.
+_TREND_AHEAD = 1.5
 #: A rung may take this much more of the recent work than is usual.
 _SHARE_SLACK = 0.10
 
@@ -136,7 +138,7 @@ def _payoff(ladder: Ladder, least: Floats, tolerance: Floats) -> Floats:
 class Alarms:
     """The days on which the alarms rang."""
 
-    #: For the drawn work, each day with the verdicts since the last. The sum starts again after each.
+    #: For the drawn work, each day with the verdicts since the last. Each starts the sum again.
     drawn: list[tuple[int, float]]
     #: For the reported errors, the first.
     reported: int | None
@@ -196,17 +198,17 @@ def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixC
     variance = tolerance * (1 - tolerance) * ladder.dispersion * (mix**2 / size).cumsum()
     margin = _MARGIN * np.sqrt(variance) / total
 
-    trend, labels = 1.0, daily_labels[:, : rung + 1]
-    for enough in _TREND_LABELS:
-        lately = ladder.latest(labels.sum(axis=1), enough * ladder.dispersion[rung])
-        expected = labels[lately].sum(axis=0) @ (errors / size)[: rung + 1] + 1e-9
-        doubt = _TREND_DOUBT * np.sqrt(expected * ladder.dispersion[rung])
-        trend = max(trend, (daily_errors[lately, : rung + 1].sum() - doubt) / expected)
+    labels = daily_labels[:, : rung + 1]
+    lately = ladder.latest(labels.sum(axis=1), _TREND_LABELS * ladder.dispersion[rung])
+    lately |= ladder.days > ladder.days[-1] - _TREND_DAYS
+    expected = labels[lately].sum(axis=0) @ (errors / np.maximum(size - 1, 1e-9))[: rung + 1]
+    # One error is added to each side, so that a handful shows no trend.
+    trend = ((daily_errors[lately, : rung + 1].sum() + 1) / (expected + 1)) ** _TREND_AHEAD
 
     reported = np.zeros(RUNGS)
     if (reports := ladder.in_state(REPORTED)).any():
         undrawn = ladder.by_day(ladder.in_state(REPORTED, UNDRAWN))
-        lately = ladder.latest(undrawn[:, : rung + 1].sum(axis=1), _TREND_LABELS[-1])
+        lately = ladder.latest(undrawn[:, : rung + 1].sum(axis=1), _TREND_LABELS)
         known, among = (
             each[lately].sum(axis=0).cumsum() for each in (ladder.by_day(reports), undrawn)
         )
