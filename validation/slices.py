@@ -9,7 +9,7 @@ from validation.ledger_worlds import DAYS, as_extra, documents, standard_chance
 from validation.traffic import LAST_DAY, Traffic
 
 _SHARES = {"th": 0.08, "en": 0.4, "de": 0.2, "fr": 0.12, "es": 0.1, "it": 0.06, "nl": 0.04}
-_TABLES = ("slice_audit", "zone_thresholds", "shipped_scoring", "slice_hints")
+_TABLES = ("slice_audit", "zone_thresholds", "slice_hints")
 
 
 def measure(quick: bool) -> list[Finding]:
@@ -63,22 +63,18 @@ def _world(groups: int, labels: int, *, bad: bool, items: bool = False):
 def _floors(tables) -> list[Finding]:
     rest = standard_chance(POPULATION)
     mixed = (1 - _SHARES["th"]) * rest + _SHARES["th"] * _bad_chance(POPULATION)
-    share, error_rate = true_zones(top_floors(tables.frame("zone_thresholds")), rest)
-    automated, unsafe = share.mean() * (1 - _SHARES["th"]), (error_rate > TOLERANCE).mean()
-    whole = tables.frame("shipped_scoring")["all_traffic_floors"].list.first().to_numpy()
-    whole_share, whole_rate = true_zones(whole, mixed)
-    whole_unsafe = (whole_rate > TOLERANCE).mean()
+    zones = tables.frame("zone_thresholds")
+    floors, held = top_floors(zones), tables.frame("slice_audit").filter("held", value="th")
+    is_held = np.isin(np.arange(len(floors)), held["agent_id"].cast(int))
+    # Where the bad slice was missed, the floor lets it through too.
+    share, error_rate = np.where(is_held, true_zones(floors, rest), true_zones(floors, mixed))
+    automated = (share * (1 - is_held * _SHARES["th"])).mean()
+    unsafe = (error_rate > TOLERANCE).mean()
     return [
         Finding(
             "  the rest: automated; unsafe",
             f"{automated:.0%}; {unsafe:.1%}",
             "≥ 50%; ≤ 5%",
             automated >= 0.5 and unsafe <= 0.05,
-        ),
-        Finding(
-            "  a caller who gives no slice: automated; unsafe",
-            f"{whole_share.mean():.0%}; {whole_unsafe:.1%}",
-            "≤ 5% unsafe",
-            whole_unsafe <= 0.05,
-        ),
+        )
     ]

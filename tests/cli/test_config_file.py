@@ -28,6 +28,32 @@ def test_a_mistake_is_named(tmp_path, text, expected):
     assert str(file) in str(refusal.value) and expected in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("level = 0.05", "tested at 5%"),
+        ("move_level = 0.01", "tested at 5%"),
+        ("start_shares = [0.1, 0.3]", "are now fixed"),
+        ("min_labels = 100", "how many labels are enough"),
+        ("min_gain = 0.02", "stays proved"),
+        ("edge_factor = 2", "in the same way"),
+    ],
+)
+def test_a_removed_key_says_why_it_went(tmp_path, line, why):
+    (file := tmp_path / "ledger.toml").write_text(f"[floors]\nlapse_days = 7\n{line}\n")
+    with pytest.raises(UsageError) as refusal:
+        load_config(file)
+    message = str(refusal.value)
+    assert message.startswith(f"{file}: `floors.{line.split()[0]}` no longer exists, because ")
+    assert why in message and message.endswith("Delete it.")
+
+
+def test_the_weights_keep_keys_that_the_floors_lost(tmp_path):
+    (file := tmp_path / "ledger.toml").write_text("[weights]\nmin_labels = 400\nmin_gain = 0.01\n")
+    weights = load_config(file).weights
+    assert (weights.min_labels, weights.min_gain) == (400, 0.01)
+
+
 def test_the_flag_then_the_variable_then_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert load_config() == Config()

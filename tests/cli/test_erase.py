@@ -252,7 +252,9 @@ def test_a_profile_with_the_value_is_still_found_by_its_old_version(command, log
     new = json.loads(command(*ERASE, "--yes", "--json").stdout)["profiles"][old]
     assert holding() == [] and read_profile(f"lake/profiles/{new}.json").version == new
     [group] = read_profile(f"lake/profiles/{new}.json").groups.values()
-    assert (group.weighted.sliced, group.as_logged.sliced) == (None, None)
+    # Format 2's floors for the work outside held slices must go with the slice.
+    for record in (group.weighted, group.as_logged):
+        assert [zone.name for zone in record.ladder] == ["human_review", "reject"]
     assert b"c9@example.com" in StoredProfiles(Lake("lake"))[old]
     assert "1 decision," in command("erase", "--where", "id=d-9", "--yes").output
     assert table("latest/verdicts")["evidence_sources"].null_count() == 5

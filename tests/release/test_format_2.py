@@ -24,6 +24,8 @@ import pytest
 
 from confidence_ledger import Scorer
 from ledger_pipelines import connect
+from ledger_pipelines.built_with import recorded_config
+from ledger_pipelines.config.load import REMOVED_KEYS
 from ledger_pipelines.outputs.answer import fleet_answer
 from ledger_pipelines.outputs.findings import read_table
 from ledger_pipelines.store import Lake
@@ -76,6 +78,16 @@ def test_its_build_has_an_answer_with_its_own_tolerance_and_no_price(command):
     assert command("audit", "reader")["groups"][0]["errors_per_1000"] is None
 
 
+def test_its_build_is_read_although_it_records_keys_that_are_gone(command):
+    manifest = require_latest(Lake(Path("lake"))).manifest()
+    assert {f"floors.{key}" for key in manifest.config["floors"]} >= REMOVED_KEYS.keys()
+    assert recorded_config(manifest).floors.lapse_days == manifest.config["floors"]["lapse_days"]
+    # With no config file, these commands take their settings from the manifest.
+    Path("ledger.toml").unlink()
+    assert command("audit", "reader")["groups"][0]["agent_id"] == "reader"
+    assert command("compare", "reader", "router")
+
+
 def test_the_lake_knows_its_records_and_takes_more(command):
     # The changelog's step for keeping the middle band open.
     with Path("ledger.toml").open("a") as config:
@@ -98,7 +110,8 @@ def test_the_lake_knows_its_records_and_takes_more(command):
     [
         ("sliced", {"raw": 0.97, "slices": {"language": "th"}}, 0.939, "human_review", "slice"),
         ("sliced", {"raw": 0.8, "slices": {"language": "en"}}, 0.8774, "auto_approve", None),
-        ("sliced", {"raw": 0.8}, 0.8774, "log_and_proceed", None),
+        # A call that does not give its slice had floors of its own, and is now held.
+        ("sliced", {"raw": 0.8}, 0.8774, "human_review", "slice"),
         ("versioned", {"raw": 0.97, "agent_version": "v1"}, 0.9969, "auto_approve", None),
         ("versioned", {"raw": 0.97, "agent_version": "v2"}, 0.5748, "human_review", "uncertified"),
         ("versioned", {"raw": 0.97, "agent_version": "v3"}, 0.97, "human_review", "new_version"),

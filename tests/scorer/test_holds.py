@@ -172,7 +172,11 @@ def test_a_record_made_from_signals_does_not_vouch_for_a_given_score(scoring):
         ("reviews_stopped", "grade it"),
         ("recent_errors", "mend the agent"),
         ("lost_verdicts", "mend the log"),
-        ("broken_score", "mend the score"),
+        ("inflated_scores", "mend the score"),
+        ("hidden_errors", "adjudicated"),
+        ("rising_errors", "keep grading"),
+        ("reported_errors", "log a new version"),
+        ("harder_work", "keep grading"),
         ("from_a_later_release", "see zone_thresholds"),
     ],
 )

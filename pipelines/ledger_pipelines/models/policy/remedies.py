@@ -97,17 +97,17 @@ def _dated(reason: str, sentence: str) -> Callable[[Row], str]:
 
 
 _BY_THE_RULES = {
-    "recent_errors": "Errors rose over the tolerance by {}, so only later verdicts count. Mend the "
+    "recent_errors": "By {} its errors had risen sharply, so only later verdicts count. Mend the "
     "agent, and keep grading its new work until that earns a floor.",
     "rising_errors": "Its latest verdicts show more errors than its earlier ones, too many for the "
     "floor that it had earned. Mend the agent and keep grading: the floor returns as they fall.",
-    "reported_errors": "Errors that were reported outside the spot checks put it over the "
-    "tolerance by {}. More reviews cannot lift this: mend the agent, and log a new `agent_version` "
+    "reported_errors": "By {} the errors that were reported outside the spot checks had put it "
+    "over the tolerance. More reviews cannot lift this: mend the agent, and log a new `agent_version` "
     "or add a date under [[baselines]].",
     "harder_work": "Since {} more of its work has scores near the floor, where it errs most. The "
     "floor returns when the work does, or when more verdicts show that it can.",
     "inflated_scores": "Since {} far more of its work has reached the floor than the verdicts "
-    "vouch for, so it keeps only its usual share. Mend the score, or if the agent has changed, log "
+    "vouch for, so it may take only its usual share. Mend the score, or if the agent has changed, log "
     "a new `agent_version` or add a date under [[baselines]].",
 }
 _SENTENCES: dict[str, Callable[[Row], str]] = {
