@@ -16,6 +16,13 @@ def log(command):
     return "eval.csv"
 
 
+def figures_in(report):
+    """A report's data, without the commands that only a lake can run."""
+    data = Path(report).read_text("utf-8").split('id="data">')[1].split("</script>")[0]
+    tables = json.loads(data)["tables"]
+    return {name: table | {"command": None} for name, table in tables.items()}
+
+
 def test_it_says_what_stands_in_the_way_and_leaves_nothing(command, log):
     printed = command("check", log, *MAPPING).output
     assert printed.startswith("None of the work can go unreviewed yet at a tolerance of 5% wrong.")
@@ -37,7 +44,7 @@ def test_its_json_and_report_agree_with_a_run(command, log):
         "90% of the work can go unreviewed at a tolerance of 5% wrong. That lets out about 4 wrong"
     )
     assert [row["line"] for row in found["rejected"]] == [402]
-    assert Path("out.html").read_bytes() == Path("lake/latest/report.html").read_bytes()
+    assert figures_in("out.html") == figures_in("lake/latest/report.html")
 
 
 def test_one_refused_file_stops_it(command, log):

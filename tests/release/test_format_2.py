@@ -44,10 +44,10 @@ def counts():
     return [rows(f"select count(*) from {t}")[0][0] for t in ("decisions", "outcomes", "rejected")]
 
 
-def assert_the_choices_of_people_stand():
+def assert_the_choices_of_people_stand(approved=("reader", "router")):
     scorer = Scorer.load("lake/approved/profile.json")
     # The router's floor rests on the review sheet and its draw alone.
-    for agent in ("reader", "router"):
+    for agent in approved:
         assert scorer.score(agent, "totals", raw=0.9, at=NOON).zone == "log_and_proceed"
     assert scorer.score("candidate", "default", raw=0.8, at=NOON).hold == "paused"
     assert rows("select id from decisions where extra like '%(erased)%' order by id") == [
@@ -101,7 +101,14 @@ def test_the_lake_knows_its_records_and_takes_more(command):
     run = command("run", "--as-of", DAY)
     assert sum(file["stored"] for file in run["files"]) == 1
     assert counts() == [421, 340, 2]
-    assert_the_choices_of_people_stand()
+    assert_the_choices_of_people_stand(approved=["router"])
+    # The reader's 200 verdicts now prove the top zone, which nobody has approved.
+    latest, approved = (
+        Scorer.load(f"lake/{folder}/profile.json").score("reader", "totals", raw=0.9, at=NOON)
+        for folder in ("latest", "approved")
+    )
+    assert (latest.zone, approved.zone) == ("auto_approve", "human_review")
+    assert "profile approve" in approved.reason
     assert command("verify")["ok"]
 
 

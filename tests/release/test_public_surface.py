@@ -35,7 +35,7 @@ def code_in_the_manual():
 def arguments(name, function):
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         if each.name != "self" and not each.name.startswith("_"):
-            place = "keyword" if each.kind is each.KEYWORD_ONLY else position
+            place = "keyword" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else position
             need = "required" if each.default is each.empty else "optional"
             yield f"python {name}({each.name}) {place} {need}", each
 

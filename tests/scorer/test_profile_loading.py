@@ -23,7 +23,7 @@ def test_a_missing_profile_is_named(tmp_path):
         (lambda data: b"[]", "states no profile format"),
         (lambda data: b'{"format": 1}', "lacks 'version'"),
         (lambda data: data.replace(b"0.93", b"0.13"), "does not match its version"),
-        (lambda data: b'{"format": 3}', "has format 3, and this scorer reads formats 1 to 2"),
+        (lambda data: b'{"format": 4}', "has format 4, and this scorer reads formats 1 to 3"),
     ],
 )
 def test_damage_fails_a_load_but_not_a_reload(write_profile, caplog, damage, message):

@@ -150,6 +150,8 @@ def _on_recent_work(found: Certificate, widest: int, question: Question) -> Cert
         passed = passed & within
     if not share(passed):
         return found
+    if not check.has_risen:
+        limits.pop("rising_errors", None)
     rung = int(np.flatnonzero(passed)[-1])
     floor = rules.cap(ladder, rung)
     if floor > ladder.cuts[rung]:

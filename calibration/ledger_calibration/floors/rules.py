@@ -42,6 +42,8 @@ _MARGIN = 1.5
 _TREND_LABELS, _TREND_DAYS = 800, 28
 #: Those days lag behind a rise that goes on, so it is carried half as far again.
 _TREND_AHEAD = 1.5
+#: A rise of fewer standard errors than this is not put to the user as one.
+_CLEAR_RISE = 2.5
 #: A rung may take this much more of the recent work than is usual.
 _SHARE_SLACK = 0.10
 
@@ -181,6 +183,8 @@ class MixCheck:
     within_trend: Bools
     #: and the errors that were reported in its latest undrawn work are too.
     within_reports: Bools
+    #: The rise in errors is more than chance. A smaller one only adds to the margin.
+    has_risen: bool
 
 
 def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixCheck:
@@ -203,7 +207,10 @@ def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixC
     lately |= ladder.days > ladder.days[-1] - _TREND_DAYS
     expected = labels[lately].sum(axis=0) @ (errors / np.maximum(size - 1, 1e-9))[: rung + 1]
     # One error is added to each side, so that a handful shows no trend.
-    trend = ((daily_errors[lately, : rung + 1].sum() + 1) / (expected + 1)) ** _TREND_AHEAD
+    found = daily_errors[lately, : rung + 1].sum()
+    trend = ((found + 1) / (expected + 1)) ** _TREND_AHEAD
+    noise = expected * (1 - expected / max(errors[: rung + 1].sum(), 1)) * ladder.dispersion[rung]
+    has_risen = bool(found - expected > _CLEAR_RISE * np.sqrt(max(noise, 1)))
 
     reported = np.zeros(RUNGS)
     if (reports := ladder.in_state(REPORTED)).any():
@@ -215,7 +222,7 @@ def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixC
         # A handful of undrawn decisions says nothing of the rung.
         reported = ratio(known, np.maximum(among, ladder.labels), 0.0)
     within = (rate + margin <= tolerance, trend * rate + margin <= tolerance, reported <= tolerance)
-    return MixCheck(seen + pooled * unseen, *within)
+    return MixCheck(seen + pooled * unseen, *within, has_risen)
 
 
 def cap(ladder: Ladder, rung: int) -> float:

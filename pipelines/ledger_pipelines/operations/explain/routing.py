@@ -69,7 +69,6 @@ def routing(decision: Row, profile: Profile | None, config: Config, unknowns: li
             "and their parts in it are unknown."
         )
     record = group.weighted if from_signals else group.as_logged
-    record = record.for_slices(logged_slices(decision["slices"]), group.held_slices)
     floors = {zone.name: zone.floor for zone in record.ladder}
     zones = {
         zone.name: zone._asdict()
