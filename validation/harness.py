@@ -18,7 +18,7 @@ from ledger_pipelines.config.sources import Source
 from ledger_pipelines.frames import DRAW_SCHEMA, Ledger
 from ledger_pipelines.ingest import IngestReport, ingest
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.sheets.sheet_candidates import TABLES, choose
+from ledger_pipelines.models.sheets.fleet_queue import TABLES, FleetQueue
 from ledger_pipelines.night import BuiltDay, build_days
 from ledger_pipelines.schema import COLUMNS, SHEET_SOURCE
 from ledger_pipelines.store import Lake, ledger
@@ -75,16 +75,24 @@ class InMemory:
             Ledger.of(self._decisions, self._outcomes, self._profiles), draws=self._draws
         )
 
-    def export_sheet(self, as_of: date, limit: int, flat: bool = False) -> list[str]:
-        """Draw a sheet at the end of a day, and return its ids. `flat` samples all scores alike."""
-        tables = self.build(as_of, *TABLES)
-        strata, candidates = map(tables.frame, ("sheet_strata", "sheet_candidates"))
-        if flat:
-            strata = strata.with_columns(rate=1.0, nearly_certified=True)
-        tables = replace(tables, tables={"sheet_strata": strata, "sheet_candidates": candidates})
-        number, now = self._draws["sheet"].n_unique() + 1, datetime.combine(as_of, time(23), UTC)
-        drawn = choose(tables, strata.select(GROUP).unique(), limit, number, now)
-        self._draws, self._builder = pl.concat([self._draws, drawn.strata]), None
+    def queue(self, as_of: date) -> FleetQueue:
+        """Return the review queue at the end of a day."""
+        newest = self.build(as_of, *TABLES)
+        assert self._builder is not None
+        builds = [newest, *self._builder.other_versions(newest, TABLES)]
+        return FleetQueue(
+            builds, newest.frame("groups", *GROUP), datetime.combine(as_of, time(23), UTC)
+        )
+
+    def store_draw(self, strata: pl.DataFrame) -> None:
+        """Add a draw under the next number."""
+        numbered = strata.with_columns(sheet=pl.lit(self._draws["sheet"].n_unique() + 1, pl.Int64))
+        self._draws, self._builder = pl.concat([self._draws, numbered]), None
+
+    def export_sheet(self, as_of: date, limit: int, only_drawn: bool = False) -> list[str]:
+        """Draw a sheet at the end of a day, and return its ids."""
+        drawn = self.queue(as_of).choose(limit, only_drawn)
+        self.store_draw(drawn.strata)
         return drawn.decision_ids
 
     def import_sheet(self, as_of: date, ids: list[str], correct: Sequence[bool]) -> None:

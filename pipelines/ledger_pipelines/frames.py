@@ -31,17 +31,28 @@ TALLY_SCHEMA = pl.Schema(
 #: A quarantined row's source and text, and the last day on which its file was read.
 REJECTED_SCHEMA = pl.Schema({"source": pl.String(), "raw": pl.String(), "read_on": pl.Date()})
 
-#: One stratum of one review sheet: a group's decisions between two times, from a score up to the
-#: next stratum's. `rate` is its sampling rate relative to the others. Those whose rank is under
-#: `reach` are drawn; `models/verdicts/sheets.py` says what a rank is.
+#: One draw for one group: its decisions between two times whose lot is under `reach` join its
+#: review queue. Lots are made from the field `ordered_by`. Where that is null, release 2.0 drew, in
+#: strata from `score_from` up; `models/verdicts/sheets.py` says how.
 DRAW_SCHEMA = pl.Schema(
     {
         "sheet": pl.Int64(),
         **dict.fromkeys(["agent_id", "task_type"], pl.String()),
         **dict.fromkeys(["drawn_at", "decided_from", "decided_to"], _TYPES["timestamptz"]),
-        **dict.fromkeys(["score_from", "rate", "reach"], pl.Float64()),
+        **dict.fromkeys(["score_from", "reach"], pl.Float64()),
+        "ordered_by": pl.String(),
     }
 )
+
+
+@dataclass(frozen=True)
+class Twins:
+    """What decisions on the same input share. `build/twins.py` finds it."""
+
+    #: For each decision with an input and an answer: its twin's draw, and if the answer repeats.
+    decisions: pl.DataFrame
+    #: The outcomes of other decisions with the same input and answer.
+    outcomes: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Ledger:
     rejected: pl.LazyFrame = field(default_factory=lambda: REJECTED_SCHEMA.to_frame().lazy())
     #: The draws that review sheets were made from.
     draws: pl.DataFrame = field(default_factory=DRAW_SCHEMA.to_frame)
+    twins: Twins | None = None
 
     @classmethod
     def of(

@@ -17,6 +17,8 @@ _PROVENANCE = {
 #: alike for a reader's glob, and no stored row looks new or changed.
 FIELDS_IN_EXTRA = {
     "item_id": "What it is about, such as a document or a question.",
+    "input_id": "Exactly what was asked. Equal answers to one input share a verdict.",
+    "answer": "What the agent said.",
     "agent_version": "The model, prompt or workflow that made it.",
     "hold": "Why the scorer held it back, such as `forced`.",
     "hold_reason": "The reason that the scorer or the host gave for holding it back.",

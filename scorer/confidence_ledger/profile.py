@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from math import inf
 from typing import Any, NamedTuple
 
 from confidence_ledger import checks
@@ -56,6 +57,17 @@ class Policy(NamedTuple):
     lapse_days: float = 14
 
 
+class ReviewPlan(NamedTuple):
+    """The chances of review by which a group keeps to its `reviews_per_day`."""
+
+    #: Verdicts prove the most from this raw score up.
+    cut: float
+    below: float
+    above: float
+    #: The chance for a version with no record, of whose scores nothing is known.
+    even: float
+
+
 class FormulaRecord(NamedTuple):
     """What a group's record says of raw scores made by one formula."""
 
@@ -66,6 +78,8 @@ class FormulaRecord(NamedTuple):
     earned_ranges: tuple[tuple[float, float], ...] = ()
     #: For each blocked zone, the names of what keeps it closed.
     blocked_by: Mapping[str, tuple[str, ...]] = {}
+    #: Where there is one, it takes the place of the zones' review rates.
+    review_plan: ReviewPlan | None = None
 
     def calibrate(self, raw: float) -> float:
         """Return the chance of being right: linear between knots, flat beyond, never 0 or 1."""
@@ -213,9 +227,17 @@ class Profile(NamedTuple):
         return own or most_specific(self.weights, agent_id, task_type)
 
     def _new_version(self, known: Group, reason: str) -> Group:
-        """Return a blank record that keeps only the formula of a known one."""
+        """Return a blank record that keeps only the formula and the budget of a known one."""
+        plan = known.weighted.review_plan
+        blank = self.unknown_group.weighted._replace(
+            review_plan=plan and plan._replace(cut=inf, below=plan.even)
+        )
         return self.unknown_group._replace(
-            weights=known.weights, learned=known.learned, new_version=reason
+            weighted=blank,
+            as_logged=blank,
+            weights=known.weights,
+            learned=known.learned,
+            new_version=reason,
         )
 
 
@@ -427,11 +449,15 @@ def _formula_record(entry: Mapping[str, Any], blank: Profile) -> FormulaRecord:
         for zone, floor in entry["floors"].items()
         if floor is not None and zone not in blocked_by
     }
+    plan = entry.get("review_plan")
     record = FormulaRecord(
         floors_in_force(blank.zones, floors, blank.policy.waive_certification),
         entry.get("floor_labels_needed") or {},
         earned_ranges=tuple((float(low), float(high)) for low, high in entry["earned_ranges"]),
         blocked_by=blocked_by,
+        review_plan=ReviewPlan(*(checks.fraction(each, "a review plan") for each in plan))
+        if plan
+        else None,
     )
     if entry["calibrator"] is None:
         return record

@@ -14,7 +14,15 @@ VERIFIERS = ("human", "downstream", "monitor")
 #: The key of a logged decision whose members ingest keeps in `extra`, and never reads as fields.
 EXTRA_COLUMNS = "extra_columns"
 #: The ledger keeps these fields in its `extra` too, so a host's key cannot have the same name.
-_KEPT_IN_EXTRA = ("item_id", "agent_version", "hold", "hold_reason", "slices", "trust_basis")
+_KEPT_IN_EXTRA = (
+    "item_id",
+    "input_id",
+    "agent_version",
+    "hold",
+    "hold_reason",
+    "slices",
+    "trust_basis",
+)
 
 Id = str | int
 
@@ -43,12 +51,15 @@ class Recorder:
         due_at: datetime | None = None,
         experience_id: Id | None = None,
         item_id: Id | None = None,
+        input_id: Id | None = None,
+        answer: object = None,
         extra: Mapping[str, object] | None = None,
     ) -> str:
         """Record a scored decision, and return the id by which an outcome names it.
 
         `item_id` names what the decision is about. `extra` holds any JSON values that a reviewer
-        should see, such as the question and the answer.
+        should see, such as the question. `input_id` names exactly what was asked, and `answer` is
+        any JSON value that the agent gave: decisions of one task with both equal share a verdict.
         """
         if not isinstance(score, Score):
             raise TypeError(f"score must come from Scorer.score, not {score!r}")
@@ -82,6 +93,8 @@ class Recorder:
             due_at=None if due_at is None else _time(due_at, "due_at"),
             experience_id=_optional_id(experience_id, "experience_id"),
             item_id=_optional_id(item_id, "item_id"),
+            input_id=_optional_id(input_id, "input_id"),
+            answer=None if answer is None else _answer(answer),
             **{EXTRA_COLUMNS: None if extra is None else _extra_columns(extra) or None},
         )
 
@@ -185,6 +198,13 @@ def _extra_columns(extra: Mapping[str, object]) -> dict[str, object]:
             raise ValueError(f"extra[{key!r}] must hold finite numbers and valid Unicode") from None
         columns[name] = value
     return columns
+
+
+def _answer(answer: object) -> str:
+    """Return an answer as text that is the same for equal answers."""
+    if isinstance(answer, str):
+        return checks.text(answer, "answer")
+    return json.dumps(answer, sort_keys=True, ensure_ascii=False, allow_nan=False)
 
 
 def _time(given: datetime | None, what: str) -> str:

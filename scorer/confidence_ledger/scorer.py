@@ -24,7 +24,7 @@ from confidence_ledger.profile import (
 )
 from confidence_ledger.score import RedFlag, Score, new_score
 from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean
-from confidence_ledger.zones import route
+from confidence_ledger.zones import level, route
 
 if TYPE_CHECKING:
     from confidence_ledger.download import Address, Conditions
@@ -212,6 +212,8 @@ class Scorer:
                 zone.name,
                 profile.settings_of(*names).review_rate.get(zone.name, zone.review_rate),
             )
+        if (plan := record.review_plan) and not forced:
+            probability = plan.above if scored and level(raw) >= plan.cut else plan.below
         cause = hold or doubt
         return new_score(
             agent_id,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, expit, logit
 
-from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_calibration.floors.certificate import Certificate
-from ledger_calibration.floors.record import RIGHT, RUNGS, WRONG, Ladder
+from ledger_calibration.floors.record import PENDING, RIGHT, RUNGS, WRONG, Ladder
 from ledger_calibration.floors.rules import BETS, STAKES, bet_scale, levels
 
 #: A rung's own verdicts count as much as the line through all bands once it has this many.
@@ -20,6 +20,8 @@ _PRIOR_SPREAD = np.array([1.5, 0.6])
 FIRST_LABELS = 100
 #: After this many, grading stops when a point of share would cost over `_DEAREST` more.
 _STOP_FROM, _DEAREST = 300, 200
+#: This share of the verdicts is taken at any score, and at least this many.
+_EXPLORING, _FIRST_LOOK = 0.1, 10
 #: Many verdicts certify a rung whose error rate is this part of the tolerance.
 _ATTAINABLE = 0.85
 
@@ -111,3 +113,28 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
     at_least = np.nan_to_num(betaincinv(errors, ladder.labels - errors + 1, 0.05))
     refuted = bool((at_least > tolerance)[-1] and (rates > tolerance).all())
     return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted)
+
+
+def next_rows(score: Floats, state: Ints, cut: float, count: int, tolerance: float) -> Ints:
+    """Return the places in a queue of the next `count` rows to grade, for a rung with this cut.
+
+    Some are taken at any score, to keep the agent's accuracy known. All are, while the agent
+    looks good enough to be certified whole.
+    """
+    waiting = np.flatnonzero(state == PENDING)
+    if not len(waiting):
+        return waiting
+    first, labels = int(waiting[0]), int(np.isin(state, [RIGHT, WRONG]).sum())
+    good_so_far = first >= _FIRST_LOOK and (state[:first] == WRONG).sum() <= tolerance * first
+    depth = max(_EXPLORING * (labels + count), _FIRST_LOOK)
+    explored = count if good_so_far else min(int(waiting.searchsorted(depth)), count)
+    rest = waiting[explored:]
+    return np.append(waiting[:explored], rest[score[rest] >= cut][: count - explored])
+
+
+def review_chances(budget: float, share: float) -> tuple[float, float]:
+    """Return the chances of review under a rung and in it, given both as shares of the work."""
+    above = min(_EXPLORING * budget + (1 - _EXPLORING) * budget / max(share, 1e-9), 1)
+    return min(
+        max((budget - above * share) / max(1 - share, 1e-9), _EXPLORING * budget), above
+    ), above

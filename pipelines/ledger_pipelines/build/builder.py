@@ -11,6 +11,7 @@ import polars as pl
 from ledger_pipelines.build import history
 from ledger_pipelines.build.rounds import JoinedRows, Receiver
 from ledger_pipelines.build.survey import plan_day, survey
+from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.config import Config
 from ledger_pipelines.frames import Ledger, Summary
 from ledger_pipelines.models import catalog
@@ -57,10 +58,15 @@ class Builder:
         `now` keeps a claim that falls due later on the day from counting as due already.
         `lake_flags` go into each suggested command. With None there is no lake, and no command.
         """
-        self._ledger, self._config, self._scratch = ledger.renamed(config), config, scratch
+        self._ledger, self._config, self._scratch = (
+            with_twins(ledger.renamed(config), config),
+            config,
+            scratch,
+        )
         self._now, self._lake_flags = now, lake_flags
         #: The summary to hand to the next builder.
-        self.summary = summary
+        # A new verdict may be shared with any old decision, so a summary of those would not last.
+        self.summary = None if self._ledger.twins else summary
         #: Each source's rows by kind and day.
         self.source_days = summary.source_days if summary else survey(ledger)
         self._joining = threading.Lock()
@@ -113,7 +119,7 @@ class Builder:
 
         while True:
             self.join_for(as_of)
-            renewing = renew and history.is_due(self.summary, day)
+            renewing = renew and not self._ledger.twins and history.is_due(self.summary, day)
             try:
                 wanted = {*kept, _SUMMARIES} if renewing else kept
                 built = self.join_for(as_of).tables(day, wanted, also, once)

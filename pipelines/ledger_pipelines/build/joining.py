@@ -18,7 +18,7 @@ from ledger_pipelines.build.signals import parsed_signals
 from ledger_pipelines.build.spare_columns import coded, repeating, spare_values
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
-from ledger_pipelines.frames import Ledger
+from ledger_pipelines.frames import Ledger, Twins
 from ledger_pipelines.models.cells import Cells, order_by
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.slices.excess import SLICE
@@ -41,7 +41,7 @@ _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[str, pl.DataFrame]:
-    """Return the inputs `decisions`, `outcomes` and `group_names`, for all groups or a shard."""
+    """Return the inputs `decisions`, `outcomes`, `shared_outcomes` and `group_names`."""
     stored = ledger.decisions if shard is None else ledger.decisions.filter(shard)
     # Most steps below use one core, so the signals are parsed beside them.
     with ThreadPoolExecutor(1) as beside:
@@ -62,7 +62,11 @@ def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[s
         decisions = decisions.drop(GROUP).with_columns(group=groups.index.astype(np.uint32))
         names = groups.keys.cast(pl.String)
         del groups
+        if ledger.twins:
+            shared = ledger.twins.outcomes.lazy()
+            outcomes = pl.concat([outcomes, shared], how="diagonal_relaxed")
         graded = beside.submit(_outcomes, outcomes, decisions)
+        decisions = _with_twins(decisions, ledger.twins)
         decisions = _with_lots(_with_scores(decisions, config), config)
         values = spare_values(stored, config)
         while values:
@@ -74,7 +78,23 @@ def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[s
             if column.null_count() < len(column):
                 decisions = decisions.with_columns(column)
         decisions = decisions.hstack(signals.result())
-    return {"group_names": names, "outcomes": graded.result(), "decisions": decisions}
+    every, own = graded.result(), pl.col("predates_version").is_null()
+    return {
+        "group_names": names,
+        "decisions": decisions,
+        "outcomes": (every.filter(own) if ledger.twins else every).drop("predates_version"),
+        "shared_outcomes": every.filter(~own),
+    }
+
+
+def _with_twins(decisions: pl.DataFrame, twins: Twins | None) -> pl.DataFrame:
+    """Return the decisions with their input and answer, and with what they take from a twin."""
+    if twins:
+        decisions = decisions.join(twins.decisions, on="id", how="left", maintain_order="left")
+        return decisions.with_columns(pl.col("repeats_answer").fill_null(False))
+    texts = {name: pl.lit(None, pl.String) for name in ("input_id", "answer")}
+    draw = {"twin_drawn": pl.lit(None, pl.Boolean), "twin_probability": pl.lit(None, pl.Float64)}
+    return decisions.with_columns(**texts, **draw, repeats_answer=False)
 
 
 def field_in_extra(name: str) -> pl.Expr:
@@ -191,6 +211,7 @@ def _outcomes(stored: pl.LazyFrame, decisions: pl.DataFrame) -> pl.DataFrame:
         *(_RUN_COLUMNS if has_lessons else ()),
         verifier=pl.col("verifier").cast(VERIFIER),
         timed=pl.col("resolved_at").is_not_null(),
+        predates_version=pl.coalesce("^predates_version$", pl.lit(None, pl.Boolean)),
     )
     row = _positions(outcomes["decision_id"], decisions["id"])
     outcomes = outcomes.drop("decision_id").with_columns(row=row).filter(row >= 0)

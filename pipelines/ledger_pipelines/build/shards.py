@@ -81,26 +81,25 @@ def cut(ledger: Ledger, decision_count: int, settings: Engine) -> list[Shard]:
 
 def cut_joined(joined: dict[str, pl.DataFrame]) -> dict[Shard, Held]:
     """Return the rows of a whole join dealt to shards, taking them out of `joined`."""
-    decisions, outcomes, names = (joined.pop(n) for n in ("decisions", "outcomes", "group_names"))
+    decisions, names = joined.pop("decisions"), joined.pop("group_names")
     group = decisions["group"].to_numpy()
     # An even number keeps both threads busy.
     firsts = _firsts(np.bincount(group), 2 * math.ceil(decisions.height / ROWS_AT_ONCE / 2))
     shards = _between(names, firsts)
     owner = (firsts.searchsorted(np.arange(names.height), "right") - 1).astype(np.int16).take(group)
-    outcome_owner = owner.take(outcomes["row"].to_numpy())
     places = np.empty(decisions.height, dtype=np.uint32)
     for number in range(len(shards)):
         own = np.flatnonzero(owner == number)
         places[own] = np.arange(len(own))
-    outcomes = outcomes.with_columns(row=places.take(outcomes["row"].to_numpy()))
-    dealt = zip(
-        _dealt(decisions, owner, len(shards)),
-        _dealt(outcomes, outcome_owner, len(shards)),
-        strict=True,
-    )
+    dealt = {"decisions": _dealt(decisions, owner, len(shards))}
+    while joined:
+        name, outcomes = joined.popitem()
+        row = outcomes["row"].to_numpy()
+        outcomes = outcomes.with_columns(row=places.take(row))
+        dealt[name] = _dealt(outcomes, owner.take(row), len(shards))
     return {
-        shard: {"decisions": rows, "outcomes": graded, "group_names": names}
-        for shard, (rows, graded) in zip(shards, dealt, strict=True)
+        shard: {"group_names": names, **{name: parts[number] for name, parts in dealt.items()}}
+        for number, shard in enumerate(shards)
     }
 
 

@@ -23,7 +23,7 @@ from ledger_pipelines.schema import ERASED
 _SLICE_ROWS, _PROBE_ROWS = 250_000, 10_000
 #: Where rows make up keys as they go, only the commonest are read.
 _MOST_COLUMNS = 64
-_NEVER_ITEMS = ("trust_basis", "hold", "hold_reason", "agent_version", "slices", ERASED)
+_NEVER_ITEMS = ("trust_basis", "hold", "hold_reason", "agent_version", "answer", "slices", ERASED)
 #: A value is kept in this many bits, and the next bit marks text.
 _BITS = 40
 

@@ -1,5 +1,9 @@
 """What the config says about one agent, one task, or one agent on one task."""
 
+from typing import Annotated
+
+import msgspec
+
 from ledger_pipelines.config.scoring import Costs
 from ledger_pipelines.config.section import Fraction, OpenFraction, Section
 
@@ -27,6 +31,12 @@ class GroupPolicy(Section, frozen=True):
     #: Its decisions are voided for reasons that have nothing to do with being wrong, such as
     #: duplicates. Otherwise a certificate counts each void decision as an error.
     harmless_voids: bool | None = None
+    #: Its versions were not tuned on inputs that were graded before they first ran. Verdicts that
+    #: they share with those earlier decisions then count for a certificate.
+    untuned: bool | None = None
+    #: The scorer asks for about this many verdicts a day, where they prove the most, in place of
+    #: the zones' review rates. Work that is not certified still goes to `human_review`.
+    reviews_per_day: Annotated[float, msgspec.Meta(ge=1, le=1e9)] | None = None
     #: The log's column that says which decisions are about one item, or "" if none are. Left out,
     #: it is `item_id`, or else it is looked for.
     item: str | None = None

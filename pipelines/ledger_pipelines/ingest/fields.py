@@ -23,6 +23,8 @@ DECISION_FIELDS = {
     "experience_id": "label",
     "slices": "slices",
     **dict.fromkeys(FIELDS_IN_EXTRA, "label"),
+    "input_id": "name",
+    "answer": "text",
 }
 
 #: What a graded file adds to a decision.

@@ -159,6 +159,7 @@ def _of_score(row: dict[str, Any]) -> dict[str, Any]:
         "calibrator": {name: row[name] for name in ("method", "knots_x", "knots_y")},
         "earned_ranges": [ends[index : index + 2] for index in range(0, len(ends), 2)],
         "floor_labels_needed": dict(zip(zones, needed, strict=True)),
+        "review_plan": row["review_plan"],
         "floors": dict(zip(zones, row["floors"] or [], strict=True)),
         "blocked_by": {zone: text.split(",") for zone, text in blocked if text},
     }

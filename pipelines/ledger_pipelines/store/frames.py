@@ -56,7 +56,7 @@ def read_ledger(lake: Lake, snapshot: Snapshot, leaving_out: Set[str] = frozense
         pl.read_parquet(lake.root / name, glob=False, hive_partitioning=False)
         for name in snapshot.draws
     ]
-    drawn = pl.concat([DRAW_SCHEMA.to_frame(), *draws])
+    drawn = pl.concat([DRAW_SCHEMA.to_frame(), *draws], how="diagonal").select(*DRAW_SCHEMA)
     return Ledger(decisions, outcomes, tallies, StoredProfiles(lake), rejected, drawn)
 
 

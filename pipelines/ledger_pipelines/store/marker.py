@@ -6,7 +6,7 @@ from pathlib import Path
 from ledger_pipelines.store.files import write_atomically
 
 #: Format 2 adds to format 1. A release that knows only 1 would undo its pauses and erasures.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = "lake.json"
 
 

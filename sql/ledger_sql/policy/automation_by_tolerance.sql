@@ -1,7 +1,7 @@
 /*
 description = """One row per group and tolerance: 1%, 2%, 5%, 10% and the group's own. It says what the group's top
 zone would take if that were the one tolerance."""
-inputs = ["certificates", "current_zones", "automation"]
+inputs = ["certificates", "spot_checks", "automation"]
 key = ["agent_id", "task_type", "tolerance"]
 keep = "history"
 
@@ -28,7 +28,7 @@ with choices as (
         -- The scorer uses no floor of a group that is retired, or has not earned trust.
         if(held_because in ('unearned', 'retired'), 0, coalesce(automation_share, 0)) as certified_share
     from certificates
-    join current_zones using (agent_id, task_type, zone)
+    join spot_checks using (agent_id, task_type, zone)
     join automation using (agent_id, task_type)
     where score = 'shipped' and is_top
 )

@@ -63,7 +63,7 @@ days as (
         "group",
         zone_number,
         day_number,
-        count(*) filter (queued) as queued_count,
+        count(*) filter (queued and graded) as queued_count,
         count(*) filter (graded) as usable_count,
         count(*) filter (set_aside and not graded) as set_aside_count,
         count(*) filter (not queued and not declared and review_drawn is not false) as draws,
@@ -105,7 +105,7 @@ day_rules as (
         zone_number,
         day_number,
         -- Draws with many blanks can prove nothing, so once there is a queue they must not spoil it.
-        unreached or sum(queued_count) over whole > 0 and coalesce(
+        unreached or sum(queued_count) over whole >= 50 and coalesce(
             sum(mature_graded) filter (not unreached) over whole
                 < $verifiers_complete_share * sum(mature_draws) filter (not unreached) over whole,
             false
@@ -129,7 +129,7 @@ draws as (
         not queued and not declared and backlog as in_backlog,
         not (set_aside and not graded) and not in_backlog and case
             when certain then true
-            when declared and not queued then graded
+            when declared and not queued then graded_itself or voided
             else review_drawn
         end as drawn,
         case
@@ -161,6 +161,9 @@ select
     score_in_force,
     held_under,
     item,
+    sheet,
+    listed_on,
+    queue_lot,
     day_number,
     if(queued, greatest(sheet_day - 7, 1), day_number) as step_day,
     coalesce(queue_step, 0) as queue_step,

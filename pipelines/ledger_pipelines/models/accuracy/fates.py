@@ -30,7 +30,9 @@ def fate(inputs: Inputs, rows: pl.DataFrame) -> pl.Expr:
     sampled = pl.col("review_drawn")
     chosen = (~sampled).fill_null(complains[rows["group"]]) & ~_is_routine(inputs)
     by_person = pl.col("seen")
-    released = (free & undrawn) | (automated & drawn.is_null())
+    # Under a budget, work that waits for a person is not all drawn.
+    budgeted = inputs.group_setting("reviews_per_day").is_not_null()[rows["group"]]
+    released = (free & undrawn & (automated | ~budgeted)) | (automated & drawn.is_null())
     # Agents act on the zone, so a spot check that is past its time has held nothing back.
     awaited = drawn & (~pl.col("mature") | pl.col("always_drawn"))
     return (

@@ -10,7 +10,7 @@ SPEC = '''
 description = """One row per group, stratum and kind of evidence: how many decisions each verdict stands
 for, and which verdicts were left out. A stratum has one value in each of the key's columns from `zone` to `score_from`."""
 inputs = ["weighted_decisions", "group_names"]
-key = ["agent_id", "task_type", "zone", "review_band", "in_record", "unwatched", "judge_passed", "score_from", "evidence"]
+key = ["agent_id", "task_type", "zone", "review_band", "in_record", "unwatched", "repeats_answer", "judge_passed", "score_from", "evidence"]
 nullable_key = ["review_band", "judge_passed", "score_from"]
 keep = "history"
 by_shard = true
@@ -22,6 +22,7 @@ zone = "shared"
 review_band = ["integer", "The logged review probability p as round(4 log2 p); -9999 for 0; null when not logged."]
 in_record = ["boolean", "Of the recorded version, and decided since the group's `record_since`."]
 unwatched = ["boolean", "Decided on days that had far fewer labels than their review rates promise."]
+repeats_answer = ["boolean", "Another decision has the same `input_id` and `answer`. Such decisions share verdicts, so they cannot speak for the others."]
 judge_passed = ["boolean", "Where people correct a judge, the judge's verdict; else null."]
 score_from = ["fraction", "Where the stratum's scores begin, if the scores below are reviewed at another rate; else null."]
 evidence = ["text", "The verifier that sampled them; or `judge_only`, `careless_reviewer`, `hand_picked`, `errors_only`, `other_judge`, `pending` or `void`."]

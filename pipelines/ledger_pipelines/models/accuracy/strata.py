@@ -21,7 +21,7 @@ EVIDENCE = pl.Enum(
     ]
 )
 #: A stratum has these in common, and lies in one stretch of scores.
-CONDITIONS = ("group", "zone", "review_band", "in_record", "unwatched", "judged")
+CONDITIONS = ("group", "zone", "review_band", "in_record", "unwatched", "repeats_answer", "judged")
 SAMPLED = pl.col("evidence").is_in(["human", "downstream", "monitor"])
 GRADED = SAMPLED | (pl.col("evidence") == "hand_picked")
 SET_ASIDE = pl.col("evidence") == "careless_reviewer"

@@ -13,7 +13,7 @@ NOT_IN_FORCE = "This is not in force, as its newest decision names no profile fr
 SPEC = '''
 description = """One row per group: how much of its work goes unreviewed, how much can at its tolerance, and what
 stands in the way. A decision that is drawn for a spot check counts as reviewed."""
-inputs = ["zone_thresholds", "historical_accuracy", "savings", "approved_items"]
+inputs = ["zone_thresholds", "historical_accuracy", "savings", "approved_items", "spot_checks"]
 key = ["agent_id", "task_type"]
 keep = "history"
 
@@ -40,19 +40,13 @@ summary = ["text", "Its answer in words: the floor, the share above it, the spot
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return each group's shares."""
     config, zones = inputs.config, inputs.frame("zone_thresholds")
-    rates = {
-        group: {zone.name: zone.review_rate for zone in config.zones_of(*group)}
-        for group in inputs.frame("historical_accuracy", *GROUP).rows()
-    }
-    spared = [
-        1 - rates[agent, task][zone] for agent, task, zone in zones.select(*GROUP, "zone").rows()
-    ]
+    zones = zones.join(inputs.frame("spot_checks"), [*GROUP, "zone"])
     top = next((zone.name for zone in reversed(config.zones) if zone.tolerance is not None), None)
     certified, candidate = (
         pl.col(name).fill_null(0) for name in ("automation_share", "candidate_share")
     )
     shares = (
-        zones.with_columns(spared=pl.Series(spared, dtype=pl.Float64))
+        zones.with_columns(spared=1 - pl.col("review_rate"))
         .group_by(GROUP)
         .agg(
             safe_share=(certified * pl.col("spared")).sum(),

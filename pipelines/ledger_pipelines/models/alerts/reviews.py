@@ -102,6 +102,7 @@ def _backlogs(inputs: Inputs) -> Iterator[Alert]:
             first_raised_on=row["backlog_since"],
             message=(
                 f"{counted(row['backlog_count'], 'decision')} should have been reviewed by now and "
-                f"still wait{oldest}.{doubt} Work through the queue in random order, or draw fewer."
+                f"still wait{oldest}.{doubt} If people cannot keep up, set `reviews_per_day` under "
+                "[[groups]], and grade on the page of `review serve`, which picks what proves the most."
             ),
         )

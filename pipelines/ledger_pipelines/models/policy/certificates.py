@@ -24,7 +24,7 @@ _FOR_AN_ESTIMATE = 30
 SPEC = f'''
 description = """One row per group, kind of score and zone with a tolerance. The top zone has a further row for
 each tolerance on offer. `zone_thresholds` and `automation_by_tolerance` describe the columns in full."""
-inputs = {["evidence_counts", "scoring_plans", *FACTS]}
+inputs = {["evidence_counts", "scoring_plans", "group_names", *FACTS]}
 key = ["agent_id", "task_type", "score", "zone", "tolerance"]
 keep = "internal"
 by_shard = true
@@ -51,6 +51,7 @@ remedy = ["text", "Why, and what would lift it."]
 labels_needed = ["count", "About how many more verdicts would certify a floor."]
 decisions_needed = ["count", "About how many more decisions must be logged to supply them."]
 ungraded_count = ["count", "The decisions that people could still grade."]
+review_plan = ["numbers", "Under `reviews_per_day`, in the top zone's row: a score, the chance of review under it and from it up, and the chance if all scores were alike."]
 reason = ["text", "Why no floor is certified."]
 '''
 
@@ -59,10 +60,14 @@ Entries = dict[str, NDArray[Any]]
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the ruling on each zone of each record."""
-    records, facts = dict(by_record(inputs.frame("evidence_counts"))), group_facts(inputs)
+    records, facts = (
+        dict(by_record(inputs.frame("evidence_counts"))),
+        group_facts(inputs, inputs.frame("group_names")),
+    )
     plans, rows = read_plans(inputs), []
     for (key, plan), number in zip(plans.items(), inputs.numbers_of(list(plans)), strict=True):
         own = facts[number] | {"silent": is_silent(inputs, facts[number], plan.profile_version)}
+        own["budget"] = _budget_share(inputs, own)
         for as_logged in (False, True)[: 1 + plan.changes_scale]:
             named = own | {"score": "as_logged" if as_logged else "shipped"}
             entries, zones = records.get((number, as_logged)), inputs.config.zones_of(*key)
@@ -78,6 +83,12 @@ def is_silent(inputs: Inputs, facts: Row, profile_version: str | None) -> bool:
     return bool(
         profile_version and dated and 0 < lifetime < (inputs.as_of - facts["last_day"]).days
     )
+
+
+def _budget_share(inputs: Inputs, facts: Row) -> float | None:
+    """Return the share of a group's decisions that `reviews_per_day` pays for, if it is set."""
+    budget = inputs.config.group_setting("reviews_per_day", facts["agent_id"], facts["task_type"])
+    return budget / facts["daily_decisions"] if budget and facts["daily_decisions"] else None
 
 
 def zone_record(
@@ -136,6 +147,8 @@ def _ruled(record: ZoneRecord, tolerance: float, zone: Zone, hoped: float | None
     if hoped is not None or question.of_all or could_certify(record.ladder, tolerance):
         ruling = Ruling(record, question)
         row |= ruling.figures() | ({} if hoped is None else ruling.explanation(hoped))
+        if hoped is not None and record.facts["budget"]:
+            row["review_plan"] = ruling.review_plan()
     if record.at_face_value_labels >= _FOR_AN_ESTIMATE:
         estimate = record.share_from(record.attainable(question))
         row["estimated_share"] = max(estimate, row.get("automation_share", 0))

@@ -5,12 +5,13 @@ import polars as pl
 from ledger_pipelines.models.earlier import OutdatedSummaries, earlier_in_window
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
+from ledger_pipelines.models.verdicts.sheets import PLACES
 from ledger_pipelines.models.verdicts.standing import STANDING
 
 SPEC = '''
 description = """One row per answered decision of a group's recorded version, since its baseline date, in the
 window or before it. It has the draw as logged, the signals, and the flags of `standing_verdicts`."""
-inputs = ["decision_verdicts", "decisions", "group_names", "groups", "agent_versions", "earlier_summaries", "draws", "slice_errors", "sampled_verdicts"]
+inputs = ["decision_verdicts", "group_names", "groups", "agent_versions", "earlier_summaries", "draws", "slice_errors", "sampled_verdicts"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -24,7 +25,7 @@ shuffle = ["integer", "A hash that deals folds."]
 _AS_JOINED = (
     *("group", "day", "decided_at", "undated", "due_at", "forced", "signal_names", "signal_values"),
     *("sample_correct", "machine_correct", "machine_is_monitor", "machine_exact", "set_aside"),
-    *STANDING,
+    *(*STANDING, *PLACES, "graded_itself"),
 )
 
 
@@ -42,7 +43,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     )
     facts = rows.select(
         *_AS_JOINED,
-        *inputs.frame("decisions", "review_drawn", "review_probability"),
+        review_drawn="own_drawn",
+        review_probability="own_probability",
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
         score=pl.when("claimed").then("score"),
         zone_number=pl.lit(numbers).gather(pl.col("zone").to_physical()),

@@ -22,7 +22,7 @@ Row = dict[str, Any]
 
 #: The tables that `group_facts` reads.
 FACTS = (
-    *("group_names", "verdict_sources", "lost_verdicts", "group_items"),
+    *("verdict_sources", "lost_verdicts", "group_items"),
     *("drift_status", "scoring_activity"),
 )
 #: The codes of `evidence_doubt`.
@@ -41,15 +41,15 @@ def as_date(day_number: int) -> date:
     return date.fromordinal(_EPOCH + day_number)
 
 
-def group_facts(inputs: Inputs) -> list[Row]:
-    """Return what other tables say of each group, by its number."""
-    facts = inputs.frame("group_names")
+def group_facts(inputs: Inputs, groups: pl.DataFrame) -> list[Row]:
+    """Return what other tables say of each of these groups."""
+    facts = groups
     for table, *columns in (
         ("verdict_sources", "rests_on", "corrects_judge", "contradicted", "checked_count"),
         ("lost_verdicts", "lost_count", "lost_share"),
         ("group_items", "item_correlation", "daily_dispersion", "brief"),
         ("drift_status", "change_began_on"),
-        ("scoring_activity", "last_day", "weekly_decisions"),
+        ("scoring_activity", "last_day", "weekly_decisions", "daily_decisions"),
     ):
         rows = inputs.frame(table, *GROUP, *columns)
         facts = facts.join(rows, on=GROUP, how="left", maintain_order="left")

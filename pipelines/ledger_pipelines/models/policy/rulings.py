@@ -23,6 +23,8 @@ BLOCKED = "the evidence for it is in doubt"
 
 #: A doubt that costs an open zone less than this share of the work is not named.
 SLIGHT_SHARE = 0.03
+#: A budget aims at the best rung that this many days of it could prove.
+_PLANNED_DAYS = 7
 #: Labels are not asked for beyond this multiple of the record's decisions (or of 1,000).
 _WITHIN_REACH = 5
 
@@ -91,6 +93,17 @@ class Ruling:
         counts = {"blank_count": record.doubted(candidate, BLANK) + self._skipped(candidate)}
         counts |= {"hidden_count": record.doubted(candidate, HIDDEN)}
         return row | {"remedy": remedy(record.facts | counts | row | {"since": days})}
+
+    def review_plan(self) -> list[float]:
+        """Return the score from which a budget is mostly spent, and the chances of `review_chances`."""
+        record, ladder, plan = self.record, self.certificate.ladder, self.plan
+        budget, cut = record.facts["budget"], self.certificate.floor
+        ahead = _PLANNED_DAYS * budget * record.facts["daily_decisions"]
+        if ladder and plan and plan.worthwhile and (aim := plan.aim(ahead)) is not None:
+            cut = float(ladder.cuts[aim])
+        cut = cut if cut < np.inf else 0.0
+        chances = planner.review_chances(budget, record.share_from(cut))
+        return [cut, *(float(f"{each:.3g}") for each in (*chances, min(budget, 1)))]
 
     @cached_property
     def plan(self) -> planner.Plan | None:

@@ -7,18 +7,17 @@ import polars as pl
 
 from ledger_calibration.arrays.segments import Floats
 from ledger_pipelines.models.chunks import Key
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
 from ledger_pipelines.models.scoring.replayed_decisions import replays
 from ledger_pipelines.models.scoring.samples import read_samples
 from ledger_pipelines.models.slices.slice_errors import held_under
 from ledger_pipelines.models.verdicts.picking import rows_at
-from ledger_pipelines.models.verdicts.sheets import queue_places
 
 SPEC = '''
-description = """The rows of `record_facts` that the formula can score, with their scores, their place in the
-review queue, and for those in the window their item and weight."""
-inputs = ["record_facts", "record_decisions", "decisions", "decision_verdicts", "group_names", "scoring_plans", "slice_errors", "draws"]
+description = """The rows of `record_facts` that the formula can score, with their scores, and for
+those in the window their item and weight."""
+inputs = ["record_facts", "record_decisions", "decisions", "group_names", "scoring_plans", "slice_errors"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -28,7 +27,6 @@ score = ["fraction", "Its score by the formula that the profile ships."]
 score_in_force = ["fraction", "Its score by the formula that the agent uses now."]
 held_under = ["fraction", "It goes to review, whatever its score, under any tolerance below this."]
 weight = ["number", "The decisions that its verdict stands for. Null outside the window, and before a drift."]
-sheet = ["integer", "The review sheet that put it in the queue, if any."]
 '''
 
 
@@ -56,7 +54,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         held_under=pl.when("forced").then(1.0).otherwise(held_under(inputs, rows)),
     )
     scored = pl.coalesce("score", "score_in_force").is_not_null() | pl.col("forced")
-    return rows.hstack(_queue(inputs, rows)).filter(scored)
+    return rows.filter(scored)
 
 
 def _scores(inputs: Inputs, rows: pl.DataFrame, plans: dict[Key, GroupPlan]) -> Floats:
@@ -82,16 +80,3 @@ def _scores(inputs: Inputs, rows: pl.DataFrame, plans: dict[Key, GroupPlan]) -> 
             scores[int(is_new) :, sample.position] = np.nan
             scores[int(is_new) :, scored.position] = score
     return scores
-
-
-def _queue(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
-    """Return each row's place in its group's review queue."""
-    numbers = inputs.frame("group_names").with_row_index("group")
-    sheeted = numbers.join(inputs.frame("draws"), on=GROUP, how="semi")["group"]
-    own = rows["group"].is_in(sheeted.implode())
-    logged = inputs.frame(
-        "decisions", "id", "group", "score", "decided_at", "due_at", "review_drawn"
-    )
-    logged = logged.with_columns(inputs.frame("decision_verdicts")["from_sheet"])
-    places = queue_places(inputs, rows_at(logged, rows["row"].filter(own)))
-    return rows_at(places, pl.select(pl.when(own).then(own.cum_sum() - own)).to_series())

@@ -49,6 +49,7 @@ zones = ["texts", "The zones with a tolerance."]
 floors = ["numbers", "The floor of each; null where it is closed."]
 floor_labels_needed = ["numbers", "About how many more labels would open each."]
 blocks = ["texts", "What keeps each closed, as in `zone_thresholds.blocked_by`, with commas between."]
+review_plan = ["numbers", "Under `reviews_per_day`: a score, the chance of review under it and from it up, and the chance for a version with no record."]
 held_slices = ["text", "The slices that go to review, as a JSON array of `field` and `value`; null if none. The floors above hold for the rest."]
 all_traffic_floors = ["numbers", "Where slices are held, the floors for a caller who does not give them: all null, since such calls are held."]
 all_traffic_blocks = ["texts", "Where slices are held, `slice` for each zone."]
@@ -160,6 +161,7 @@ def _with_floors(groups: pl.DataFrame, zones: pl.DataFrame, score: str) -> pl.Da
             zones="zone",
             floor_labels_needed="labels_needed",
             floors="certified_floor",
+            review_plan=pl.col("review_plan").filter("is_top").first(),
             blocks=pl.col("blocked_by").list.join(","),
         )
     )

@@ -22,6 +22,7 @@ version_count = ["count", "The versions that its decisions name, with none count
 last_day = ["date", "The day of its newest decision."]
 last_day_decisions = ["count", "Decisions on that day."]
 weekly_decisions = ["count", "Dated decisions in the window's last seven days; null when it has no dated ones."]
+daily_decisions = ["number", "The decisions of its record on a day of those seven that has any."]
 zones_in_use = ["texts", "The zones logged in its own last seven days, under the profile that its newest decision names."]
 highest_recent_score = ["fraction", "The highest score among those decisions."]
 record_decisions = ["count", "Decisions in the current record."]
@@ -64,6 +65,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             zones_in_use=pl.col("zone").filter(as_now).drop_nulls().unique().cast(pl.String).sort(),
             highest_recent_score=pl.col("highest").filter(as_now).max(),
             last_day_decisions=pl.col("decisions").filter(day == day.max()).sum(),
+            daily_decisions=pl.col("record_decisions").filter(in_week).sum()
+            / day.filter(in_week, pl.col("record_decisions") > 0).n_unique().clip(1),
             weekly_decisions=pl.when(dated.any()).then(pl.col("decisions").filter(in_week).sum()),
         )
     )

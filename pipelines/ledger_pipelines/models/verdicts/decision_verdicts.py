@@ -7,7 +7,8 @@ from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.majority import outvoted
 from ledger_pipelines.models.verdicts.picking import highest, rows_at
 from ledger_pipelines.models.verdicts.reviewer_audit import flagged_reviewers
-from ledger_pipelines.models.verdicts.sheets import with_sheet_draws
+from ledger_pipelines.models.verdicts.sharing import with_shared_outcomes, with_twins_draw
+from ledger_pipelines.models.verdicts.sheets import with_queue
 from ledger_pipelines.models.verdicts.standing import standing_verdicts
 from ledger_pipelines.schema import SHEET_SOURCE
 
@@ -18,7 +19,7 @@ STATUS = pl.Enum(["abstained", "graded", "pending", "void"])
 SPEC = '''
 description = """One row per decision, beside `decisions`: its verdict on the day, and the verdict that
 corrected figures may use. Its columns are those of `verdicts`, and a machine's own verdict beside them."""
-inputs = ["decisions", "outcomes", "group_names", "judge_versions", "reviewer_audit", "source_tallies", "draws"]
+inputs = ["decisions", "outcomes", "group_names", "judge_versions", "reviewer_audit", "source_tallies", "draws", "shared_outcomes"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -27,39 +28,54 @@ row_level = true
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the decisions, each with the verdicts that were known by the end of the day."""
+    inputs = with_shared_outcomes(inputs)
     decisions, outcomes = inputs.frame("decisions"), inputs.frame("outcomes")
     is_person = pl.col("verifier") == "human"
     known = pl.col("known_at") < inputs.day.cutoff
+    shown = known & ~pl.col("beside_own")
     errors_only = inputs.config.verifiers.errors_only or ()
     careless = is_person & _among("reviewer_id", outcomes, flagged_reviewers(inputs))
     believed = known & _comparable(inputs) & ~careless
     usable = believed & ~pl.col("verifier").is_in(errors_only)
     fields = outcomes.select(
-        "verifier", "correct", "known_at", "timed", versioned=pl.col("judge_version").is_not_null()
+        "verifier",
+        "correct",
+        "known_at",
+        "timed",
+        "shared",
+        versioned=pl.col("judge_version").is_not_null(),
     )
     picks = pl.DataFrame(
         {
-            "verdict": highest(inputs, known & ~outvoted(inputs, known)),
+            "verdict": highest(inputs, shown & ~outvoted(inputs, shown)),
             "machine": highest(inputs, usable & ~is_person),
         }
     )
-    everything_usable = not outcomes.select((known & ~usable).any()).item()
+    everything_usable = not outcomes.select((known & ~(usable & shown)).any()).item()
     picks = picks.with_columns(
         usable=picks["verdict"]
         if everything_usable
         else highest(inputs, usable & ~outvoted(inputs, usable))
     )
     verdict = rows_at(fields, picks["verdict"])
+    certifies = believed & pl.col("certifies")
+    standing = standing_verdicts(inputs, certifies, _exact(inputs))
+    marks = {
+        "graded": certifies & (is_person | _exact(inputs)),
+        "graded_itself": certifies & (is_person | _exact(inputs)) & ~pl.col("shared"),
+        "from_sheet": known
+        & ~pl.col("shared")
+        & _among("source", outcomes, pl.Series([SHEET_SOURCE])),
+    }
     decisions = decisions.with_columns(
-        by_sheet=False, after_sheet=False, from_sheet=False, drawn_as_logged="review_drawn"
+        drawn_as_logged="review_drawn",
+        **{name: highest(inputs, each).is_not_null() for name, each in marks.items()},
     )
-    if inputs.frame("draws").height:
-        from_sheet = _among("source", outcomes, pl.Series([SHEET_SOURCE]))
-        marks = (known & from_sheet, known & (is_person | _exact(inputs)))
-        filled, graded = (highest(inputs, each).is_not_null() for each in marks)
-        decisions = with_sheet_draws(
-            inputs, decisions.with_columns(from_sheet=filled), filled, graded
-        )
+    decisions = with_twins_draw(inputs, decisions)
+    decisions = decisions.with_columns(
+        own_drawn="review_drawn", own_probability="review_probability"
+    )
+    decisions = with_queue(inputs, decisions)
     sample = _sample(decisions["review_drawn"], verdict["correct"], picks, fields)
     machine = outcomes.select(
         machine_correct="correct",
@@ -71,7 +87,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         decisions.hstack(_verdict(decisions, verdict, inputs))
         .hstack(sample)
         .hstack(rows_at(machine, picks["machine"]))
-        .hstack(standing_verdicts(inputs, believed, _exact(inputs)))
+        .hstack(standing)
         .with_columns(set_aside=set_aside & ~pl.col("by_person"))
     )
 
@@ -142,6 +158,7 @@ def _verdict(decisions: pl.DataFrame, outcome: pl.DataFrame, inputs: Inputs) -> 
     return decisions.hstack(outcome).select(
         "correct",
         "verifier",
+        shared=pl.col("shared").fill_null(False),
         status=pl.when("abstained")
         .then(pl.lit("abstained", STATUS))
         .when(is_pending)

@@ -33,7 +33,9 @@ daily_dispersion = ["number", "The same in tests that compare days. It is 1 wher
 
 #: Begins the names of the joined decisions' columns that may be items.
 SPARE = "spare:"
-_SUBJECTS = "item|question|doc|document|conversation|session|thread|ticket|case|example|problem"
+_SUBJECTS = (
+    "item|input|question|doc|document|conversation|session|thread|ticket|case|example|problem"
+)
 _ITEM_NAME = re.compile(rf"id|(.*[\W_])?({_SUBJECTS})[\W_]?(id|idx|key|no|number)", re.IGNORECASE)
 #: A column that the config names beats `item_id`, which beats a name like it, which beats a find.
 _DECLARED, _MAPPED, _NAMED, _FOUND = 4, 3, 2, 1

@@ -7,6 +7,8 @@ from ledger_pipelines.models.slices.excess import SLICE
 from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
 from ledger_pipelines.models.verdicts.group_items import SPARE, item_of
 from ledger_pipelines.models.verdicts.picking import in_window
+from ledger_pipelines.models.verdicts.sheets import PLACES
+from ledger_pipelines.models.verdicts.standing import STANDING
 
 SPEC = '''
 description = """One row per decision in the window, with its verdicts. Text is coded as small numbers."""
@@ -21,10 +23,14 @@ recorded_version = ["boolean", "It is of the version that its group's record is 
 item = ["integer", "The same number for all decisions about one item; null where it stands alone."]
 '''
 
+_ONLY_FOR_FLOORS = (*PLACES, *STANDING, "input_id", "answer", "^(own|twin)_(drawn|probability)$")
+
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the decisions that are undated or in the window, up to the end of the day."""
-    narrow = inputs.frame("decision_verdicts").drop("id", "^signal.*$", "claimed_confidence", "lot")
+    narrow = inputs.frame("decision_verdicts").drop(
+        "id", "^signal.*$", "claimed_confidence", "lot", *_ONLY_FOR_FLOORS
+    )
     rows = narrow.with_row_index("row").with_columns(
         recorded_version=is_recorded_version(inputs, narrow)
     )

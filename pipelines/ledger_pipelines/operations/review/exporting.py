@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
@@ -11,6 +13,8 @@ from ledger_pipelines.operations.review.columns import make_table
 from ledger_pipelines.operations.review.importing import identify
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.files import write_atomically
+from ledger_pipelines.store.ledger import snapshot
+from ledger_pipelines.store.ledger.draws import store_draw
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def export_sheet(
                 f"{path} exists and is not an untouched sheet, so it may have verdicts in it. "
                 "Give --out another name, and store its verdicts with `review import`."
             )
-        draw = drawing.draw(lake, config, limit, agent_id=agent_id, task_type=task_type)
+        draw = drawing.open_queue(lake, config, None, agent_id, task_type).choose(limit)
         if not draw.decision_ids:
             return Exported(None, 0, 0, [], [])
         table = make_table(lake, config, draw.decision_ids, show_claim)
@@ -55,7 +59,9 @@ def export_sheet(
                 f"{path} cannot be written ({error.strerror}), so nothing was drawn. Give --out "
                 "another place."
             ) from None
-        drawing.record(lake, draw)
+        if draw.strata.height:
+            number = len(snapshot(lake).draws) + 1
+            store_draw(lake, draw.strata.with_columns(sheet=pl.lit(number, pl.Int64)))
     return Exported(path, len(table.rows), draw.drawn_before, draw.counts.to_dicts(), table.hidden)
 
 

@@ -23,6 +23,7 @@ _KNOWN = {
     # These are evidence, and are taken from tonight.
     *("agent_id", "task_type", "agent_version", "graded_count", "labels_needed"),
     *("last_outcome_at", "drift_open", "calibrator", "floor_labels_needed", "own_history"),
+    "review_plan",
     # Of these the stricter is taken.
     *("trust_basis", "new_record_from", "floors", "blocked_by", "earned_ranges", "signals"),
     *("may_lack", "raw_unknown", "unapproved", "as_logged", "other_versions", "signal_ranges"),

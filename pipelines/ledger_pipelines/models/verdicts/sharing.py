@@ -1,0 +1,56 @@
+"""Lets a decision use the verdict and the draw of its **twin**: another decision on the same input."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from ledger_pipelines.models.inputs import Inputs
+
+
+def with_shared_outcomes(inputs: Inputs) -> Inputs:
+    """Return the inputs with the shared outcomes among the decisions' own, and three marks on each.
+
+    A decision's own verdict stands over a shared one. A person's shared verdict is kept `beside_own`
+    where a machine gave that, since people give the truth. One that was known before the version
+    first ran `certifies` only if the config says that the version was not tuned on it.
+    """
+    own = inputs.frame("outcomes").with_columns(shared=False, beside_own=False, certifies=True)
+    shared, known = inputs.frame("shared_outcomes"), pl.col("known_at") < inputs.day.cutoff
+    if shared.height:
+        has_own = pl.col("row").is_in(own.filter(known)["row"].implode())
+        by_person = pl.col("verifier") == "human"
+        has_persons = pl.col("row").is_in(own.filter(known, by_person)["row"].implode())
+        untuned = inputs.group_setting("untuned").cast(pl.Boolean).fill_null(False)
+        shared = shared.with_columns(
+            shared=True,
+            beside_own=has_own,
+            certifies=~pl.col("predates_version")
+            | untuned[inputs.frame("decisions")["group"][shared["row"]]],
+        ).filter(~has_own | (by_person & ~has_persons))
+        own = pl.concat([shared.select(own.columns), own]).sort(
+            "row", "verifier", maintain_order=True
+        )
+    return replace(inputs, tables={**inputs.tables, "outcomes": own})
+
+
+def with_twins_draw(inputs: Inputs, decisions: pl.DataFrame) -> pl.DataFrame:
+    """Return the decisions, with an earlier version's draw where nobody works through their own.
+
+    A new version is sent to review whole. Beside the old one, only the inputs that the old one drew
+    get a verdict, and those are a fair sample of the new one's work too.
+    """
+    if not decisions["twin_drawn"].is_not_null().any():
+        return decisions
+    unsampled = pl.col("twin_drawn").is_not_null() & (
+        pl.col("review_probability").fill_null(1) == 1
+    )
+    graded = pl.col("graded").filter(unsampled).mean().over("group", "agent_version", "day")
+    follows = unsampled & ~pl.col("forced") & (graded < 1)
+    own_share = pl.col("graded_itself").filter(unsampled & ~pl.col("twin_drawn")).mean()
+    follows &= (own_share.over("group", "agent_version", "day") < 0.5).fill_null(True)
+    return decisions.with_columns(
+        review_drawn=pl.when(follows).then("twin_drawn").otherwise("review_drawn"),
+        review_probability=pl.when(follows)
+        .then("twin_probability")
+        .otherwise("review_probability"),
+    )
