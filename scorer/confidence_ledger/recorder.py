@@ -16,7 +16,6 @@ EXTRA_COLUMNS = "extra_columns"
 #: The ledger keeps these fields in its `extra` too, so a host's key cannot have the same name.
 _KEPT_IN_EXTRA = (
     "item_id",
-    "input_id",
     "agent_version",
     "hold",
     "hold_reason",

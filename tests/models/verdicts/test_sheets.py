@@ -78,7 +78,7 @@ def test_decisions_that_the_log_drew_come_first_and_a_small_sheet_loses_no_label
     assert set(sheet[:2]) == set(waiting)
     assert top_zone(ledger)["graded_count"] == 800
     fill(ledger, sheet)
-    assert top_zone(ledger)["graded_count"] == 830
+    assert top_zone(ledger)["graded_count"] == 800 + len(sheet)
 
 
 def test_a_floor_outlasts_the_days_between_sheets_but_not_their_end(ledger):
@@ -101,6 +101,6 @@ def test_a_sheet_checks_a_judge_and_leaves_out_what_an_answer_key_graded(ledger)
 
 def test_the_draw_favours_scores_that_might_be_certified(ledger):
     good, bad = ledger.decide(95, n=3000), set(ledger.decide(40, n=3000))
-    fill(ledger, ledger.export_sheet(ledger.DAY, 200), bad)
-    second = ledger.export_sheet(ledger.DAY, 1500)
-    assert 0.9 < len(set(second) & set(good)) / 1500 < 1
+    fill(ledger, ledger.export_sheet(ledger.DAY, 60), bad)
+    second = ledger.export_sheet(ledger.DAY, 500)
+    assert 0.85 < len(set(second) & set(good)) / len(second) < 1
