@@ -119,6 +119,16 @@ def lookups(bench: Workbench) -> Iterator[Figure]:
         yield Figure(f"read for {name} ({rows:,} rows)", 100 * share, "%", at_most=50)
 
 
+def grading(bench: Workbench) -> Iterator[Figure]:
+    """From a key to the next decision in Chromium, for 200 answers on a lake of a million."""
+    for groups in (1000, 1):
+        _, project = bench.cold(bench.logs(MILLION, groups=groups))
+        copy = shutil.copytree(project, bench.folder() / "copy", symlinks=True)
+        waits = bench.program("200 answers", "benchmarks.grading", copy).output["milliseconds"]
+        yield Figure(f"median wait, {groups:,} groups", median(waits), " ms", at_most=100)
+        yield Figure(f"longest wait, {groups:,} groups", max(waits), " ms", at_most=100)
+
+
 def night(bench: Workbench) -> Iterator[Figure]:
     """One new night on a year's ledger and on 90 days, with a profile named each day."""
     quarter, year = (_third_night(bench, days) for days in (90, 365))
@@ -192,6 +202,7 @@ CASES: dict[str, Callable[[Workbench], Iterator[Figure]]] = {
         textbook,
         fits,
         lookups,
+        grading,
         night,
         backfill,
         cold_50m,

@@ -177,7 +177,7 @@ def build_days(
         replaced, log = _latest_profile(lake), read_log(lake)
         progress("Joining outcomes to decisions")
         began = time.perf_counter()
-        snapshot = snapshot or ledger.snapshot(lake)
+        snapshot = snapshot or _whole_ledger(lake, config)
         stored = StoredSummary(lake, recorded_policy(config), snapshot)
         flags = flags_to_find(lake, origin) if lake_flags is None else lake_flags
         builder = _builder(lake, config, snapshot, scratch, flags, stored)
@@ -219,6 +219,14 @@ def build_days(
     return BuiltDay(build, is_latest, seconds, delivery, replaced, unmatched, approved, flags)
 
 
+def _whole_ledger(lake: Lake, config: Config) -> ledger.Snapshot:
+    """Return the ledger, once it has taken in the answers from the grading page."""
+    from ledger_pipelines.ingest.reviews import take_in_inbox
+
+    take_in_inbox(lake, config)
+    return ledger.snapshot(lake)
+
+
 def _latest_profile(lake: Lake) -> str | None:
     """Return the version of the profile in `latest`, if there is one and its manifest is whole."""
     with suppress(LedgerError):
@@ -245,7 +253,8 @@ def try_tables(
     """Build some of a day's tables and hand them to `receiver`. Nothing is published."""
     require_rows(lake)
     with lake.scratch() as scratch:
-        builder = _builder(lake, config, ledger.snapshot(lake), scratch, flags_to_find(lake, None))
+        snapshot = _whole_ledger(lake, config)
+        builder = _builder(lake, config, snapshot, scratch, flags_to_find(lake, None))
         builder.build(day, (), names, receiver)
 
 

@@ -300,3 +300,81 @@ def test_an_export_that_cannot_be_written_draws_nothing(command, lake):
     assert "must end in .csv or .xlsx" in command(*export, "out.txt", status=2).stderr
     assert "nothing was drawn" in command(*export, "file/out.csv", status=2).stderr
     assert json.loads(command(*export, "out.csv", "--json").stdout)["drawn_before"] == 0
+
+
+def test_a_sheet_appears_only_once_its_draw_is_stored(command, lake, monkeypatch):
+    def killed(lake, strata):
+        assert strata.height and not Path("out.csv").exists()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ledger_pipelines.operations.review.exporting.store_draw", killed)
+    command("review", "export", "--limit", 5, "--out", "out.csv", status=130)
+    assert [path.name for path in Path().iterdir()] == ["lake"]
+
+
+def test_a_sheet_is_drawn_and_counted_on_the_day_given(command, lake):
+    day = clock.today() - timedelta(days=2)
+    said = command("review", "export", "--limit", 5, "--out", "out.csv", "--as-of", day).stdout
+    assert f"--as-of {day}" in said
+    assert set(pl.read_parquet("lake/draws/*.parquet")["drawn_at"].dt.date()) == {day}
+    for word in ("yes", "no"):
+        save([["decision_id", "correct"], ["d1", word]])
+        command("review", "import", "sheet.csv", "--reviewer", "first", "--as-of", day)
+    assert set(outcomes()["known_at"].dt.date()) == {day}
+    assert outcomes()["known_at"].n_unique() == 2 and verdicts() == {"d1": False}
+
+
+def test_notes_in_an_unknown_alphabet_get_advice_that_works(command, take):
+    filled = [["decision_id", "correct", "notes"], ["d1", "no", "неверная сумма"]]
+    refused = command("review", "import", save(filled, encoding="cp1251"), "--reviewer=x", status=2)
+    assert "CSV UTF-8" in refused.stderr and "sources" not in refused.stderr
+    take(save(filled, encoding="utf-8-sig"))
+    assert outcomes()["notes"].to_list() == ["неверная сумма"]
+
+
+def annotation(word, note=None, by=1, minute=0, **more):
+    result = [{"from_name": "correct", "type": "choices", "value": {"choices": [word]}}]
+    result += [{"from_name": "tone", "type": "choices", "value": {"choices": ["rude"]}}]
+    if note:
+        result += [{"from_name": "notes", "type": "textarea", "value": {"text": [note]}}]
+    return {"result": result, "completed_by": by, "updated_at": f"2026-01-01T10:0{minute}Z", **more}
+
+
+def label_studio(rows, *annotations):
+    """Tasks as Label Studio exports them, newest first. It reads the id 007 as a number."""
+    tasks = []
+    for number, (row, given) in enumerate(zip(rows[1:], annotations, strict=False), 1):
+        data = dict(zip(rows[0], row, strict=True)) | {"correct": None}
+        data |= {"decision_id": 7} if row[0] == "007" else {}
+        tasks += [{"id": number, "data": data, "annotations": given, "predictions": []}]
+    Path("tasks.json").write_text(json.dumps(tasks[::-1]))
+    return "tasks.json"
+
+
+def test_label_studios_export_is_read(take, rows):
+    exported = label_studio(
+        rows,
+        [annotation("No", "wrong total", minute=2), annotation("Yes", minute=1)],
+        [annotation("Yes", was_cancelled=True)],
+        [annotation("void")],
+        [annotation("Yes"), annotation("Yes", by={"id": 2})],
+        [],
+    )
+    done = take(exported)
+    assert verdicts() == {"d1": False, "d3": None, "007": True}
+    assert outcomes().filter(decision_id="d1")["notes"].item() == "wrong total"
+    assert (done["blank"], done["skipped"]) == (2, 1)
+    assert take(exported)["stored"] == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([annotation("Perhaps")], "task 1: 'Perhaps'"),
+        ([annotation("Yes"), annotation("No", by=2)], "task 1: the decision 'd1' has"),
+        ([{"result": 3}], "Export it again as JSON"),
+    ],
+)
+def test_a_faulty_task_is_named_and_nothing_is_stored(command, lake, rows, given, message):
+    refused = command("review", "import", label_studio(rows, given), "--reviewer=x", status=2)
+    assert message in " ".join(refused.stderr.split()) and outcomes().is_empty()

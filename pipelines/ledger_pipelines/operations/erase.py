@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ledger_pipelines.config import Config
 from ledger_pipelines.engine import connect
+from ledger_pipelines.ingest.reviews import take_in_inbox
 from ledger_pipelines.store import Lake, scrubbing
 from ledger_pipelines.store.ledger import journal
 from ledger_pipelines.store.ledger.erasure import LedgerErasure
@@ -35,6 +36,7 @@ def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool
     """Erase the decisions whose `field` has `value`, in one commit, or only count them."""
     lake.require()
     with lake.lock():
+        take_in_inbox(lake, config)
         with lake.scratch() as scratch, connect(config.engine, scratch / "spill") as sql:
             ledger = LedgerErasure(lake, config, sql, scratch)
             digests = len(ledger.erased.digests)
@@ -45,6 +47,8 @@ def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool
                 manifest = replace(revision.manifest, revision=revision.manifest.revision + 1)
                 others = [*built.steps, *scrubbing.leftovers(lake)]
                 journal.commit(lake, manifest, revision.added, revision.removed, others)
+        # A reviewer may have written a note on one of these decisions meanwhile.
+        take_in_inbox(lake, config)
         is_sought = field != "id" and (confirmed or not has_work)
         return Erasure(
             erased=confirmed and has_work,

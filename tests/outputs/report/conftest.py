@@ -1,13 +1,10 @@
 """One lake with a group for each thing that the report must get right, and a browser."""
 
-import os
-import shutil
 from contextlib import contextmanager
 from datetime import timedelta
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.outputs import report
@@ -83,21 +80,6 @@ def rerender(report_tables, tmp_path_factory):
         return folder / "report.html"
 
     return write
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, filter(None, names))), None)
-    if path is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("no Chromium on PATH; install it, or name it in $CHROMIUM")
-    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    quiet += ["--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=quiet)
-        yield browser
-        browser.close()
 
 
 @pytest.fixture(scope="module")

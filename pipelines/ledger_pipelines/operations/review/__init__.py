@@ -1,1 +1,1 @@
-"""Review sheets: drawing decisions, writing them for a person, and storing the verdicts."""
+"""Review sheets and the grading page: showing decisions to a person, and taking the verdicts."""

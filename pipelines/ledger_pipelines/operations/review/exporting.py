@@ -1,6 +1,8 @@
 """Draws decisions for review, and writes them as a sheet."""
 
+import uuid
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -8,12 +10,13 @@ import polars as pl
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.operations.review import drawing, sheet
+from ledger_pipelines.ingest.reviews import take_in_inbox
+from ledger_pipelines.operations.review import sheet
 from ledger_pipelines.operations.review.columns import make_table
+from ledger_pipelines.operations.review.drawing import open_queue
 from ledger_pipelines.operations.review.importing import identify
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.files import write_atomically
-from ledger_pipelines.store.ledger import snapshot
 from ledger_pipelines.store.ledger.draws import store_draw
 
 
@@ -37,8 +40,10 @@ def export_sheet(
     agent_id: str | None = None,
     task_type: str | None = None,
     show_claim: bool = False,
+    as_of: date | None = None,
+    only_drawn: bool = False,
 ) -> Exported:
-    """Write a sheet of up to `limit` ungraded decisions, and then record its draw."""
+    """Record a draw of up to `limit` ungraded decisions, and write them as a sheet."""
     if (ending := path.suffix.lower()) not in sheet.ENDINGS:
         raise UsageError(f"{path} must end in .csv or .xlsx, which decides its format.")
     lake.require()
@@ -48,20 +53,30 @@ def export_sheet(
                 f"{path} exists and is not an untouched sheet, so it may have verdicts in it. "
                 "Give --out another name, and store its verdicts with `review import`."
             )
-        draw = drawing.open_queue(lake, config, None, agent_id, task_type).choose(limit)
+        take_in_inbox(lake, config)
+        draw = open_queue(lake, config, as_of, agent_id, task_type).choose(limit, only_drawn)
         if not draw.decision_ids:
             return Exported(None, 0, 0, [], [])
         table = make_table(lake, config, draw.decision_ids, show_claim)
+        # Verdicts prove nothing without their draw, so it is stored before the sheet appears.
+        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
-            write_atomically(path, sheet.render(table, ending))
+            write_atomically(draft, sheet.render(table, ending))
         except OSError as error:
             raise UsageError(
                 f"{path} cannot be written ({error.strerror}), so nothing was drawn. Give --out "
                 "another place."
             ) from None
-        if draw.strata.height:
-            number = len(snapshot(lake).draws) + 1
-            store_draw(lake, draw.strata.with_columns(sheet=pl.lit(number, pl.Int64)))
+        try:
+            store_draw(lake, draw.strata)
+            draft.replace(path)
+        except PermissionError as error:
+            raise UsageError(
+                f"{error.filename2 or error.filename} cannot be written ({error.strerror}). Close "
+                "any program that has it open, and export again."
+            ) from None
+        finally:
+            draft.unlink(missing_ok=True)
     return Exported(path, len(table.rows), draw.drawn_before, draw.counts.to_dicts(), table.hidden)
 
 

@@ -4,28 +4,24 @@ import json
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import Any
 
 import duckdb
-import msgspec
-import polars as pl
 
 from ledger_pipelines import clock, engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.fields import LONGEST_NAME
 from ledger_pipelines.ingest.read.formats.sheet import storable
-from ledger_pipelines.ingest.writing import fetch_pieces, provenance, write_draft
+from ledger_pipelines.ingest.reviews import store_answers, take_in_inbox
 from ledger_pipelines.operations.review.columns import ID, KEY, VERDICT
 from ledger_pipelines.operations.review.ids import FRAGILE, KEY_SQL, Lookalikes, may_become
 from ledger_pipelines.operations.review.sheet import SheetRow, read_sheet, unguarded
-from ledger_pipelines.schema import SHEET_SOURCE, select_all
+from ledger_pipelines.schema import select_all
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.ledger import journal
-from ledger_pipelines.store.ledger.erased import load_erased
-from ledger_pipelines.store.ledger.manifest import Batch, load_manifest, new_batch_id
+from ledger_pipelines.store.inbox import Answer
+from ledger_pipelines.store.ledger.manifest import load_manifest
 from ledger_pipelines.text import counted, printable
 
 _FAULTS_LISTED = 10
@@ -51,35 +47,41 @@ class Imported:
     notes: list[str]
 
 
-def import_sheet(lake: Lake, config: Config, path: Path, reviewer: str) -> Imported:
-    """Store what is new in a sheet as one batch, or raise `UsageError` and store nothing."""
-    reviewer = unicodedata.normalize("NFC", reviewer.strip())
-    if not 0 < len(reviewer) <= LONGEST_NAME or printable(storable(reviewer)) != reviewer:
+def reviewer_name(given: str) -> str:
+    """Return the `reviewer_id` that `--reviewer` gives, or raise `UsageError`."""
+    name = unicodedata.normalize("NFC", given.strip())
+    if not 0 < len(name) <= LONGEST_NAME or printable(storable(name)) != name:
         raise UsageError(f"--reviewer needs a name of 1 to {LONGEST_NAME} printable characters.")
+    return name
+
+
+def import_sheet(
+    lake: Lake, config: Config, path: Path, reviewer: str, as_of: date | None = None
+) -> Imported:
+    """Store what is new in a sheet as one batch, or raise `UsageError` and store nothing."""
+    reviewer, moment = reviewer_name(reviewer), clock.now()
+    if as_of and as_of != moment.date():
+        moment = datetime.combine(as_of, time(23, 59, 59), UTC)
     lake.require()
     with lake.scratch() as scratch, engine.connect(config.engine, scratch / "spill") as connection:
         rows, notes = read_sheet(path, config, connection, scratch)
         filled = [row for row in rows if row.word]
         verdicts = _one_each(path, filled, identify(lake, connection, path, filled))
-        if erased := load_erased(lake, load_manifest(lake)):
-            for each in verdicts.keys() & erased.names():
-                verdicts[each] = replace(verdicts[each], notes="")
-        before = _earlier_verdicts(lake, connection, reviewer)
-        new = {each: row for each, row in verdicts.items() if _is_news(row, before.get(each))}
-        # The later verdict stands, so a clock that was set back must not put this one first.
-        after = (row["known_at"] + timedelta(microseconds=1) for row in before.values())
-        moment = max([clock.now(), *after])
-        batch = _store(lake, connection, scratch, path, reviewer, new, moment) if new else None
+        take_in_inbox(lake, config)
+        answers = [
+            Answer(reviewer, each, r.verdict, r.notes, moment) for each, r in verdicts.items()
+        ]
+        stored = store_answers(lake, config, storable(path.name), answers)
     graded = {row.key or row.decision_id for row in filled} | {""}
     blank = [row.number for row in rows if (row.key or row.decision_id) not in graded]
     given = [row.verdict for row in verdicts.values()]
     return Imported(
         file=path,
         reviewer=reviewer,
-        batch=batch,
-        stored=len(new),
-        changed=len(new.keys() & before.keys()),
-        unchanged=len(verdicts) - len(new),
+        batch=next(iter(stored.batches), None),
+        stored=stored.new,
+        changed=stored.changed,
+        unchanged=len(verdicts) - stored.new,
         right=given.count(1),
         wrong=given.count(0),
         void=given.count(-1),
@@ -153,7 +155,9 @@ def _one_each(path: Path, rows: Sequence[SheetRow], ids: Sequence[str]) -> dict[
     for each, row in zip(ids, rows, strict=True):
         first = verdicts.setdefault(each, row)
         if first.verdict != row.verdict:
-            said = f"{_shown(row.word)} here, and {_shown(first.word)} in row {first.number}"
+            said = (
+                f"{_shown(row.word)} here, and {_shown(first.word)} in {first.unit} {first.number}"
+            )
             faults.append((row, f"the decision {_shown(each)} has {said}. Keep one of them."))
         verdicts[each] = replace(first, notes=first.notes or row.notes)
     _refuse(path, faults)
@@ -169,73 +173,7 @@ def _refuse(path: Path, faults: Sequence[tuple[SheetRow, str]]) -> None:
     """Raise `UsageError` with the first few faults, if there are any."""
     if not faults:
         return
-    lines = [f"{path}, row {row.number}: {fault}" for row, fault in faults[:_FAULTS_LISTED]]
+    lines = [f"{path}, {row.unit} {row.number}: {fault}" for row, fault in faults[:_FAULTS_LISTED]]
     if more := len(faults[_FAULTS_LISTED:]):
         lines.append(f"There are faults in {counted(more, 'more row')}.")
     raise UsageError("\n".join([*lines, "Nothing was stored. Mend the sheet and import it again."]))
-
-
-def _earlier_verdicts(
-    lake: Lake, connection: duckdb.DuckDBPyConnection, reviewer: str
-) -> dict[str, dict[str, Any]]:
-    """Return this reviewer's latest verdict from any sheet, by its decision."""
-    files = [name for batch in load_manifest(lake).batches if batch.sheet for name in batch.files]
-    found = connection.sql(
-        f"""select decision_id, if(void, -1, correct::integer) as verdict, notes, known_at
-        from ({select_all("outcomes", lake.root, files)})
-        where reviewer_id = $1 order by known_at""",
-        params=[reviewer],
-    ).pl()
-    return {row["decision_id"]: row for row in found.iter_rows(named=True)}
-
-
-def _is_news(row: SheetRow, before: dict[str, Any] | None) -> bool:
-    """Say whether a row has a verdict or a note that is not stored yet."""
-    return not before or before["verdict"] != row.verdict or row.notes not in ("", before["notes"])
-
-
-def _store(
-    lake: Lake,
-    connection: duckdb.DuckDBPyConnection,
-    scratch: Path,
-    path: Path,
-    reviewer: str,
-    verdicts: dict[str, SheetRow],
-    moment: datetime,
-) -> str:
-    """Commit the verdicts as a new batch, and return its id."""
-    manifest, name = load_manifest(lake), storable(path.name)
-    batch = new_batch_id(manifest.batches_made + 1)
-    rows = pl.DataFrame(
-        [(each, row.verdict, row.notes) for each, row in verdicts.items()],
-        schema=["decision_id", "verdict", "notes"],
-        orient="row",
-    )
-    connection.register("verdicts", rows.to_arrow())
-    query = f"""select 0 as file, decision_id, nullif(verdict, -1) = 1 as correct,
-            verdict = -1 as void, 'human' as verifier, nullif(notes, '') as notes,
-            {engine.literal(moment.isoformat())}::timestamptz as known_at,
-            {engine.literal(reviewer)} as reviewer_id
-        from verdicts"""
-    by_file = provenance(connection, batch, {0: (SHEET_SOURCE, name)})
-    drafts = {}
-    for count, piece in enumerate(fetch_pieces(connection, query)):
-        draft, _ = write_draft(piece, "outcomes", by_file, scratch / f"verdicts-{count}.parquet")
-        drafts[f"outcomes/{batch}{f'-{count:04d}' if count else ''}.parquet"] = draft
-    stored = Batch(
-        id=batch,
-        files={file: draft.facts for file, draft in drafts.items()},
-        decisions=0,
-        outcomes=len(verdicts),
-        first_day=moment.date(),
-        has_logged_ids=False,
-        sheet=name,
-    )
-    after = msgspec.structs.replace(
-        manifest,
-        revision=manifest.revision + 1,
-        batches_made=manifest.batches_made + 1,
-        batches=(*manifest.batches, stored),
-    )
-    journal.commit(lake, after, {file: draft.path for file, draft in drafts.items()}, {})
-    return batch

@@ -1,6 +1,7 @@
 """A review sheet's file: writing it as CSV or xlsx, and reading it back."""
 
 import io
+import json
 import re
 import zipfile
 from collections.abc import Sequence
@@ -17,11 +18,13 @@ from ledger_pipelines.ingest.read.binding import plain_name
 from ledger_pipelines.ingest.read.formats import open_sheet
 from ledger_pipelines.ingest.read.formats.scanning import locate, select_cells
 from ledger_pipelines.ingest.read.formats.sheet import Opening, unreadable_lines
+from ledger_pipelines.ingest.read.formats.text import find_encoding
 from ledger_pipelines.ingest.read.validation import define_macros
 from ledger_pipelines.ingest.recipe import make_recipe
 from ledger_pipelines.ingest.rows import Refusal
 from ledger_pipelines.operations.review.columns import ID, KEY, NOTES, VERDICT, SheetText
 from ledger_pipelines.operations.review.ids import looks_like_value
+from ledger_pipelines.operations.review.label_studio import read_tasks
 from ledger_pipelines.text import first_few
 
 ENDINGS = (".csv", ".xlsx")
@@ -49,6 +52,8 @@ class SheetRow:
     #: 1 is right, 0 wrong and -1 void. None if the word is blank or unknown.
     verdict: int | None
     notes: str
+    #: What `number` counts.
+    unit: str = "row"
 
 
 def render(table: SheetText, ending: str) -> bytes:
@@ -138,6 +143,17 @@ def read_sheet(
     """Return a sheet's rows and the readers' remarks on it, or raise `UsageError`."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Name the sheet that the reviewer saved.")
+    define_macros(connection)
+    if (tasks := read_tasks(path)) is not None:
+        return _task_rows(connection, tasks), []
+    if path.suffix.lower() == ".csv":
+        try:
+            find_encoding(path, None)
+        except Refusal:
+            raise UsageError(
+                f"{path} is not UTF-8, and the alphabet of its text cannot be told. Open it in the "
+                "spreadsheet that saved it, save it as xlsx or as CSV UTF-8, and import that file."
+            ) from None
     # With these two set, ingest's readers take the first row that has `correct` for the header.
     source = Source(kind="outcomes", path=str(path), set={ID: "-", "resolved_at": "-"})
     limits = replace(config.ingest, max_columns=_MOST_COLUMNS)
@@ -153,7 +169,6 @@ def read_sheet(
     named, key, word, notes = _find_columns(path, sheet.layout.columns)
     if not sheet.rows:
         return [], []
-    define_macros(connection)
     every = ", ".join(f"c{index}" for index in range(len(sheet.layout.columns)))
     found = connection.execute(
         f"""select tidy({named}), lower(tidy({key})), tidy({word}), as_verdict({word}),
@@ -167,6 +182,19 @@ def read_sheet(
         line_breaks += breaks if is_text and path.suffix.lower() != ".jsonl" else 0
     # The sheet's encoding and tab cannot be set, so the readers' advice on that is left off.
     return rows, [f"{path} {note.partition(';')[0]}." for note in sheet.notes]
+
+
+def _task_rows(
+    connection: duckdb.DuckDBPyConnection, tasks: Sequence[tuple[int, str, str, str, str]]
+) -> list[SheetRow]:
+    """Return Label Studio's annotations as rows, read by the same rules as a sheet's cells."""
+    found = connection.execute(
+        """select cells[1]::bigint, tidy(cells[2]), lower(tidy(cells[3])), tidy(cells[4]),
+            as_verdict(cells[4]), tidy(cells[5]), 'task'
+        from (select unnest(from_json($1, '[["varchar"]]')) as cells)""",
+        [json.dumps(tasks)],
+    )
+    return [SheetRow(*row) for row in found.fetchall()]
 
 
 def _find_columns(path: Path, header: Sequence[str]) -> list[str]:
