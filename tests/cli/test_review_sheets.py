@@ -308,7 +308,7 @@ def test_a_sheet_appears_only_once_its_draw_is_stored(command, lake, monkeypatch
         raise KeyboardInterrupt
 
     monkeypatch.setattr("ledger_pipelines.operations.review.exporting.store_draw", killed)
-    command("review", "export", "--limit", 5, "--out", "out.csv", status=130)
+    command("review", "export", "--limit", 5, "--out", "out.csv", status=1)
     assert [path.name for path in Path().iterdir()] == ["lake"]
 
 

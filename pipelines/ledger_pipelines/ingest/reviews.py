@@ -46,10 +46,10 @@ def take_in_inbox(lake: Lake, config: Config) -> None:
         for _, of_sitting in groupby(inbox.draw_files(), lambda file: file.name.split("-")[0]):
             files = list(of_sitting)
             strata = pl.concat(pl.read_parquet(file.read_bytes()) for file in files)
-            deepest = strata.sort("reach", "drawn_at", descending=[True, False]).unique(
-                pl.exclude("reach", "drawn_at"), keep="first", maintain_order=True
+            deepest = strata.group_by("agent_id", "task_type", "ordered_by", "score_from").agg(
+                pl.min("sheet", "drawn_at", "decided_from"), pl.max("decided_to", "reach")
             )
-            store_draw(lake, deepest, [Remove(file) for file in files])
+            store_draw(lake, deepest.select(strata.columns), [Remove(file) for file in files])
         if sealed:
             store_answers(lake, config, PAGE, standing_answers(sealed), sealed)
 

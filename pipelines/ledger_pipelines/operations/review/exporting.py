@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-import polars as pl
-
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError

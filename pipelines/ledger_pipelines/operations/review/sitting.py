@@ -99,6 +99,9 @@ class Sitting:
     def answer(self, decision_id: str, verdict: int, notes: str) -> None:
         """Put the answer to the decision on the screen on the disk."""
         with self._caught_up():
+            # A page that outlived its server answers a decision that this one has yet to deal.
+            if not self._hand:
+                self._hand = [c for c in self._plan if c.id == decision_id and self._claim(c)]
             if not self._hand or self._hand[-1].id != decision_id:
                 raise OutOfTurn
             notes = "" if decision_id in self._erased else notes
@@ -163,14 +166,14 @@ class Sitting:
     def _deal(self) -> bool:
         """See that the reviewer holds the first decision that is free, and say whether one is."""
         with self._caught_up():
-
-            def is_free(card: Card) -> bool:
-                return card.id not in self._verdicts and self._hold(card.id)
-
-            self._hand = [card for card in self._hand if card.id in self._holds or is_free(card)]
-            if not self._hand and (card := next(filter(is_free, self._plan), None)):
+            self._hand = [c for c in self._hand if c.id in self._holds or self._claim(c)]
+            if not self._hand and (card := next(filter(self._claim, self._plan), None)):
                 self._hand.append(card)
             return bool(self._hand)
+
+    def _claim(self, card: Card) -> bool:
+        """Hold a decision, unless it has a verdict or another reviewer holds it."""
+        return card.id not in self._verdicts and self._hold(card.id)
 
     def _hold(self, decision_id: str) -> bool:
         """Keep a decision from other reviewers, if none has it. A hold dies with its process."""
