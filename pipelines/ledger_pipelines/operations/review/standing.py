@@ -7,6 +7,8 @@ from ledger_pipelines.models.sheets.fleet_queue import Progress
 from ledger_pipelines.text import exact_rate, printable, rate, rounded_up
 
 _GROUPS_SHOWN = 5
+#: A finish line that is this near would tempt a reviewer to pass answers, so it is not shown.
+_NEAR = 50
 
 
 def describe(groups: Sequence[Progress]) -> dict[str, Any]:
@@ -27,13 +29,13 @@ def describe(groups: Sequence[Progress]) -> dict[str, Any]:
 
 
 def _next_step(group: Progress) -> str:
-    """Return a sentence on what more answers may prove. It is no countdown."""
+    """Return a sentence on what more answers may prove."""
     if not group.worthwhile:
         return "More answers would add next to nothing."
     if not group.labels_needed or group.next_share is None:
         return "It is too early to say how many answers the next step takes."
-    low, about, high = (rounded_up(max(round(group.labels_needed * n), 1)) for n in (0.25, 1, 4))
-    return (
-        f"If the agent is good enough, {rate(group.next_share)} takes about {about:,} more "
-        f"answers, and perhaps anything from {low:,} to {high:,}."
-    )
+    step = f"If the agent is good enough, {rate(group.next_share)} takes"
+    if group.labels_needed < _NEAR:
+        return f"{step} probably fewer than {4 * _NEAR} more answers."
+    low, about, high = (rounded_up(round(group.labels_needed * n)) for n in (0.25, 1, 4))
+    return f"{step} about {about:,} more answers, and perhaps anything from {low:,} to {high:,}."
