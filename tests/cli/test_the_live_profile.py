@@ -145,9 +145,11 @@ def test_a_lake_of_the_first_release_is_known_by_its_settings(command):
 def test_a_run_says_what_it_changed_in_production(command, project):
     config = ["--config", project / "ledger.toml", *DAY]
     was = json.loads((project / "lake/latest/profile.json").read_text())["version"]
-    output = command("run", *config, "--window-days", 1).output
+    (project / "ledger.toml").write_text(CONFIG.replace("0.04", "0.001"))
+    output = command("run", *config).output
     assert f"replaced {was}" in output and "auto_approve closed for reader / pay" in output
     assert not approves(project / "lake")
+    (project / "ledger.toml").write_text(CONFIG)
     [group] = json.loads(command("run", *config, "--json").stdout)["production"]["groups"]
     assert group["before"]["floors"] == {"auto_approve": None}
     assert group["after"]["floors"]["auto_approve"] <= 0.95

@@ -205,9 +205,9 @@ def test_each_share_equals_that_of_a_run_at_the_tolerance(
         return CliRunner().invoke(cli, [*arguments], catch_exceptions=False).stdout
 
     monkeypatch.chdir(tmp_path)
-    chance = np.random.default_rng(0).uniform([0.85, 0.92], 1, (3000, 2)).ravel().round(3)
-    right = np.random.default_rng(1).random(6000) < chance
-    rows = {"agent_id": ["a", "b"] * 3000, "claimed_confidence": chance, "correct": right}
+    chance = np.random.default_rng(0).uniform([0.85, 0.92], 1, (8000, 2)).ravel().round(3)
+    right = np.random.default_rng(1).random(16000) < chance
+    rows = {"agent_id": ["a", "b"] * 8000, "claimed_confidence": chance, "correct": right}
     pd.DataFrame(rows).to_csv("graded.csv", index=False)
     (tmp_path / "strict.toml").write_text(f'lake = "strict"\ntolerance = {tolerance}\n')
     call("run", "--decisions=graded.csv", "--exact")

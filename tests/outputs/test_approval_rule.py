@@ -36,6 +36,7 @@ def record(agent="a", **changes):
         "floors": {"log_and_proceed": 0.6, "auto_approve": 0.9},
         "blocked_by": {},
         "earned_ranges": [[0.0, 1.0]],
+        "held_slices": [],
         "other_versions": [],
     } | changes
 
@@ -228,12 +229,18 @@ def test_a_rising_history_opens_nothing_to_a_score_that_lacks_a_signal():
         assert zones == ["human_review", "auto_approve"]
 
 
-def test_holding_a_second_field_lowers_no_floor_for_callers_who_give_only_the_first():
+def test_a_slice_that_either_profile_holds_stays_held_at_the_higher_floor():
     thai, north = {"field": "language", "value": "th"}, {"field": "region", "value": "north"}
+    # Format 2 kept the floors for the work outside held slices under `sliced`.
     sliced = {"floors": {"log_and_proceed": 0.6, "auto_approve": 0.95}}
-    one, two = (profile(record(held_slices=s, sliced=sliced)) for s in ([thai], [thai, north]))
-    zones = [
-        scorer(document).score("a", "t", raw=0.92, slices={"language": "en"}, at=FRESH).zone
-        for document in (one, two, limited(one, two))
-    ]
-    assert zones == ["log_and_proceed", "auto_approve", "log_and_proceed"]
+    allowed = profile(record(held_slices=[thai], sliced=sliced))
+    approved = scorer(limited(allowed, profile(record(held_slices=[north]))))
+
+    def zone(raw, **slices):
+        return approved.score("a", "t", raw=raw, slices=slices, at=FRESH).zone
+
+    assert zone(0.96, language="en", region="south") == "auto_approve"
+    assert zone(0.92, language="en", region="south") == "log_and_proceed"
+    assert zone(0.96, language="th", region="south") == "human_review"
+    assert zone(0.96, language="en", region="north") == "human_review"
+    assert zone(0.96, language="en") == "human_review"

@@ -104,7 +104,7 @@ def under_a_new_judge(run: Simulation) -> None:
 
 def under_a_lenient_judge(run: Simulation) -> None:
     """Play an agent whose judge passes most confident errors. People grade the drawn sample."""
-    score = _scores(run, 45, 8, 1.0)
+    score = _scores(run, 150, 8, 1.0)
     run.decide(score, score)
     run.grade("downstream", run.lags(0.02), verdict=run.correct | run.share(0.85 * score**2))
     run.grade("human", run.lags(0.5), run.drawn)

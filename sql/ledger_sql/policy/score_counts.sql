@@ -22,8 +22,8 @@ select
     held_under > coalesce(tolerance, 0.999) as held,
     count(*) as decisions,
     count(*) filter (weight > 0) as graded_count,
-    sum(weight) as weight_sum,
-    sum(if(weighted_correct, 0, weight)) as weighted_errors,
+    sum(summable(weight)) as weight_sum,
+    sum(summable(if(weighted_correct, 0, weight))) as weighted_errors,
     sum(summable(weight * weight)) as weight_sq_sum
 from scored_decisions
 join strictest using ("group")
