@@ -75,14 +75,17 @@ class InMemory:
             Ledger.of(self._decisions, self._outcomes, self._profiles), draws=self._draws
         )
 
-    def queue(self, as_of: date) -> FleetQueue:
-        """Return the review queue at the end of a day."""
-        newest = self.build(as_of, *TABLES)
+    def versions(self, as_of: date, *names: str) -> list[Inputs]:
+        """Return the named tables for each version that runs, the newest first."""
+        newest = self.build(as_of, *names)
         assert self._builder is not None
-        builds = [newest, *self._builder.other_versions(newest, TABLES)]
-        return FleetQueue(
-            builds, newest.frame("groups", *GROUP), datetime.combine(as_of, time(23), UTC)
-        )
+        return [newest, *self._builder.other_versions(newest, names)]
+
+    def queues(self, as_of: date, apart: bool = True) -> list[FleetQueue]:
+        """Return the review queue of each group at the end of a day, or one for the fleet."""
+        builds = self.versions(as_of, *TABLES)
+        groups, now = builds[0].frame("groups", *GROUP), datetime.combine(as_of, time(23), UTC)
+        return [FleetQueue(builds, each, now) for each in groups.iter_slices(1 if apart else 10**9)]
 
     def store_draw(self, strata: pl.DataFrame) -> None:
         """Add a draw under the next number."""
@@ -91,7 +94,7 @@ class InMemory:
 
     def export_sheet(self, as_of: date, limit: int, only_drawn: bool = False) -> list[str]:
         """Draw a sheet at the end of a day, and return its ids."""
-        drawn = self.queue(as_of).choose(limit, only_drawn)
+        drawn = self.queues(as_of, apart=False)[0].choose(limit, only_drawn)
         self.store_draw(drawn.strata)
         return drawn.decision_ids
 

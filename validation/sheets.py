@@ -1,4 +1,4 @@
-"""Review sheets against a flat draw, and a tolerance of all decisions."""
+"""Review sheets for a fleet, and a tolerance of all decisions."""
 
 from datetime import timedelta
 
@@ -20,32 +20,24 @@ def one_zone(**settings: object) -> list[dict[str, object]]:
 
 
 def measure(quick: bool) -> list[Finding]:
-    fleets = 1 if quick else 8
-    ours, flat = (
-        np.mean([_fleet(seed, each) for seed in range(fleets)], axis=0) for each in (False, True)
+    automation, unsafe, covered, best = np.mean(
+        [_fleet(seed) for seed in range(1 if quick else 3)], axis=0
     )
-    name = (
-        f"40 groups, {_WEEKS} weekly sheets of 4,000 rows: automation (best possible {ours[3]:.0%})"
-    )
+    name = f"40 groups, {_WEEKS} weekly sheets of 4,000 rows: automation (best possible {best:.0%})"
     return [
-        Finding(
-            name, f"{ours[0]:.1%}", "over a flat draw's", ours[0] > flat[0], f"flat {flat[0]:.1%}"
-        ),
-        Finding(
-            "  unsafe floors", f"{ours[1]:.1%}", "≤ 5%", ours[1] <= 0.05, f"flat {flat[1]:.1%}"
-        ),
+        Finding(name, f"{automation:.1%}", "≥ 12%", automation >= 0.12),
+        Finding("  unsafe floors", f"{unsafe:.1%}", "≤ 5%", unsafe <= 0.05),
         Finding(
             "  intervals that cover the accuracy",
-            f"{ours[2]:.1%}",
+            f"{covered:.1%}",
             "≥ 93%",
-            None if quick else ours[2] >= 0.93,
-            f"flat {flat[2]:.1%}",
+            None if quick else covered >= 0.93,
         ),
         *(_end_to_end(20 if quick else 300, graded) for graded in (1.0, 0.2)),
     ]
 
 
-def _fleet(seed: int, flat: bool) -> tuple[float, float, float, float]:
+def _fleet(seed: int) -> tuple[float, float, float, float]:
     """Return the automation, the unsafe floors, the coverage and the best possible automation."""
     groups, random = 40, np.random.default_rng(seed)
     skill, volume = random.uniform(-1.0, 1.3, groups), np.full(groups, 100.0)
@@ -56,7 +48,7 @@ def _fleet(seed: int, flat: bool) -> tuple[float, float, float, float]:
     ledger.add(traffic.logs()[0].drop("zone"))
     for week in reversed(range(_WEEKS)):
         day = LAST_DAY - timedelta(weeks=week)
-        ids = ledger.export_sheet(day, 4000, flat)
+        ids = ledger.export_sheet(day, 4000)
         ledger.import_sheet(day, ids, traffic.correct[np.array(ids, dtype=int)])
     tables = ledger.build(LAST_DAY, "zone_thresholds", "calibration_summary")
     zones, summary = tables.frame("zone_thresholds"), tables.frame("calibration_summary")

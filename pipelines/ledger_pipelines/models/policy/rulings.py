@@ -94,6 +94,13 @@ class Ruling:
         counts |= {"hidden_count": record.doubted(candidate, HIDDEN)}
         return row | {"remedy": remedy(record.facts | counts | row | {"since": days})}
 
+    def lowest_in_reach(self) -> float:
+        """Return the lowest score at which a missing verdict stands in the way of a floor."""
+        ladder, aim = self.certificate.ladder, self.plan and self.plan.aim()
+        next_floor = np.inf if ladder is None or aim is None else ladder.cuts[aim]
+        lowest = min(next_floor, self._believed.floor, self.certificate.floor)
+        return lowest if lowest < np.inf else 0
+
     def review_plan(self) -> list[float]:
         """Return the score from which a budget is mostly spent, and the chances of `review_chances`."""
         record, ladder, plan = self.record, self.certificate.ladder, self.plan

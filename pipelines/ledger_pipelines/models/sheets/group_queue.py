@@ -44,7 +44,9 @@ class GroupQueue:
         self._free = rows["held_under"].to_numpy() <= strictest
         #: The rows that a log drew, and that have no verdict.
         waits = (pl.col("state") == PENDING) | (pl.col("doubt") == BLANK)
-        self._owed = rows.select(waits & (pl.col("queue_step") == 0)).to_series().to_numpy()
+        self._owed = (
+            rows.select(waits & (pl.col("queue_step") == 0)).to_series().to_numpy() & self._free
+        )
         self._from_queue = np.zeros(rows.height, dtype=np.bool_)
 
     def answer(self, places: Ints, verdict: int | None, *, shared: bool) -> None:
@@ -69,10 +71,11 @@ class GroupQueue:
         changed = added | (self.verdict != self._stored)
         entries["state"][changed] = entries["face_state"][changed] = self.verdict[changed]
         entries["doubt"][changed] = 0
-        graded = pl.Series(np.isin(entries["state"], [RIGHT, WRONG])) & rows["item"].is_not_null()
-        rank = pl.when(graded).then("score").rank("ordinal", descending=True).over("item")
-        entries["pairs"] = (
-            rows.select((rank.cast(pl.Float64) - 1).fill_null(0)).to_series().to_numpy()
+        graded = np.isin(entries["state"], [RIGHT, WRONG]) & rows["item"].is_not_null().to_numpy()
+        rank = pl.col("score").rank("ordinal", descending=True).over("item")
+        entries["pairs"] = np.zeros(rows.height)
+        entries["pairs"][graded] = (
+            rows.select("score", "item").filter(graded).select(rank - 1).to_series()
         )
         entries["count"], entries["ungraded"] = (
             np.ones(rows.height),
@@ -100,12 +103,9 @@ class GroupQueue:
         return plan.gain[aim] * self.rows.height / plan.cost[aim], ceil(plan.cost[aim])
 
     def owed(self) -> Ints:
-        """Return the rows that a log drew and that wait, among the scores that might be certified."""
-        lowest = self.ruling.record.attainable(self.ruling.question) if self.ruling else 0
-        lowest = min(lowest, self.ruling.floor) if self.ruling else 0
-        return np.flatnonzero(
-            self._owed & self._waiting & (self.score >= (lowest if lowest < np.inf else 0))
-        )
+        """Return the rows that a log drew and that wait, at the scores that the next floor needs."""
+        lowest = self.ruling.lowest_in_reach() if self.ruling else 0
+        return np.flatnonzero(self._owed & self._waiting & (self.score >= lowest))
 
     def upkeep(self) -> int:
         """Return how many verdicts a certified zone needs on its latest work, to stay watched."""
@@ -140,13 +140,9 @@ class GroupQueue:
         ladder = self.ruling and self.ruling.certificate.ladder
         if rung is None or self.ruling is None or ladder is None:
             return self.any_rows(count)
-        # Rows from before an alarm prove nothing, and held ones only keep accuracy known.
-        counts = (self.rows["day_number"].to_numpy() >= ladder.days[0]) & ~(
-            self._owed & self._waiting
-        )
-        state, score = np.where(counts, self.verdict, NOT_YET), np.where(self._free, self.score, -1)
-        kept = np.flatnonzero(state != NOT_YET)
+        # Rows from before an alarm prove nothing, and held work is reviewed anyway.
+        counts = (self.rows["day_number"].to_numpy() >= ladder.days[0]) & self._free
+        kept = np.flatnonzero(counts & ~(self._owed & self._waiting) & (self.verdict != NOT_YET))
         tolerance = self.ruling.question.tolerance
-        return kept[
-            planner.next_rows(score[kept], state[kept], ladder.cuts[rung], count, tolerance)
-        ]
+        score, cut = self.score[kept], ladder.cuts[rung]
+        return kept[planner.next_rows(score, self.verdict[kept], cut, count, tolerance)]
