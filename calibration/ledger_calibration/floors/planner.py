@@ -8,7 +8,7 @@ from scipy.special import betaincinv, expit, logit
 from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_calibration.floors.certificate import Certificate
 from ledger_calibration.floors.record import PENDING, RIGHT, RUNGS, WRONG, Ladder
-from ledger_calibration.floors.rules import QUEUE_BETS, STAKES, bet_scale, levels
+from ledger_calibration.floors.rules import PLANNED_BETS, STAKES, bet_scale, levels
 
 #: A rung's own verdicts count as much as the line through all bands once it has this many.
 _LINE_WORTH = 300
@@ -92,8 +92,8 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
     assert ladder is not None and proof is not None
     share, depth = np.maximum(ladder.shares, 1e-9), ladder.queue_depth
     win, loss = np.array([tolerance, tolerance - 1]) / bet_scale(tolerance)
-    growth = (1 - rates) * np.log1p(np.outer(QUEUE_BETS, win)) + rates * np.log1p(
-        np.outer(QUEUE_BETS, loss)
+    growth = (1 - rates) * np.log1p(np.outer(PLANNED_BETS, win)) + rates * np.log1p(
+        np.outer(PLANNED_BETS, loss)
     )
     rows_per_nat = np.where(growth > 0, ladder.dispersion / share / growth.clip(1e-12), np.inf)
 

@@ -139,6 +139,22 @@ class Ladder:
         np.minimum.at(least, self._step_cell[uneven], self.chance[uneven])
         return least.reshape(-1, RUNGS + 1)[:, :RUNGS]
 
+    @cached_property
+    def planned(self) -> Bools:
+        """Return the steps whose draw favours high scores, as the queue and a daily budget do."""
+        if self.chance.min() == self.chance.max():
+            return self.in_queue
+        count, high = self.record.count, self.band < RUNGS // 5
+        top, rest = (
+            ratio(
+                np.bincount(self.step, self.chance * count * part),
+                np.bincount(self.step, count * part),
+            )
+            for part in (high, ~high)
+        )
+        planned: Bools = self.in_queue | ((top > 1.5 * rest) & (rest > 0))
+        return planned
+
     def weights(self, least: Floats) -> Floats:
         """Return the weights that make the drawn entries an even sample at the chance `least`."""
         return np.minimum(least / np.maximum(self.chance, 1e-12), 1)

@@ -25,8 +25,8 @@ from ledger_calibration.floors.record import (
 
 #: Evidence is the wealth of two bettors, who stake these parts of it on each verdict being right,
 BETS = np.array([0.7, 0.25])
-#: or these in the review queue, whose rows are picked where the agent errs least,
-QUEUE_BETS = np.array([0.8, 0.42])
+#: or these where the planner picks the verdicts, which is where the agent errs least,
+PLANNED_BETS = np.array([0.8, 0.42])
 #: and who begin with these parts of one unit.
 STAKES = np.array([0.5, 0.5])
 #: The 5% chance of a false certificate, as it is handed out among the rungs.
@@ -80,11 +80,9 @@ def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
         own = kind == number
         rung = own.argmax(axis=1)
         payoff = _payoff(ladder, least[np.arange(len(rung)), rung], tolerance[rung])
-        for gain, *bets in zip(gains, BETS, QUEUE_BETS, strict=True):
+        for gain, *bets in zip(gains, BETS, PLANNED_BETS, strict=True):
             bet = (
-                np.take(bets, ladder.in_queue).take(ladder.step)
-                if ladder.in_queue.any()
-                else bets[0]
+                np.take(bets, ladder.planned).take(ladder.step) if ladder.planned.any() else bets[0]
             )
             terms = summable(np.log1p(bet * payoff)) * ladder.record.count
             np.copyto(gain, ladder.by_step(terms).cumsum(axis=1), where=own)

@@ -3,10 +3,12 @@
 import hashlib
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
 from ledger_pipelines.config import Config
+from ledger_pipelines.frames import DRAW_SCHEMA
 from ledger_pipelines.models.verdicts.sheets import lots
 
 HELD = {"zone": "human_review", "review_drawn": True, "review_probability": 1.0}
@@ -104,3 +106,44 @@ def test_the_draw_favours_scores_that_might_be_certified(ledger):
     fill(ledger, ledger.export_sheet(ledger.DAY, 60), bad)
     second = ledger.export_sheet(ledger.DAY, 500)
     assert 0.85 < len(set(second) & set(good)) / len(second) < 1
+
+
+def test_what_the_queue_says_is_proved_is_what_the_next_build_certifies(ledger):
+    random, wrong = np.random.default_rng(0), set()
+    for claim in range(60, 100):
+        ids = ledger.decide(claim, n=80, days_ago=3)
+        wrong |= {each for each in ids if random.random() < ((100 - claim) / 60) ** 3}
+    ledger.configure(groups=[{"item": ""}])
+    (queue,), graded, strata = ledger.queues(ledger.DAY), [], None
+    while (draw := queue.choose(50)).worthwhile:
+        strata, graded = draw.strata if draw.strata.height else strata, graded + draw.decision_ids
+        for each in draw.decision_ids:
+            queue.record(each, each not in wrong)
+    ledger.store_draw(strata)
+    fill(ledger, graded, wrong)
+    assert len(graded) < 2000 and queue.progress()[0].certified_share > 0.3
+    assert top_zone(ledger)["automation_share"] == pytest.approx(
+        queue.progress()[0].certified_share
+    )
+
+
+def test_a_fleets_sheet_goes_where_it_automates_the_most(ledger):
+    ledger.configure(groups=[{"item": ""}])
+    busy, small, bad = (set(work(ledger, n, agent_id=str(n))) for n in (8000, 1000, 9000))
+    ledger.grade(sorted(bad)[::30], False, verifier="human", at=ledger.at(0))
+    ledger.grade(sorted(bad)[1::30], True, verifier="human", at=ledger.at(0))
+    assert set(ledger.export_sheet(ledger.DAY, 60)) <= busy
+    sheet = set(ledger.export_sheet(ledger.DAY, 600))
+    assert sheet & busy and sheet & small and not sheet & bad
+
+
+@pytest.mark.parametrize(("logged", "reach"), [({}, 1.2), (HELD, 0.2)])
+def test_a_sheet_that_release_2_drew_keeps_its_worth(ledger, logged, reach):
+    ids = pl.Series(work(ledger, **logged))
+    stratum = {"agent_id": "a", "task_type": "t", "drawn_at": ledger.at(0), "score_from": 0.0}
+    stratum |= {"decided_from": ledger.at(30), "decided_to": ledger.at(0), "reach": reach}
+    ledger.store_draw(pl.concat([DRAW_SCHEMA.to_frame(), pl.DataFrame([stratum])], how="diagonal"))
+    filled = ids.filter(lots(ids, Config()) < 0.1).to_list()
+    fill(ledger, filled)
+    zone = top_zone(ledger)
+    assert (zone["certified_floor"], zone["graded_count"]) == (0.95, len(filled))

@@ -23,8 +23,9 @@ BLOCKED = "the evidence for it is in doubt"
 
 #: A doubt that costs an open zone less than this share of the work is not named.
 SLIGHT_SHARE = 0.03
-#: A budget aims at the best rung that this many days of it could prove.
-_PLANNED_DAYS = 7
+#: A budget aims at the best rung that this many days of it could prove: at first, and once
+#: there is a floor. Verdicts on a narrow rung count little for a wider one.
+_PLANNED_DAYS = (7, 10)
 #: Labels are not asked for beyond this multiple of the record's decisions (or of 1,000).
 _WITHIN_REACH = 5
 
@@ -105,7 +106,8 @@ class Ruling:
         """Return the score from which a budget is mostly spent, and the chances of `review_chances`."""
         record, ladder, plan = self.record, self.certificate.ladder, self.plan
         budget, cut = record.facts["budget"], self.certificate.floor
-        ahead = _PLANNED_DAYS * budget * record.facts["daily_decisions"]
+        days = _PLANNED_DAYS[bool(cut < np.inf)]
+        ahead = days * budget * record.facts["daily_decisions"]
         if ladder and plan and plan.worthwhile and (aim := plan.aim(ahead)) is not None:
             cut = float(ladder.cuts[aim])
         cut = cut if cut < np.inf else 0.0

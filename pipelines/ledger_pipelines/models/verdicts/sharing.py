@@ -5,6 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.verdicts.sheets import lots
 
 
 def with_shared_outcomes(inputs: Inputs) -> Inputs:
@@ -48,9 +49,12 @@ def with_twins_draw(inputs: Inputs, decisions: pl.DataFrame) -> pl.DataFrame:
     follows = unsampled & ~pl.col("forced") & (graded < 1)
     own_share = pl.col("graded_itself").filter(unsampled & ~pl.col("twin_drawn")).mean()
     follows &= (own_share.over("group", "agent_version", "day") < 0.5).fill_null(True)
+    decisions, follows = decisions.with_columns(follows=follows), pl.col("follows")
+    # Beyond the day's least chance a verdict adds little, so a changed answer is not asked for.
+    least = pl.col("twin_probability").filter(follows).min().over("group", "agent_version", "day")
+    lot = pl.Series(lots("thinning " + decisions["id"], inputs.config))
+    drawn = pl.col("twin_drawn") & (lot * pl.col("twin_probability") < least).fill_null(True)
     return decisions.with_columns(
-        review_drawn=pl.when(follows).then("twin_drawn").otherwise("review_drawn"),
-        review_probability=pl.when(follows)
-        .then("twin_probability")
-        .otherwise("review_probability"),
+        review_drawn=pl.when(follows).then(drawn).otherwise("review_drawn"),
+        review_probability=pl.when(follows).then(least).otherwise("review_probability"),
     )
