@@ -75,7 +75,11 @@ def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0
         line += step.clip(-1, 1)
     on_line = (share * rate).cumsum() / np.maximum(ladder.shares, 1e-9)
     rates: Floats = on_line + (errors - size * rate).cumsum() / (size.cumsum() + _LINE_WORTH)
-    return rates.clip(0, 1)
+    # Where errors stop short above some score, no line fits, and the rung's own verdicts say more.
+    total = np.maximum(ladder.shares, 1e-9)
+    seen = (share * np.where(size > 0, errors / size.clip(1e-9), rate)).cumsum() / total
+    doubt = 2 * (share**2 / size.clip(0.5)).cumsum() / total**2
+    return np.minimum(rates, seen + doubt).clip(0, 1)
 
 
 _TALLIED = ([WRONG], [RIGHT, WRONG])

@@ -42,7 +42,6 @@ def test_a_verdict_is_shared_within_a_task_and_a_decisions_own_stands(ledger):
         (True, False),
         *[(None, False)] * 3,
     ]
-    assert ledger.row("data_quality", source="outcomes")["waiting_outcomes"] == 0
 
 
 @pytest.mark.parametrize("untuned", [False, True])

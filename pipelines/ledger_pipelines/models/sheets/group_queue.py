@@ -99,7 +99,7 @@ class GroupQueue:
         if (plan := self.plan) is None:
             return 0.0, 0
         if (aim := plan.aim()) is None:
-            return 1e-9, int(planner.FIRST_LABELS - plan.labels)
+            return 1e-9 * self.rows.height, int(planner.FIRST_LABELS - plan.labels)
         return plan.gain[aim] * self.rows.height / plan.cost[aim], ceil(plan.cost[aim])
 
     def owed(self) -> Ints:
