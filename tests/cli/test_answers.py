@@ -97,7 +97,8 @@ def test_a_decision_is_explained_on_what_was_known_then(ask):
     assert (evidence["original"], evidence["as_of"]) == (True, "2026-03-30")
     [top] = [zone for zone in evidence["zones"] if zone["zone"] == "auto_approve"]
     assert top["certified_floor"] == answer["floor"] <= 0.95
-    assert (top["graded_count"], top["error_rate"]) == (600, pytest.approx(1 / 60))
+    # Up to four errors are added to the ten, for the luck of the widest rung that passes.
+    assert top["graded_count"] == 600 and 10 / 600 <= top["error_rate"] <= 14 / 600
     assert answer["unknowns"] == []
     assert "not drawn for review, at a chance of 10.0%" in answer["text"]
 

@@ -61,7 +61,7 @@ class Ladder:
         new_day = np.diff(record.day, prepend=-1) > 0
         #: The distinct days, and each entry's place among them.
         self.days, self.day = record.day[new_day], new_day.cumsum() - 1
-        self.daily = np.bincount(self.day, record.count)
+        self.daily = np.bincount(self.day, record.count).astype(np.float64)
         enough = np.minimum(_LADDER_DECISIONS, self.daily.sum())
         first = self.day <= self.daily.cumsum().searchsorted(enough)
         scores, reached = from_the_top(record.score[first], record.count[first])
@@ -90,7 +90,8 @@ class Ladder:
     @staticmethod
     def latest(daily: Floats, enough: float) -> Bools:
         """Return the latest whole days that hold `enough` of a daily count."""
-        return daily[::-1].cumsum()[::-1] - daily < enough
+        within: Bools = daily[::-1].cumsum()[::-1] - daily < enough
+        return within
 
     def by_day(self, values: Floats) -> Floats:
         """Return the sums of a value for each entry, by day and band."""
@@ -202,7 +203,7 @@ class Ladder:
     @cached_property
     def queue_depth(self) -> Floats:
         """Return how many rows of the queue people have worked through, for each rung."""
-        rows = np.bincount(self.step, self.record.count) * self.in_queue
+        rows = np.bincount(self.step, self.record.count).astype(np.float64) * self.in_queue
         depth: Floats = rows @ self.queue_reached
         return depth
 
@@ -210,7 +211,8 @@ class Ladder:
     def dispersion(self) -> Floats:
         """Return how many of each rung's verdicts count as one, because they share items."""
         pairs = np.bincount(self.band, self.record.pairs, RUNGS + 1)[:RUNGS].cumsum()
-        return 1 + 2 * pairs.round(6) / np.maximum(self.labels, 1)
+        dispersion: Floats = 1 + 2 * pairs.round(6) / np.maximum(self.labels, 1)
+        return dispersion
 
     @cached_property
     def queue_reached(self) -> Bools:
@@ -245,7 +247,8 @@ class Ladder:
 
         def even(position: Ints, among: Bools, width: int) -> Ints:
             sums = (
-                np.bincount(position, each * among, width)[None] * 1.0 for each in (size, drawn)
+                np.bincount(position, each * among, width)[None].astype(np.float64)
+                for each in (size, drawn)
             )
             found: Ints = stretches(*sums)[0].take(position)
             return found
@@ -255,7 +258,8 @@ class Ladder:
         if failed.any():
             stratum = np.where(even(failed.astype(np.int64), size > 0, 2) > 0, -1, stratum)
         stratum = np.unique(stratum, return_inverse=True)[1]
-        share = ratio(np.bincount(stratum, drawn) * 1.0, np.bincount(stratum, size) * 1.0, 0.0)
+        part, whole = (np.bincount(stratum, each).astype(np.float64) for each in (drawn, size))
+        share = ratio(part, whole, 0.0)
         return np.where(np.isnan(record.chance), share.take(stratum), record.chance)
 
 

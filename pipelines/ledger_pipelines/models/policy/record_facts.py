@@ -38,9 +38,9 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     rows = inputs.frame("decision_verdicts")
     groups = inputs.by_number("groups", "baseline_date", "decisions")[rows["group"]]
     places = {zone.name: place for place, zone in enumerate(inputs.config.zones)}
-    numbers = pl.Series(
-        [places.get(name, -1) for name in rows["zone"].dtype.categories], dtype=pl.Int8
-    )
+    zones = rows["zone"].dtype
+    assert isinstance(zones, pl.Enum)
+    numbers = pl.Series([places.get(name, -1) for name in zones.categories], dtype=pl.Int8)
     facts = rows.select(
         *_AS_JOINED,
         review_drawn="own_drawn",

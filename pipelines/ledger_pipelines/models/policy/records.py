@@ -196,7 +196,7 @@ class ZoneRecord:
             )
         days, ends = ladder.days[due], np.array([0, due.sum()])
         stopped = unwatched_days(
-            ends, days, promised[due].clip(0, _ENOUGH_A_DAY), labels[due] * 1.0
+            ends, days, promised[due].clip(0, _ENOUGH_A_DAY), labels[due].astype(np.float64)
         )[1]
         return int(days[stopped][0]) if stopped.any() else None
 

@@ -134,9 +134,9 @@ class Ruling:
     def _rates(self) -> Floats | None:
         """Return each rung's likely error rate, going by the verdicts at face value."""
         found = self._believed
-        return found.ladder and planner.likely_rates(
-            found.ladder, self.question.tolerance, found.earlier
-        )
+        if found.ladder is None:
+            return None
+        return planner.likely_rates(found.ladder, self.question.tolerance, found.earlier)
 
     def _share(self, floor: float) -> float:
         """Return the share of the work from a floor up; of recent work, if its scores have moved."""

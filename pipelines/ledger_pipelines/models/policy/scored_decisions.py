@@ -73,7 +73,8 @@ def _scores(inputs: Inputs, rows: pl.DataFrame, plans: dict[Key, GroupPlan]) -> 
             **dict.fromkeys(["item", "weight", "stands_for"], 0),
             **dict.fromkeys(["correct", "settled", "from_scorer"], False),
         )
-        .sort("group", maintain_order=True)
+        # Cross-fitting breaks ties by position, which must not depend on the order of arrival.
+        .sort("group", "shuffle", "decided_at", maintain_order=True)
     )
     for key, sample in chain.from_iterable(read_samples(inputs.named(wanted))):
         for is_new, scored, score in replays(sample, plans[key]):

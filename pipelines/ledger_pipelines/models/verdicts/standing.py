@@ -41,10 +41,10 @@ def standing_verdicts(inputs: Inputs, counts: pl.Expr, exact: pl.Expr) -> pl.Dat
         .with_columns(adjudicates=adjudicates)
         .group_by("row")
         .agg(
-            cleared=pl.when(pl.any("adjudicates"))
+            cleared=pl.when(pl.col("adjudicates").any())
             .then(ruling.last())
             .otherwise(right.sum() > (~right).sum().clip(1)),
-            annulled=pl.any("adjudicates") & ruling.last().is_null(),
+            annulled=pl.col("adjudicates").any() & ruling.last().is_null(),
         )
     )
     if len(replaced):
