@@ -125,8 +125,8 @@ def grading(bench: Workbench) -> Iterator[Figure]:
         _, project = bench.cold(bench.logs(MILLION, groups=groups))
         copy = shutil.copytree(project, bench.folder() / "copy", symlinks=True)
         waits = bench.program("200 answers", "benchmarks.grading", copy).output["milliseconds"]
-        yield Figure(f"median wait, {groups:,} groups", median(waits), " ms", at_most=100)
-        yield Figure(f"longest wait, {groups:,} groups", max(waits), " ms", at_most=100)
+        yield Figure(f"median wait, groups: {groups:,}", median(waits), " ms", at_most=100)
+        yield Figure(f"longest wait, groups: {groups:,}", max(waits), " ms", at_most=100)
 
 
 def night(bench: Workbench) -> Iterator[Figure]:

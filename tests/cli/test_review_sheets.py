@@ -278,7 +278,7 @@ def test_an_import_is_a_source_and_can_be_withdrawn(command, take, rows):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
 def test_an_export_may_be_repeated_but_spares_a_file_that_was_touched(command, take, name):
-    export = ("review", "export", "--limit", 5, "--out", name)
+    export = ("review", "export", "--agent", "a", "--limit", 5, "--out", name)
     assert "leave no gaps" in command(*export).stdout
     again = json.loads(command(*export, "--json").stdout)
     assert (again["rows"], again["drawn_before"]) == (5, 5)

@@ -1,5 +1,6 @@
 """Reads the verdicts in Label Studio's JSON export of a sheet."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +38,13 @@ def read_tasks(path: Path) -> list[tuple[int, str, str, str, str]] | None:
     if path.suffix.lower() != ".json":
         return None
     try:
-        found = msgspec.json.decode(path.read_text("utf-8-sig"), type=list[dict[str, Any]])
+        found = msgspec.convert(json.loads(path.read_bytes()), list[dict[str, Any]])
         if not any("annotations" in task and "data" in task for task in found):
             return None
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (ValueError, RecursionError, msgspec.ValidationError):
         return None
     try:
-        tasks = msgspec.convert(found, list[_Task])
+        tasks = msgspec.convert(found, list[_Task], strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(
             f"{path} is not as Label Studio writes it: {error}. Export it again as JSON."
