@@ -151,7 +151,8 @@ def _unwatched(groups: int) -> Finding:
     covered = (
         (audit["expected_errors_low"] <= errors) & (audit["expected_errors_high"] >= errors)
     ).mean()
-    stopped = tables.frame("zone_thresholds")["blocked_by"].list.contains("reviews_stopped").mean()
+    zones = tables.frame("zone_thresholds").filter(zone="auto_approve")
+    stopped = zones["blocked_by"].list.contains("reviews_stopped").mean()
     name = (
         "Reviews stop for 21 days and errors rise: zones blocked; intervals that cover the errors"
     )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ledger_pipelines.models import catalog
+from tests.conftest import without_lake_flags
 from validation.harness import Pipeline
 
 
@@ -50,6 +51,7 @@ def test_any_order_split_and_repetition_gives_the_same_tables(lake_ledger, tmp_p
         # data_quality is about the files themselves.
         for table in (t for t in catalog.build_order() if t.published and t.name != "data_quality"):
             one, two = (
-                pl.read_parquet(b.files(table.name)).sort(table.key) for b in (expected, built)
+                without_lake_flags(pl.read_parquet(b.files(table.name))).sort(table.key)
+                for b in (expected, built)
             )
             assert one.equals(two), table.name
