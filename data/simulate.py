@@ -36,6 +36,7 @@ def simulate() -> None:
 @click.option("--extra-errors", default=0.0, help="A share of answers that it also gets wrong.")
 @click.option("--ungraded", is_flag=True, help="People grade nothing.")
 @click.option("--judge", is_flag=True, help="A judge grades everything, and misses some errors.")
+@click.option("--beside", help="A second version, which answers the same invoices and is not used.")
 def work(
     days: int,
     first: datetime | None,
@@ -44,6 +45,7 @@ def work(
     extra_errors: float,
     ungraded: bool,
     judge: bool,
+    beside: str | None,
 ) -> None:
     """Score and log the agent's answers. People grade those that the scorer draws."""
     first = first or datetime.now(UTC) - timedelta(days)
@@ -60,7 +62,16 @@ def work(
             later = at + timedelta(hours=1)
             raw, right = read_invoice(invoice, extra_errors)
             score = scorer.score("invoice-reader", "totals", raw=raw, agent_version=version, at=at)
-            log.decision(score, id=invoice)
+            log.decision(score, id=invoice, input_id=invoice, answer="first reading")
+            if beside:
+                # One invoice in ten gets another answer, with a confidence and a truth of its own.
+                same = random.Random(f"{beside} {invoice}").random() < 0.9
+                name, said = f"{invoice}-{beside}", "first reading" if same else "second reading"
+                raw = raw if same else read_invoice(name)[0]
+                trial = scorer.score(
+                    "invoice-reader", "totals", raw=raw, agent_version=beside, at=at
+                )
+                log.decision(trial, id=name, input_id=invoice, answer=said)
             if judge:
                 passed = chance.random() < (0.99 if right else 0.4)
                 log.outcome(invoice, passed, resolved_at=later, judge_version="rubric-1")

@@ -8,7 +8,7 @@ from scipy.special import betaincinv, expit, logit
 from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_calibration.floors.certificate import Certificate
 from ledger_calibration.floors.record import PENDING, RIGHT, RUNGS, WRONG, Ladder
-from ledger_calibration.floors.rules import PLANNED_BETS, STAKES, bet_scale, levels
+from ledger_calibration.floors.rules import FIRST_RUNG, PLANNED_BETS, STAKES, bet_scale, levels
 
 #: A rung's own verdicts count as much as the line through all bands once it has this many.
 _LINE_WORTH = 300
@@ -78,8 +78,8 @@ def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0
     # Where errors stop short above some score, no line fits, and the rung's own verdicts say more.
     total = np.maximum(ladder.shares, 1e-9)
     seen = (share * np.where(size > 0, errors / size.clip(1e-9), rate)).cumsum() / total
-    doubt = 2 * (share**2 / size.clip(0.5)).cumsum() / total**2
-    return np.minimum(rates, seen + doubt).clip(0, 1)
+    doubt = (share**2 / size.clip(0.5)).cumsum() / total**2
+    return np.where(rates > tolerance, np.minimum(rates, seen + doubt), rates).clip(0, 1)
 
 
 _TALLIED = ([WRONG], [RIGHT, WRONG])
@@ -117,7 +117,8 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
     gain = ladder.shares - ladder.shares[ladder.cuts >= certificate.floor].max(initial=0)
     errors = np.bincount(ladder.band, ladder.in_state(WRONG), RUNGS + 1)[:RUNGS].cumsum()
     at_least = np.nan_to_num(betaincinv(errors, ladder.labels - errors + 1, 0.05))
-    refuted = bool((at_least > tolerance)[-1] and (rates > tolerance).all())
+    in_view = ladder.labels[FIRST_RUNG] >= _FIRST_LOOK or errors[FIRST_RUNG] >= 2
+    refuted = bool(in_view and (at_least > tolerance)[-1] and (rates > tolerance).all())
     return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted)
 
 

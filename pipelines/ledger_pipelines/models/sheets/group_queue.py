@@ -9,6 +9,7 @@ import polars as pl
 from ledger_calibration.arrays.segments import Bools, Ints
 from ledger_calibration.floors import planner
 from ledger_calibration.floors.record import NOT_YET, PENDING, RIGHT, WRONG
+from ledger_calibration.floors.rules import FIRST_RUNG
 from ledger_pipelines.config.scoring import Zone
 from ledger_pipelines.models.policy.certificates import zone_record
 from ledger_pipelines.models.policy.records import BLANK, Row
@@ -124,7 +125,8 @@ class GroupQueue:
         """Return the next rows of the queue: for the rung aimed at, the certified one, or any."""
         plan = self.plan
         rung = plan.aim(count) if plan else self.ruling and self.ruling.certificate.rung
-        return self._toward(rung, count)
+        # With too few verdicts for a plan, the highest scores show soonest whether there is hope.
+        return self._toward(FIRST_RUNG if plan and rung is None else rung, count)
 
     def any_rows(self, count: int) -> Ints:
         """Return the next rows at any score."""
