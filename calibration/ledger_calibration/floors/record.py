@@ -194,10 +194,10 @@ class Ladder:
         return np.bincount(self.band, graded, RUNGS + 1)[:RUNGS].cumsum().astype(np.float64)
 
     @cached_property
-    def skipped(self) -> Floats:
-        """Return how many rows of the queue people passed over, in each rung."""
-        blank = self.by_step(self.in_state(PENDING)).cumsum(axis=1) * self.queue_reached
-        skipped: Floats = blank[self.in_queue].sum(axis=0)
+    def skipped(self) -> Bools:
+        """Return which entries are blank rows of the queue that people passed over."""
+        before_end = self._worked[self.step, self.band.clip(max=RUNGS - 1)] & (self.band < RUNGS)
+        skipped: Bools = before_end & (self.record.state == PENDING)
         return skipped
 
     @cached_property
@@ -218,18 +218,25 @@ class Ladder:
     def queue_reached(self) -> Bools:
         """Return by step and rung whether people have come that far. Outside the queue they have.
 
-        A band is worked down to where its graded rows lead its blank ones by the most. Blank rows
-        before that point were skipped. A rung ends at the first later blank in any of its bands.
+        A rung ends at the first blank row in any of its bands that was not skipped.
         """
         reached = np.ones((len(self.in_queue), RUNGS), dtype=np.bool_)
         if self.in_queue.any():
-            blank = self.by_step(self.in_state(PENDING))[self.in_queue]
-            lead = (self.by_step(self.in_state(RIGHT, WRONG))[self.in_queue] - blank).cumsum(axis=0)
-            best = (lead == lead.max(axis=0)) & (lead > 0)
-            worked = np.logical_or.accumulate(best[::-1])[::-1]
-            waits = np.logical_or.accumulate((blank > 0) & ~worked)
-            reached[self.in_queue] = ~np.logical_or.accumulate(waits, axis=1)
+            waits = ((self.by_step(self.in_state(PENDING)) > 0) & ~self._worked)[self.in_queue]
+            ended = np.logical_or.accumulate(np.logical_or.accumulate(waits), axis=1)
+            reached[self.in_queue] = ~ended
         return reached
+
+    @cached_property
+    def _worked(self) -> Bools:
+        """Return the queue's steps before that in which a band's verdicts lead its blanks most."""
+        worked = np.zeros((len(self.in_queue), RUNGS), dtype=np.bool_)
+        if self.in_queue.any():
+            net = self.by_step(self.in_state(RIGHT, WRONG) - self.in_state(PENDING))
+            lead = net[self.in_queue].cumsum(axis=0)
+            end = np.where(lead.max(axis=0) > 0, lead.argmax(axis=0), 0)
+            worked[self.in_queue] = np.arange(len(lead))[:, None] < end
+        return worked
 
     def _sums(self, cell: Ints, periods: int, values: Floats) -> Floats:
         sums = np.bincount(cell, values, periods * (RUNGS + 1)).astype(np.float64, copy=False)

@@ -78,6 +78,8 @@ left join older using (agent_id, task_type, version, input_id, nth)
 
 def with_twins(ledger: Ledger, config: Config) -> Ledger:
     """Return the ledger with what its decisions share, if any has an `input_id` and an `answer`."""
+    if ledger.twins:
+        return ledger
     both = (
         pl.col("extra").str.contains(f'"{name}":', literal=True) for name in ("input_id", "answer")
     )

@@ -13,7 +13,7 @@ from ledger_pipelines.models.advice.item import Advice
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.text import apart, counted, rate, rounded_up
 
-INPUTS = ("calibration_summary", "historical_accuracy", "shipped_scoring")
+INPUTS = ("calibration_summary", "historical_accuracy", "shipped_scoring", "draws")
 
 Row = dict[str, Any]
 
@@ -32,6 +32,7 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
     shipped = inputs.frame("shipped_scoring").with_columns(new_score=pl.len().over(GROUP) > 1)
     groups = shipped.filter(score="shipped").join(summary, on=GROUP).join(record, on=GROUP)
     lifetime = inputs.config.trust.stale_after_days
+    queued = set(inputs.frame("draws", *GROUP).rows())
     for row in groups.iter_rows(named=True):
         if advice := _calibrator(row, inputs):
             yield advice
@@ -45,7 +46,9 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
         last = row["last_graded_decision_at"]
         has_claims = row["weighted_confidence"] is not None or not row["window_count"]
         undecided = row["method"] == "identity" and row["assessment"] == "undecided" and has_claims
-        if row["labels_needed"] or undecided:
+        # The planner spends verdicts on the floor, so more of them would hardly test the claims.
+        planned = (row["agent_id"], row["task_type"]) in queued or row["review_plan"]
+        if row["labels_needed"] or (undecided and not planned):
             title, sentence, needed = _labels(row, inputs)
             yield collect(
                 subject="calibration",

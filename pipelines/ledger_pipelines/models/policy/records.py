@@ -15,7 +15,7 @@ from ledger_calibration.arrays.segments import Bools, Floats, run_starts
 from ledger_calibration.evidence.coverage import unwatched_days
 from ledger_calibration.floors.certificate import Question
 from ledger_calibration.floors.planner import attainable, likely_rates
-from ledger_calibration.floors.record import NOT_YET, PENDING, RIGHT, WRONG, Ladder, Record
+from ledger_calibration.floors.record import NOT_YET, RIGHT, WRONG, Ladder, Record
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 Row = dict[str, Any]
@@ -110,8 +110,7 @@ class ZoneRecord:
     def at_face_value(self) -> Ladder:
         """Return the record with every verdict believed, and the graded work taken as random."""
         record, state = self.ladder.record, self.own["face_state"]
-        if self.ladder.skipped.any():
-            state = np.where(state == PENDING, NOT_YET, state)
+        state = np.where(self.ladder.skipped, NOT_YET, state)
         record = replace(
             record, state=state, chance=np.where(record.chance > 0, record.chance, np.nan)
         )

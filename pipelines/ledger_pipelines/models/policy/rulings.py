@@ -145,8 +145,7 @@ class Ruling:
 
     def _skipped(self, floor: float) -> float:
         """Return the rows of the queue that people passed over, from a floor up."""
-        ladder = self.record.ladder
-        return float(ladder.skipped[ladder.cuts >= floor].max(initial=0))
+        return self.record.total_from(floor, self.record.own["count"] * self.record.ladder.skipped)
 
     def _candidate(self) -> tuple[float, list[str]]:
         """Return the floor at face value, and the doubts that keep the zone from it."""

@@ -9,6 +9,7 @@ import polars as pl
 
 from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.build.joining import field_in_extra
+from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.clock import now
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
@@ -51,6 +52,8 @@ class Sides:
     """Builds the ledger once for all whole agents, and once for each version."""
 
     def __init__(self, rows: Ledger, config: Config, as_of: date, scratch: Path | None) -> None:
+        # A version that is built alone keeps what it shares with the others.
+        rows = replace(rows, twins=with_twins(rows.renamed(config), config).twins)
         self._rows, self._config, self._as_of, self._scratch = rows, config, as_of, scratch
         self._decisions = rows.renamed(config).decisions
         self._builder = Builder(rows, config, scratch, now=now())
