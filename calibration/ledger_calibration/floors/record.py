@@ -146,13 +146,12 @@ class Ladder:
         if self.chance.min() == self.chance.max():
             return self.in_queue
         count, high = self.record.count, self.band < RUNGS // 5
-        top, rest = (
-            ratio(
-                np.bincount(self.step, self.chance * count * part),
-                np.bincount(self.step, count * part),
-            )
+        sums = [
+            np.bincount(self.step, count * part * each).astype(np.float64)
             for part in (high, ~high)
-        )
+            for each in (self.chance, 1)
+        ]
+        top, rest = ratio(sums[0], sums[1]), ratio(sums[2], sums[3])
         planned: Bools = self.in_queue | ((top > 1.5 * rest) & (rest > 0))
         return planned
 

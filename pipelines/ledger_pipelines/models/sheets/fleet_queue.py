@@ -87,12 +87,13 @@ class FleetQueue:
             share, labels = None, None
             if plan and ladder and plan.labels >= FIRST_LABELS and (aim := plan.aim()) is not None:
                 share, labels = ruling.record.share_from(ladder.cuts[aim]), ceil(plan.cost[aim])
-            names = queue.rows.select(*GROUP, "agent_version").row(0)
+            agent, task, version = queue.rows.select(*GROUP, "agent_version").row(0)
             certified = ruling.figures().get("automation_share", 0.0)
             wanted = bool(plan or queue.upkeep() or len(queue.owed()))
+            tolerance = ruling.question.tolerance
             found.append(
-                Progress(*names, ruling.question.tolerance, certified, share, labels, wanted)
-            )  # type: ignore[call-arg]
+                Progress(agent, task, version, tolerance, certified, share, labels, wanted)
+            )
         return found
 
     def choose(self, count: int, only_drawn: bool = False) -> Draw:

@@ -124,7 +124,8 @@ class GroupQueue:
     def next_rows(self, count: int) -> Ints:
         """Return the next rows of the queue: for the rung aimed at, the certified one, or any."""
         plan = self.plan
-        rung = plan.aim(count) if plan else self.ruling and self.ruling.certificate.rung
+        certified = self.ruling.certificate.rung if self.ruling else None
+        rung = plan.aim(count) if plan else certified
         # With too few verdicts for a plan, the highest scores show soonest whether there is hope.
         return self._toward(FIRST_RUNG if plan and rung is None else rung, count)
 
@@ -139,7 +140,7 @@ class GroupQueue:
 
     def _toward(self, rung: int | None, count: int) -> Ints:
         """Return the next rows for a rung of the present record."""
-        ladder = self.ruling and self.ruling.certificate.ladder
+        ladder = self.ruling.certificate.ladder if self.ruling else None
         if rung is None or self.ruling is None or ladder is None:
             return self.any_rows(count)
         # Rows from before an alarm prove nothing, and held work is reviewed anyway.

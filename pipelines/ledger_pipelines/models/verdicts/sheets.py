@@ -8,7 +8,7 @@ whatever was graded before and why.
 import numpy as np
 import polars as pl
 
-from ledger_calibration.arrays.segments import Bools, Floats, ratio
+from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_calibration.evidence.coverage import stretches
 from ledger_calibration.floors.record import RUNGS
 from ledger_pipelines import engine
@@ -151,22 +151,21 @@ def _sample(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     )
     cell = (ordered["record"].cast(pl.Int64) * RUNGS + ordered["band"]).to_numpy()
     size = RUNGS * (int(ordered["record"].to_numpy().max(initial=0)) + 1)
-    counts = [
-        np.bincount(cell, ordered[name].to_numpy(), size) * 1.0 for name in ("by_sheet", "sampled")
-    ]
-    stretch = (
-        stretches(*(each.reshape(-1, RUNGS) for each in counts)).ravel()
-        + np.arange(size) // RUNGS * RUNGS
+    covered_count, sampled_count = (
+        np.bincount(cell, ordered[name].to_numpy(), size).astype(np.float64).reshape(-1, RUNGS)
+        for name in ("by_sheet", "sampled")
     )
-    share = ratio(*(np.bincount(stretch, each, size) * 1.0 for each in reversed(counts)), 0.0)[
-        stretch
-    ][cell]
+    stretch = stretches(covered_count, sampled_count).ravel().take(cell) + cell // RUNGS * RUNGS
+    covered_rows = pl.col("by_sheet").sum().over(pl.Series(stretch)).clip(1)
+    share = ordered.select(
+        pl.col("sampled").sum().over(pl.Series(stretch)) / covered_rows
+    ).to_series()
 
     fair, rate = _other_draw(inputs, ordered)
     return (
         ordered.with_columns(
             review_drawn=pl.col("sampled") | pl.Series(fair),
-            review_probability=rate + (1 - rate) * share,
+            review_probability=rate + (1 - rate) * share.to_numpy(),
         )
         .sort("position")
         .select("review_drawn", "review_probability", "by_sheet", "after_sheet")
