@@ -131,7 +131,7 @@ def test_a_zone_opens_on_evidence(fleet, agent):
         ("stopped", "reviews_stopped", "since 2026-03-22 has gone ungraded"),
         ("unlogged", "reviews_stopped", "logged since 2026-03-16"),
         ("stuck", "inflated_scores", "only its usual share"),
-        ("refuted", "recent_errors", "by 2026-03-28"),
+        ("refuted", "recent_errors", "By 2026-03-28"),
     ],
 )
 def test_each_block_has_a_name_a_worth_and_a_remedy(fleet, agent, reason, remedy):
