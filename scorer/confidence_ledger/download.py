@@ -4,9 +4,12 @@ An address may hold a password or a token, and a server or a library may repeat 
 is described in our own words, and the exception behind it never leaves the fetching thread.
 """
 
+import logging
 import ssl
+import sys
 import threading
 import time
+import zlib
 from base64 import b64encode
 from email.message import Message
 from email.utils import parsedate_tz
@@ -18,6 +21,7 @@ from confidence_ledger.profile import ProfileError
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 5
+_MOST_SECONDS_CACHED = 300
 _SCHEMES = ("http", "https")
 
 #: The request headers that ask for a profile only if it has changed.
@@ -71,7 +75,10 @@ class Address:
             )
         # With only these handlers, urllib follows no redirect and raises for no status.
         opener = request.OpenerDirector()
-        for handler in (request.ProxyHandler, request.HTTPHandler, request.HTTPSHandler):
+        # Asking macOS for its own proxies can crash a forked process.
+        proxies = request.getproxies_environment() if sys.platform == "darwin" else None
+        opener.add_handler(request.ProxyHandler(proxies))
+        for handler in (request.HTTPHandler, request.HTTPSHandler):
             opener.add_handler(handler())
         target = first
         for _ in range(_MOST_REDIRECTS + 1):
@@ -82,25 +89,49 @@ class Address:
                 headers["Authorization"] = f"Basic {b64encode(user).decode()}"
             asked = request.Request(_without_user(target).geturl(), headers=headers)
             with opener.open(asked, timeout=self._timeout) as response:
+                self._warn_if_cached(response.headers.get("Age", ""))
                 if response.status == 200:
                     return self._read(response, deadline), _conditions(response.headers)
                 if response.status == 304 and conditions:
                     return None
                 if response.status not in _REDIRECTS:
                     status = f"{response.status} {responses.get(response.status, '')}".strip()
+                    if first.query and response.status in (400, 401, 403):
+                        status += (
+                            "; if the address is signed, it may have expired"
+                            if _is_same_server(first, target)
+                            else " after a redirect to another server, which is not given your "
+                            "query string; use an address that is signed for that server"
+                        )
                     raise _Failure(f"the server answered {status}")
                 target = _redirected(first, target, response.headers.get("Location", ""))
         raise _Failure(f"it redirects more than {_MOST_REDIRECTS} times")
 
+    def _warn_if_cached(self, age: str) -> None:
+        """Warn of a cache that has long not asked the server. CDNs ignore a client's `no-cache`."""
+        if age.isdecimal() and int(age) > _MOST_SECONDS_CACHED:
+            logging.getLogger("confidence_ledger").warning(
+                "%s came from a cache and is %s seconds old, so a pause would arrive late. "
+                "Serve it with the header Cache-Control: no-cache.",
+                str(self),
+                age,
+            )
+
     def _read(self, response: HTTPResponse, deadline: float) -> bytes:
-        """Return the body, unless it is too large or too slow."""
+        """Return the body, unless it is too large, too slow or cut short."""
         content = bytearray()
+        # An object store sends what was uploaded gzipped as it is, whatever the request accepts.
+        is_packed = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+        unpacker = zlib.decompressobj(wbits=31) if is_packed else None
         while len(content) + (response.length or 0) <= self._max_bytes:
             if time.monotonic() > deadline:
                 raise TimeoutError
             if not (chunk := response.read1(1 << 16)):
+                if response.length or (unpacker and not unpacker.eof):
+                    raise _Failure("the connection ended before all of it had arrived")
                 return bytes(content)
-            content += chunk
+            room = int(self._max_bytes) + 1 - len(content)
+            content += unpacker.decompress(chunk, room) if unpacker else chunk
         raise _Failure(f"it is larger than {self._max_bytes:,} bytes, which max_bytes= allows")
 
     def _cause(self, error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """Profiles from servers that the tests start on loopback."""
 
+import gzip
 import os
 import pickle
 import shutil
@@ -222,3 +223,34 @@ def test_a_pickled_or_forked_scorer_reloads(serve, good):
 def test_importing_the_scorer_loads_no_network_code():
     check = "import sys, confidence_ledger; assert not {'ssl', 'urllib.request'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_object_that_was_uploaded_gzipped_is_unpacked_within_the_limit(serve, good):
+    server = serve((200, {"Content-Encoding": "gzip"}, gzip.compress(good[2] + b" " * 50_000)))
+    assert zone(Scorer.load(server.url)) == "auto_approve"
+    assert "larger than 40,000 bytes" in refusal(server.url, max_bytes=40_000)
+
+
+def test_a_connection_that_ends_early_is_no_damaged_profile(serve, good):
+    for headers, body in (
+        ({"Content-Length": len(good[2])}, good[2][:-9]),
+        ({"Content-Encoding": "gzip"}, gzip.compress(good[2])[:-9]),
+    ):
+        assert "connection ended" in refusal(serve((200, headers, body)).url)
+
+
+@pytest.mark.parametrize(("age", "warns"), [("5", False), ("7200", True)])
+def test_a_copy_that_waited_in_a_cache_is_named(serve, good, caplog, age, warns):
+    server = serve((200, {"ETag": "1"}, good[2]))
+    scorer = Scorer.load(server.url)
+    server.answer = 304, {"Age": age}, b""
+    assert scorer.reload()
+    assert ("Cache-Control: no-cache" in caplog.text) == warns
+    assert SECRET not in caplog.text
+
+
+def test_a_refused_signature_is_explained(serve):
+    store = serve((403, {}, b""))
+    assert "may have expired" in refusal(store.url)
+    front = serve((307, {"Location": f"{store.plain}/profile.json?token={SECRET}"}, b""))
+    assert "not given your query string" in refusal(front.url)

@@ -83,7 +83,16 @@ def test_source_presence(value, source, expected):
             for reason in ("SAFETY", "RECITATION", "refusal", "incomplete", "failed", "abort")
         ),
         (signals.completeness("completed"), 1, False),
-        (signals.completeness("stop"), 1, False),
+        *((signals.completeness(reason), 1, False) for reason in ("stop", "COMPLETE", "eos_token")),
+        *(
+            (signals.completeness(reason), 0, False)
+            for reason in (
+                *("guardrail_intervened", "content_filtered", "malformed_model_output"),
+                *("malformed_tool_use", "MODEL_ARMOR", "ESCALATION", "CONTINUATION", "NO_IMAGE"),
+                *("IMAGE_OTHER", "PUP_LIMITED_DISABLED", "MISSING_THOUGHT_SIGNATURE"),
+                *("max_messages", "reasoning_deadline_exceeded", "server_timeout", "model_length"),
+            )
+        ),
         (signals.completeness(None), None, False),
         (signals.top_two_margin([0.1, 0.6, 0.3]), 0.3, False),
         (signals.top_two_margin([1.0]), None, False),

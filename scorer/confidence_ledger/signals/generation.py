@@ -14,7 +14,7 @@ _METHOD_PRIORS = {
     "fallback": 0.50,
 }
 _FINISHED = {
-    *("stop", "end_turn", "stop_sequence", "completed"),
+    *("stop", "end_turn", "stop_sequence", "completed", "complete", "eos_token"),
     *("tool_calls", "tool_use", "function_call"),
 }
 _CUT_SHORT = {
@@ -23,6 +23,10 @@ _CUT_SHORT = {
     *("prohibited_content", "image_safety", "image_prohibited_content", "image_recitation"),
     *("failed", "error", "abort", "cancelled", "schema_enforcement_failed", "malformed_response"),
     *("malformed_function_call", "unexpected_tool_call", "too_many_tool_calls"),
+    *("guardrail_intervened", "content_filtered", "malformed_model_output", "malformed_tool_use"),
+    *("model_armor", "escalation", "continuation", "no_image", "image_other", "model_length"),
+    *("pup_limited_disabled", "missing_thought_signature", "max_messages", "server_timeout"),
+    "reasoning_deadline_exceeded",
 }
 # OpenAI writes this for a token outside its top 20, which can be no likelier than one in 21.
 _UNLISTED_TOKEN, _UNLISTED_AT_MOST = -9999.0, -math.log(21)
