@@ -74,7 +74,7 @@ class PublishedBuild:
 
     def files(self, table: str) -> list[Path]:
         """Return the Parquet files of one table, or none if this build lacks it."""
-        return sorted((self.path / table).glob("*.parquet"))
+        return sorted((self.path / table).glob("[!.]*.parquet"))
 
     def profile(self) -> bytes:
         """Return the profile's JSON. Only a build that became `latest` has one."""

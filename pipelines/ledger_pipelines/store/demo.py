@@ -19,5 +19,5 @@ def holds_demo(lake: Lake) -> bool:
 def install_demo(lake: Lake, draft: Path) -> None:
     """Move the files of `draft`, a folder in the lake's scratch, into the demo's folder."""
     folder = demo_config(lake).parent
-    files = [path for path in draft.rglob("*") if path.is_file()]
+    files = [path for path in draft.rglob("[!.]*") if path.is_file()]
     journal.commit(lake.root, [journal.Put(folder / f.relative_to(draft), f) for f in files])

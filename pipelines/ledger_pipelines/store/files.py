@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import sys
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -19,6 +21,12 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, `fsync` stops at the drive's cache. Some file systems offer no more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
 

@@ -34,7 +34,7 @@ def link_tree(source: Path, target: Path) -> None:
     """Give a file, or each file of a folder, a second name at `target`. It may not exist."""
     target.parent.mkdir(parents=True, exist_ok=True)
     # Not `copytree`, which sets each folder's mode and times, as SMB may not allow.
-    for path in (source, *sorted(source.rglob("*"))):
+    for path in (source, *sorted(source.rglob("[!.]*"))):
         if path.is_dir():
             (target / path.relative_to(source)).mkdir()
         elif path.exists():
@@ -83,7 +83,7 @@ def _has_files(folder: Path) -> bool:
 
 def half_linked_days(lake: Lake) -> list[date]:
     """Return the days that release 1.0 marked while linking them, and did not finish."""
-    return sorted(date.fromisoformat(mark.name) for mark in lake.staging.glob("unlinked/*-*-*"))
+    return sorted(date.fromisoformat(mark.name) for mark in lake.staging.glob("unlinked/[!.]*-*-*"))
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

@@ -34,7 +34,7 @@ class StoredProfiles(Mapping[str, bytes]):
 
     def __iter__(self) -> Iterator[str]:
         """Yield the stored versions in alphabetical order."""
-        stems = sorted(path.stem for path in self._lake.profiles.glob("*.json"))
+        stems = sorted(path.stem for path in self._lake.profiles.glob("[!.]*.json"))
         return (stem for stem in stems if stem in self)
 
     def __len__(self) -> int:

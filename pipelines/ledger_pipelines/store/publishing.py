@@ -124,7 +124,7 @@ def _write_manifest(draft: Path, build: PublishedBuild, facts: BuildFacts) -> No
         build=build.path.name,
         files={
             path.relative_to(draft).as_posix(): describe(path)
-            for path in sorted(draft.rglob("*"))
+            for path in sorted(draft.rglob("[!.]*"))
             if path.is_file()
         },
     )

@@ -51,7 +51,7 @@ class Scrubbing:
         # By a file's name and digest, what follows it. Where links are refused, a build has copies.
         self._successors: dict[tuple[str, str], tuple[str, Path, FileFacts]] = {}
         self._retired: list[Step] = []
-        for path in sorted(lake.profiles.glob("*.json")):
+        for path in sorted(lake.profiles.glob("[!.]*.json")):
             self._scrub_stored_profile(path)
         # Any other folder may hold the user's own logs, which are only searched.
         folders = (lake.builds, lake.latest, lake.history, lake.approved, lake.state)

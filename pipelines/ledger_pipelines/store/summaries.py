@@ -43,7 +43,7 @@ class StoredSummary:
         """Return the summary and the rows stored since, or None if it is absent or unfit."""
         try:
             # The file is named by its checksum, so a damaged one is never believed.
-            [file] = self._folder.iterdir()
+            [file] = self._folder.glob("[!.]*")
             content = file.read_bytes()
             if hashlib.sha256(content).hexdigest() != file.name:
                 return None

@@ -38,7 +38,7 @@ def _verify_latest(lake: Lake, lost: dict[Path, Path]) -> Iterator[str]:
         yield str(error)
         return
     expected = {folder / name: facts for name, facts in manifest.files.items()}
-    found = list(folder.glob("*/*.parquet"))
+    found = list(folder.glob("*/[!.]*.parquet"))
     yield from _compare(lake, expected, found, f"Build {manifest.as_of} again.")
 
 
@@ -62,7 +62,7 @@ def _verify_history(lake: Lake, lost: dict[Path, Path]) -> Iterator[str]:
             if table in links
         }
         folders = {path.parent for path in expected}
-        found = [path for folder in folders for path in folder.glob("*.parquet")]
+        found = [path for folder in folders for path in folder.glob("[!.]*.parquet")]
         yield from _compare(lake, expected, found, f"Build {day} again.")
         version = manifest.profile_version
         if version and not lake.profile_path(version).exists():
@@ -71,7 +71,7 @@ def _verify_history(lake: Lake, lost: dict[Path, Path]) -> Iterator[str]:
 
 def _verify_profiles(lake: Lake) -> Iterator[str]:
     """Yield a sentence for each stored profile that is damaged or misnamed."""
-    for path in sorted(lake.profiles.glob("*.json")):
+    for path in sorted(lake.profiles.glob("[!.]*.json")):
         try:
             if read_profile(path).version != path.stem:
                 yield f"profiles/{path.name} holds another version. Restore it from a backup."

@@ -165,4 +165,4 @@ def load_manifest(lake: Lake) -> LedgerManifest:
 
 def record_files(lake: Lake) -> list[Path]:
     """Return the files that a reader's glob finds, whether or not the manifest lists them."""
-    return sorted(file for table in COLUMNS for file in (lake.root / table).rglob("*.parquet"))
+    return sorted(file for table in COLUMNS for file in (lake.root / table).rglob("[!.]*.parquet"))

@@ -97,7 +97,7 @@ def relations(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
             from ({outcomes}) as stored
             left join ({select_logged_ids(lake, snapshot)}) as named
                 on named.logged_id = stored.decision_id"""
-    rejected = sorted(f"rejected/{file.name}" for file in lake.root.glob("rejected/*.parquet"))
+    rejected = sorted(f"rejected/{file.name}" for file in lake.root.glob("rejected/[!.]*.parquet"))
     return {
         "decisions": with_fields_in_extra(decisions),
         "outcomes": outcomes,
