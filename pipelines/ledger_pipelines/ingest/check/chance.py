@@ -21,19 +21,19 @@ def beyond_chance(first: Rows, second: Rows) -> bool:
 
 def _share_rare_rows(first: Rows, second: Rows) -> bool:
     """Say whether the rows that occur just twice are too often one in each file, in any order."""
-    _, value, counts = np.unique(np.append(first, second), return_inverse=True, return_counts=True)
-    pairs = counts == 2
-    split = int((np.bincount(value[: len(first)], minlength=len(counts))[pairs] == 1).sum())
+    values, counts = np.unique(np.append(first, second), return_counts=True)
+    pairs, ordered = values[counts == 2], np.sort(first)
+    split = int((ordered.searchsorted(pairs, "right") - ordered.searchsorted(pairs) == 1).sum())
     if not split:
         return False
-    share, total = split / pairs.sum(), len(value)
+    share, total = split / len(pairs), len(first) + len(second)
     expected = 2 * len(first) * len(second) / (total * (total - 1))
     if share <= expected:
         return False
     # Chernoff's bound on a binomial tail.
     bits = split * math.log2(share / expected)
     if share < 1:
-        bits += (pairs.sum() - split) * math.log2((1 - share) / (1 - expected))
+        bits += (len(pairs) - split) * math.log2((1 - share) / (1 - expected))
     return bool(bits > _BITS)
 
 
@@ -42,7 +42,13 @@ def _share_a_run(first: Rows, second: Rows) -> bool:
 
     Each row is as likely as it is after the row before it, so sorted files share no such run.
     """
-    rows = np.append(first, second)
+    rows, needed = np.append(first, second), _BITS + math.log2(len(first) * len(second))
+    # A step adds at most log2(len(rows)) bits, and most files share no run of the least length.
+    shortest = rows
+    for step in range(1, int(needed / math.log2(len(rows))) + 1):
+        shortest = shortest[:-1] * np.uint64(_BASE) + rows[step:]
+    if np.diff(np.sort(shortest)).all():
+        return False
 
     def frequency(values: Rows) -> NDArray[np.intp]:
         _, value, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -54,7 +60,7 @@ def _share_a_run(first: Rows, second: Rows) -> bool:
     steps = rows[:-1] * np.uint64(_BASE) + rows[1:]
     bits = np.append(0, np.cumsum(np.log2(frequency(rows[:-1]) / frequency(steps))))
     # From each row, the shortest run that is unlikely enough, as a rolling hash.
-    ends = bits.searchsorted(bits + _BITS + math.log2(len(first) * len(second)))
+    ends = bits.searchsorted(bits + needed)
     sums = np.append(np.uint64(0), np.cumsum(rows * powers(_BASE)))
     runs = (sums[np.minimum(ends + 1, len(rows))] - sums[:-1]) * powers(pow(_BASE, -1, 2**64))
     in_second = (np.arange(len(rows)) >= len(first)) & (ends < len(rows))
