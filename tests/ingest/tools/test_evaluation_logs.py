@@ -7,7 +7,9 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from ledger_pipelines.cli import check
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest import ingest
 from ledger_pipelines.store import ledger
@@ -107,9 +109,79 @@ def test_the_harness_agrees_with_its_own_results(exports):
     assert any("only `acc`" in (file.refusal or "") for file in refused)
 
 
-@pytest.mark.parametrize("kind", ["inspect", "lm_eval"])
-def test_passed_as_decisions_they_are_refused_with_the_config(exports, kind):
-    source = Source(kind="decisions", path=str(LOGS / kind))
-    files = ingest(exports.lake, exports.config, [source], DAY).files
-    assert len(files) == len(list((LOGS / kind).iterdir()))
-    assert all(f'kind = "{kind}"' in file.refusal for file in files)
+@pytest.mark.parametrize(
+    ("pattern", "decisions"),
+    [("inspect", 12), ("inspect/*.eval", 6), ("lm_eval", 12), ("lm_eval/*", 12), ("*/*_mc_*", 6)],
+)
+def test_check_takes_them_as_it_takes_any_file(pattern, decisions):
+    paths = map(str, LOGS.glob(pattern))
+    result = CliRunner().invoke(check.command, [*paths, "--as-of", str(DAY), "--json"])
+    assert result.exit_code == 0, result.exception
+    assert sum(file["stored"] for file in json.loads(result.stdout)["files"]) == 2 * decisions
+
+
+def test_mixed_with_other_files_they_are_refused_with_their_kind(exports):
+    files = ingest(
+        exports.lake, exports.config, [Source(kind="decisions", path=str(LOGS))], DAY
+    ).files
+    assert {file.refusal.split('"')[1] for file in files} == {"inspect", "lm_eval"}
+
+
+@pytest.mark.parametrize("scorer", ["match", "match1"])
+@pytest.mark.parametrize("read_first", [True, False])
+def test_scoring_again_replaces_the_first_scores(exports, scorer, read_first):
+    def score_again(sample):
+        sample["scores"][scorer] = {"value": "C"}
+        sample["events"].append(
+            {"event": "score", "scorer": scorer, "timestamp": "2026-12-29T15:00:00Z"}
+        )
+
+    place(exports)
+    if read_first:
+        read(exports, "inspect")
+    log = json.loads((LOGS / "inspect/sums.json").read_text())
+    for sample in log["samples"]:
+        score_again(sample)
+    exports.write("logs/sums-scored.json", log)
+    notes = " ".join(read(exports, "inspect").notes)
+    assert [correct for _, correct, _ in exports.verdicts(DAY)] == [True] * 6
+    assert ("'match' disagrees: 2." in notes) == (scorer == "match1")
+
+
+def test_a_choice_claims_the_probability_of_its_letter_alone(exports):
+    def choose(sample):
+        tokens = {"ANS": 0, "WER": 0, ":": 0, " B": math.log(0.5), ".": -0.1}
+        content = [{"token": token, "logprob": logprob} for token, logprob in tokens.items()]
+        sample.update(metadata={}, choices=["1", "2"])
+        sample["output"]["choices"][0]["logprobs"]["content"] = content
+
+    place(exports, change=choose)
+    read(exports, "inspect")
+    assert {claim for claim, _ in graded(exports)} == {50}
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_task_with_only_acc_norm_gets_the_acc_that_the_harness_gives(exports, as_text):
+    [results], [samples] = (
+        LOGS.glob(f"lm_eval/{start}*") for start in ("results", "samples_sums_mc")
+    )
+    run, rows = (
+        json.loads(results.read_text()),
+        [*map(json.loads, samples.read_text().splitlines())],
+    )
+    run["configs"]["sums_mc"]["metric_list"] = [{"metric": "acc_norm"}]
+    run["configs"]["sums_mc"]["num_fewshot"] = 5
+    run["config"]["model_args"] = "pretrained=toy,revision=step9,api_key=secret"
+    expected = [(str(row["doc_id"]), bool(row.pop("acc"))) for row in rows]
+    for row in rows:
+        row["metrics"] = ["acc_norm"]
+        if as_text:
+            row["target"] = row["doc"]["a"] = row["doc"]["c"][row["doc"]["a"]]
+    # As `--output_path out.json` names it.
+    exports.write("results/" + results.name.replace("results", "out"), run)
+    exports.write("results/" + samples.name, *rows)
+    assert not any(file.refusal for file in read(exports, "lm_eval").files)
+    assert exports.stored("outcomes", "split_part(decision_id, '/', 3), correct") == expected
+    assert exports.stored("decisions", "distinct extra ->> 'agent_version'") == [
+        ("revision=step9,5-shot",)
+    ]

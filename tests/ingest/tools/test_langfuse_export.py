@@ -178,3 +178,40 @@ def test_an_edit_with_no_time_of_its_own_follows_the_order_of_the_nights(exports
         assert len(stored) == versions
         if moved_away:
             path.unlink()
+
+
+def current_score(own_id, data_type, value, **subject):
+    """As `/api/public/v3/scores` gives it."""
+    fixed = {"projectId": "p", "name": "correctness", "source": "ANNOTATION", "timestamp": MONDAY}
+    return (
+        fixed
+        | {"id": own_id, "dataType": data_type, "value": value}
+        | ({"subject": subject} if subject else {})
+    )
+
+
+@pytest.mark.parametrize(("keys", "ids"), [({}, "t1 t2"), ({"span_name": "totals"}, "o1 o2")])
+def test_the_current_scores_api(exports, keys, ids):
+    scores = [
+        current_score("s1", "CATEGORICAL", "correct", kind="trace", id="t1"),
+        current_score("s2", "BOOLEAN", False, kind="observation", id="o2", traceId="t2"),
+    ]
+    exports.write("langfuse/spans.jsonl", observation("o1"), observation("o2", "t2", "0.6"))
+    exports.write("langfuse/scores.json", {"data": scores, "meta": {}})
+    exports.read("langfuse", **keys)
+    assert exports.stored("outcomes", "id, decision_id") == list(
+        zip(["s1", "s2"], ids.split(), strict=True)
+    )
+    assert exports.verdicts() == [(60, False, "human"), (80, True, "human")]
+
+
+def test_scores_without_their_subject_are_refused_with_the_request(exports):
+    exports.write("langfuse/scores.json", {"data": [current_score("s", "BOOLEAN", True)]})
+    assert "fields=subject" in exports.refusal("langfuse")
+
+
+def test_an_application_root_speaks_for_its_trace(exports):
+    root = observation("o1", parent="outside") | {"isRootObservation": True}
+    exports.write("langfuse/all.jsonl", observation("o2", claim="0.6", parent="o1"), root)
+    exports.read("langfuse")
+    assert exports.stored("decisions", "id, claimed_confidence") == [("t1", 80)]

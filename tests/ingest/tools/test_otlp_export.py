@@ -198,3 +198,19 @@ def test_ids_made_for_each_run_are_one_agent(exports, agent_of, agents):
     exports.write("otel/data.json", batch(*spans))
     exports.read("otlp")
     assert len(exports.stored("decisions", "distinct agent_id")) == agents
+
+
+@pytest.mark.parametrize("order", ["span verdict", "verdict span", "both"])
+def test_the_response_id_decides_when_the_evaluators_span_is_absent(exports, order):
+    response = {"gen_ai.response.id": "r"}
+    [event] = plain_span(2, "b2", {}, event=result(value=1, **response))["events"]
+    record = event | {"eventName": EVALUATION, "traceId": f"{2:032x}", "spanId": "b2"}
+    files = {
+        "span": batch(plain_span(1, "a1", CLAIM | response)),
+        "verdict": {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]},
+    }
+    for night in order.split():
+        for name in files.keys() & {night} or files:
+            exports.write(f"otel/{name}.json", files[name])
+        exports.read("otlp")
+    assert exports.verdicts() == [(90, True, "downstream")]

@@ -146,8 +146,10 @@ def _count_rows(
         readings[number].filled_in = rows
     # A graded row is counted by its decision, not by its verdict as well.
     for number, batch, decisions, outcomes in connection.execute(
-        """select file, batch, count(distinct id), count(distinct content)
-        from (from stale_decisions union all by name from stale_outcomes) group by all"""
+        """select file, batch, count(distinct id), count(distinct content) filter (is_own)
+        from (from stale_decisions union all by name from stale_outcomes)
+        left join (select *, true as is_own from own_rows) using (file, batch, source_file)
+        group by all"""
     ).fetchall():
         reading = readings[number]
         before = reading.file.before

@@ -9,7 +9,13 @@ from collections.abc import Sequence
 import duckdb
 
 from ledger_pipelines.engine import literal
-from ledger_pipelines.ingest.check.deduplication import DECISION_HASH, JUDGE_KEY, OUTCOME_HASH
+from ledger_pipelines.ingest.check.deduplication import (
+    DECISION_HASH,
+    JUDGE_KEY,
+    OUTCOME_HASH,
+    standing,
+)
+from ledger_pipelines.ingest.check.edits import may_hold_edits
 from ledger_pipelines.ingest.find.worklist import Reading
 from ledger_pipelines.ingest.workspace import Workspace
 from ledger_pipelines.schema import select_all
@@ -17,6 +23,8 @@ from ledger_pipelines.store.ledger.free_text import COMPARABLE_EXTRA
 
 _DECISION = "file, batch, source_file, id"
 _OUTCOME = f"file, batch, source_file, decision_id, {OUTCOME_HASH} as content"
+# Their record of a decision holds all its scores, so one that is absent was taken back.
+_WHOLE_RECORDS = ("inspect", "lm_eval", "mlflow")
 
 
 def find_stale(workspace: Workspace, readings: Sequence[Reading], has_graded: bool) -> None:
@@ -60,6 +68,50 @@ def find_stale(workspace: Workspace, readings: Sequence[Reading], has_graded: bo
             _replace_copied(sql, mine)
         if first.file.grew and first.file.before.open_batch:
             _replace_cut_line(sql, first.file.before.open_batch, mine, first.graded, len(of_file))
+    _replace_revised(workspace, readings, has_graded)
+
+
+def _replace_revised(workspace: Workspace, readings: Sequence[Reading], has_graded: bool) -> None:
+    """Take out each stored verdict whose record a changed file still holds, but without it."""
+    sql, manifest = workspace.connection, workspace.manifest
+    changed = [r for r in readings if not (r.refusal or r.file.unchanged)]
+    if edited := [r for r in changed if r.file.before and not may_hold_edits(r)]:
+        held = {batch for r in edited if r.file.before for batch in r.file.before.batches}
+        names = [n for n in manifest.files_of("outcomes") if any(b in n for b in held)]
+        stored = standing(sql, workspace.lake, "outcomes", names)
+        record = f"hash(decision_id, resolved_at, {JUDGE_KEY})"
+        new = f"select file, {record} as record, correct, void from new_outcomes"
+        if has_graded:
+            new += f""" union all select file, {record}, correct, void
+                from (select *, id as decision_id from graded_rows) where resolved_at is not null"""
+        sql.execute(
+            f"""insert into stale_outcomes with new as (
+                from ({new}) where file in {[r.number for r in edited]} and void is not null
+            ),
+            old as (
+                select *, {record} as record from ({stored})
+                join own_rows using (batch, source_file)
+            )
+            select {_OUTCOME} from old semi join new using (file, record)
+            where hash(record, correct, void)
+                not in (select hash(record, correct, void) from new)"""
+        )
+    whole = [r for r in changed if r.recipe.source.kind in _WHOLE_RECORDS]
+    for source in {r.source for r in whole}:
+        files = [r.number for r in whole if r.source == source]
+        stored = standing(sql, workspace.lake, "outcomes", manifest.files_of("outcomes"))
+        # The file that it was stored from may be gone. An edit leaves the earlier verdict its days.
+        sql.execute(
+            f"""insert into stale_outcomes select {_OUTCOME} from (
+                select old.*, coalesce(own.file, {files[0]}) as file
+                from ({stored}) as old left join own_rows as own using (batch, source_file)
+                anti join new_outcomes as new on new.decision_id = old.decision_id
+                    and new.id is not distinct from old.id
+                    and new.known_at > old.known_at - interval 1 millisecond
+                where (old.source = {literal(source)} or own.file in {files})
+                    and old.decision_id in (select id from new_decisions where file in {files})
+            ) where file not in {[-1, *(r.number for r in readings if r.refusal)]}"""
+        )
 
 
 def _replace_reading(

@@ -1,9 +1,11 @@
 """Step 1 lists each source's files, and tells which of them need reading."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest.find.discovery import Missing, list_files, source_name
+from ledger_pipelines.ingest.find.kinds import with_own_kind
 from ledger_pipelines.ingest.find.partitions import with_partitions
 from ledger_pipelines.ingest.find.recognition import Found, recognise
 from ledger_pipelines.ingest.find.worklist import Reading, Worklist
@@ -24,7 +26,17 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
         source_name(lake, source) for source in config.sources if source.exact is None
     }
     for source in sources:
-        recipe, name = make_recipe(source, sources, config.ingest), source_name(lake, source)
+        name = source_name(lake, source)
+        try:
+            listing = list_files(lake, source)
+            # A feed may be empty for now, but decisions asked for by hand should be there.
+            if not listing.files and source.kind != "outcomes" and source.path not in feeds:
+                raise Missing(f"it matches no log file.{_passed_over(listing.passed_over)}")
+        except Refusal as refusal:
+            worklist.failures[name] = source, str(refusal)
+            listing = None
+        source = with_own_kind(source, listing.files if listing else ())
+        recipe = make_recipe(source, sources, config.ingest)
         if recipe.exact is not None:
             worklist.exact[name] = recipe.exact and worklist.exact.get(name, True)
         elif source.kind in ("inspect", "lm_eval"):
@@ -35,18 +47,16 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
                 worklist.keyed.add(name)
         elif name in undeclared:
             worklist.exact[name] = False
-        try:
-            listing = list_files(lake, source)
-            # A feed may be empty for now, but decisions asked for by hand should be there.
-            if not listing.files and source.kind != "outcomes" and source.path not in feeds:
-                raise Missing(f"it matches no log file.{_passed_over(listing.passed_over)}")
-        except Refusal as refusal:
-            worklist.failures[name] = source, str(refusal)
+        if not listing:
             continue
         if not listing.files or listing.passed_over:
             empty = "" if listing.files else " it matches no log file yet."
             worklist.notes.append(f"{name}:{empty}{_passed_over(listing.passed_over)}")
-        files = [found.setdefault(log.address, Found(log)) for log in listing.files]
+        logs = listing.files
+        if source.kind in ("inspect", "lm_eval") and len(sources) > 1:
+            # A shell's `logs/*` also names the files that hold no sample.
+            logs = [replace(log, named=False) for log in logs]
+        files = [found.setdefault(log.address, Found(log)) for log in logs]
         for file in files:
             own, partitioned = recipe, with_partitions(source, file.log)
             if partitioned is not source:

@@ -97,9 +97,8 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
         inherited = dict.fromkeys(batches.keys() - entry.batches.keys(), "")
         for reading in read:
             for batch, rows in reading.replaced.items():
-                batches[batch] -= rows
-                if rows and batches[batch] <= 0:
-                    del batches[batch]
+                if rows and (left := batches.pop(batch) - rows) > 0:
+                    batches[batch] = left
             if reading.batch:
                 batches[reading.batch] = batches.get(reading.batch, 0) + reading.stored
         problem = next((f"{name}, {r.first_problem}" for r in read if r.first_problem), None)

@@ -16,6 +16,7 @@ import duckdb
 from ledger_pipelines import engine
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.ingest.find.discovery import LogPath
+from ledger_pipelines.ingest.find.kinds import evaluation_kind
 from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind
 from ledger_pipelines.ingest.read.fetching import fetch
 from ledger_pipelines.ingest.read.formats import open_sheet, parquet
@@ -107,11 +108,11 @@ class _Stager:
             kind = "outcomes" if self._recipe.source.kind == "outcomes" else "decisions"
             self._stage_all(kind, [o for n, p in paths.items() for o in self._open(n, p, kind)])
             for number in self._staged.refusals.keys() & paths.keys():
-                from ledger_pipelines.ingest.read.tools.evaluations import advice
-
-                self._staged.refusals[number] = (
-                    advice(paths[number]) or self._staged.refusals[number]
-                )
+                if tool := evaluation_kind(paths[number]):
+                    self._staged.refusals[number] = (
+                        "it is an evaluation log. Name it apart from other kinds of file, or "
+                        f'give its source kind = "{tool}" in ledger.toml.'
+                    )
         return self._staged
 
     def _fetch(self, number: int, private: bool = False) -> Path:

@@ -1,6 +1,6 @@
 """What the logs of evaluation tools share: samples, each with a claim and its scores."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,19 +17,14 @@ from ledger_pipelines.text import first_few
 
 _CLAIM, _KEY = "claimed_confidence", "answer key"
 _MARKS = VerdictRule(correct=("C", "true", "yes"), wrong=("I", "P", "N", "false", "no"))
-_STARTS = {
-    "inspect": rb"(?s)PK.{28}(_journal/|header\.json|samples/)"
-    rb'|\s*\{\s*"version":\s*\d+,\s*"status"',
-    "lm_eval": rb'\s*\{\s*("doc_id":\s*\d+,\s*"doc"|"results":\s*\{)',
-}
 
 
 class Sample(NamedTuple):
     line: int
     span: Span
     grades: list[Grade]
-    #: The name of the grade that compares the answer with an answer key, if one does.
-    key: str | None
+    #: The grades that compare the answer with an answer key. The first is the verdict.
+    keys: Sequence[str]
 
 
 def read_samples(
@@ -38,19 +33,23 @@ def read_samples(
     """Yield the rows of evaluation logs. With no `verdicts`, only an answer key gives any."""
     rules = {n: _MARKS if rule == VerdictRule() else rule for n, rule in source.verdicts.items()}
     rules = rules or {_KEY: replace(_MARKS, at_least=1)}
+    disputes: Counter[tuple[str, str]] = Counter()
 
     def items() -> Iterator[tuple[int, int, Span | Grade | Row]]:
         for file, path in enumerate(files):
             try:
-                yield from ((file, line, item) for line, item in _items(source, parse(path)))
+                for line, item in _items(source, parse(path), disputes):
+                    yield file, line, item
             except Refusal as refusal:
                 raise Refusal(str(refusal), file) from None
 
-    return read_traces(replace(source, verdicts=rules), items())
+    yield from read_traces(replace(source, verdicts=rules), items())
+    for (used, other), count in disputes.items():
+        yield f"the verdict is the score {used!r}. Samples where {other!r} disagrees: {count:,}."
 
 
 def _items(
-    source: Source, samples: Iterable[Sample | Row]
+    source: Source, samples: Iterable[Sample | Row], disputes: Counter[tuple[str, str]]
 ) -> Iterator[tuple[int, Span | Grade | Row]]:
     """Yield one file's spans and grades, and refuse it if no score can be its verdict."""
     names: set[str] = set()
@@ -59,7 +58,10 @@ def _items(
         if isinstance(sample, Row):
             yield sample.line, sample
             continue
-        line, span, grades, key = sample
+        line, span, grades, keys = sample
+        keys = () if source.verdicts else keys
+        marks = {str(grade.name): grade.value for grade in grades if grade.name in keys}
+        disputes.update((keys[0], name) for name in marks if marks[name] != marks.get(keys[0]))
         fields = dict(span.defaults or {})
         if path := source.columns.get(_CLAIM):
             fields.pop("claimed_confidence_scale", None)
@@ -69,7 +71,7 @@ def _items(
         # The verdict of a sample with no claim would wait for its decision for ever.
         for grade in grades if fields.get(_CLAIM) is not None else ():
             names.add(str(grade.name))
-            is_key = grade.name == key and not source.verdicts
+            is_key = grade.name in keys[:1]
             has_key |= is_key
             yield line, grade._replace(name=_KEY) if is_key else grade
     if names and not has_key and not source.verdicts:
@@ -78,20 +80,3 @@ def _items(
             f"{first_few(sorted(names), 10)}. Name the verdict in the source, as in "
             "`verdicts.NAME = {}`, with `at_least` if it holds numbers."
         )
-
-
-def advice(path: Path) -> str | None:
-    """Return how to read a file that starts like an evaluation log, or else None."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(200)
-    except OSError:
-        return None
-    for kind, pattern in _STARTS.items():
-        if re.match(pattern, start):
-            return (
-                "it is an evaluation log, which has a reader of its own. Run without --decisions, "
-                f'and put in ledger.toml: sources = [{{ kind = "{kind}", path = "FOLDER" }}], '
-                "where FOLDER holds the logs."
-            )
-    return None

@@ -3,15 +3,18 @@
 import io
 import json
 import math
+import re
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from string import digits
+from typing import Any, cast
 
 from confidence_ledger.signals import token_probability
 from ledger_pipelines.config.sources import Ingest
+from ledger_pipelines.ingest.find.kinds import BESIDE_INSPECT_LOGS
 from ledger_pipelines.ingest.read.fetching import check_unpacked_size, zstd_blocks
 from ledger_pipelines.ingest.read.tools.evaluations import Sample
 from ledger_pipelines.ingest.read.tools.items import Grade, Span
@@ -21,13 +24,12 @@ from ledger_pipelines.ingest.rows import Refusal
 _KEY_SCORERS = ("match", "includes", "exact", "pattern", "answer", "choice", "math")
 _NUMBERS = {"C": 1, "P": 0.5, "I": 0, "N": 0}
 _ZSTD_METHOD = 93
-# What Inspect keeps beside the logs of a set of evaluations.
-_NO_LOGS = ("logs.json", "listing.json", "eval-set.json")
+_LETTERS = re.compile(r"(?i)ANSWER\s*:\s*([A-Z\d](?:, ?[A-Z\d])*)\b")
 
 
 def parse(path: Path, limits: Ingest) -> Iterator[Sample]:
     """Yield a log's samples. A sample's line is its position in the log."""
-    if path.name in _NO_LOGS:
+    if path.name in BESIDE_INSPECT_LOGS:
         return
     try:
         documents = _unzipped(path, limits) if zipfile.is_zipfile(path) else _whole(path)
@@ -87,9 +89,13 @@ def _sample(line: int, run: Record, sample: Record) -> Sample:
     own_id = text(sample, "uuid") or f"{run['task_id']}/{sample['id']}/{sample['epoch']}"
     started_at = moment(sample.get("started_at") or run["created"])
     scores, grades = sample.get("scores") or {}, []
+    judges, scored_at = _scoring(sample)
+    # `inspect score` leaves the sample's own times as they were.
+    ended_at = moment(sample.get("completed_at")) or started_at
+    scored_at = {name: _latest(ended_at, scored_at.get(name)) for name in scores}
     for scorer, score in scores.items():
         edits = [find(edit, "provenance.timestamp") for edit in score.get("history") or ()]
-        given_at = moment(next(filter(None, [*edits[::-1], sample.get("completed_at")]), None))
+        given_at = _latest(scored_at[scorer], *edits, find(sample, "invalidation.timestamp"))
         several = isinstance(score["value"], dict)
         for part, value in score["value"].items() if several else [("", score["value"])]:
             name, label = f"{scorer}.{part}" if several else scorer, None
@@ -97,7 +103,7 @@ def _sample(line: int, run: Record, sample: Record) -> Sample:
                 label, value = value, _NUMBERS.get(value, value)
             unscored = value is None or (isinstance(value, float) and math.isnan(value))
             record = {"metadata": score.get("metadata")}
-            grade = Grade(name, own_id, given_at or started_at, record, value, label)
+            grade = Grade(name, own_id, given_at, record, value, label)
             withdrawn = unscored or bool(sample.get("invalidation"))
             grades.append(grade._replace(id=f"{own_id}/{name}", withdrawn=withdrawn))
     record = {
@@ -108,23 +114,38 @@ def _sample(line: int, run: Record, sample: Record) -> Sample:
     }
     fields = {"task_type": run["task"], "item_id": f"{run['task']}/{sample['id']}"}
     span = Span(own_id, own_id, run["task"], started_at, record, agent_id=run["model"])
-    judges = _judges(sample)
-    key = next((name for name in scores if name in _KEY_SCORERS and name not in judges), None)
-    return Sample(line, span._replace(defaults=fields), grades, key)
+    keys = [name for name in scores if name.rstrip(digits) in _KEY_SCORERS and name not in judges]
+    # Scoring again adds `match1` beside `match`.
+    repeats = [name for name in keys if name.rstrip(digits) == keys[0].rstrip(digits)]
+    keys = [*sorted(repeats, key=scored_at.__getitem__, reverse=True), *keys]
+    return Sample(line, span._replace(defaults=fields), grades, keys)
 
 
-def _judges(sample: Record) -> set[str | None]:
-    """Return the scorers that called a model, whatever they are named."""
-    judges, scorer = set(), None
+def _latest(*times: object) -> Any:
+    """Return the latest of the times that are given."""
+    return max(cast(Any, moment(time)) for time in times if time)
+
+
+def _scoring(sample: Record) -> tuple[set[str | None], dict[str | None, Any]]:
+    """Return the scorers that called a model, whatever they are named, and when each scored."""
+    judges, scored_at, scorer = set(), {}, None
     for event in sample.get("events") or ():
         if event.get("type") == "scorer":
             scorer = event.get("name")
         elif event.get("event") == "model":
             judges.add(scorer)
-    return judges
+        elif event.get("event") == "score":
+            scored_at[event.get("scorer") or scorer] = event.get("timestamp")
+    return judges, scored_at
 
 
 def _token_probability(sample: Record) -> float | None:
-    """Return the geometric mean of the probabilities of the answer's tokens, if they are logged."""
-    choices = find(sample, "output.choices") or [{}]
-    return token_probability(t["logprob"] for t in find(choices[0], "logprobs.content") or ())
+    """Return the probability of the chosen letters, or else the geometric mean over the answer."""
+    tokens = find((find(sample, "output.choices") or [{}])[0], "logprobs.content") or ()
+    if sample.get("choices"):
+        # The words around the letters are dictated by the prompt, and so are nearly certain.
+        owners = [number for number, token in enumerate(tokens) for _ in token["token"]]
+        if found := list(_LETTERS.finditer("".join(token["token"] for token in tokens))):
+            chosen = set(owners[slice(*found[-1].span(1))])
+            return math.prod(token_probability([tokens[n]["logprob"]]) or 0 for n in chosen)
+    return token_probability(token["logprob"] for token in tokens)

@@ -23,15 +23,16 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
         return
     own_id, trace_id, name = (text(record, key) for key in ("id", "trace_id", "name"))
     if "data_type" in record or {"source", "value"} <= record.keys():
-        yield _score(record, text(record, "observation_id") if span_name else None)
+        yield _score(record, bool(span_name))
     elif "start_time" in record and "trace_id" in record:
+        is_root = str(record.get("is_root_observation")).lower() in ("true", "1")
         yield Span(
             decision_id=own_id if span_name else trace_id,
             span_id=own_id,
             name=name,
             started_at=moment(record["start_time"]),
             record=record,
-            depth=_CHILD if text(record, "parent_observation_id") else _ROOT,
+            depth=_CHILD if text(record, "parent_observation_id") and not is_root else _ROOT,
             alias=trace_id if span_name else None,
         )
     elif "timestamp" in record and "id" in record:
@@ -55,18 +56,23 @@ def _nested(record: Record, keys: tuple[str, ...], span_name: str | None) -> Ite
                 yield from parse(inner, span_name)
 
 
-def _score(record: Record, observation_id: str | None) -> Grade:
+def _score(record: Record, by_observation: bool) -> Grade:
     """Return a score's record as a grade."""
     kind, value, label = text(record, "data_type"), find(record, "value"), None
     if kind == "BOOLEAN":
         value = {"1": True, "1.0": True, "0": False, "0.0": False}.get(str(value), value)
-    elif kind != "NUMERIC" and (label := text(record, "string_value")):
-        value = None  # a category's value is its index, or 0 where it has none
-    elif kind in ("CATEGORICAL", "TEXT"):
-        value = None
+    elif kind != "NUMERIC" and (text(record, "string_value") or kind in ("CATEGORICAL", "TEXT")):
+        # Beside `string_value`, a category's value is its index, or 0 where it has none.
+        is_label = isinstance(value, str) and "string_value" not in record
+        label, value = text(record, "value" if is_label else "string_value"), None
+    if kind := text(record, "subject.kind"):
+        record = {**record, f"{kind}_id": text(record, "subject.id")}
+    targets = ("trace_id", "subject.traceId", "subject.trace_id", "session_id", "dataset_run_id")
+    if "project_id" in record and not record.keys() & {"subject", *targets}:
+        raise Unreadable("a score must say what it grades; ask the API for `fields=subject`")
     return Grade(
         name=text(record, "name"),
-        target=observation_id or text(record, "trace_id", "session_id", "dataset_run_id"),
+        target=text(record, *["observation_id"] * by_observation, *targets, "subject.id"),
         given_at=_given_at(record),
         record=record,
         value=value,

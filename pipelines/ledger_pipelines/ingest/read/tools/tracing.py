@@ -71,6 +71,7 @@ class _Export:
         self.path_of = {f: path for f, path in columns.items() if f not in self.score_of}
         self.spans: dict[str | None, list[tuple[Span, _Kept]]] = defaultdict(list)
         self.verdicts: list[tuple[Grade, _Kept]] = []
+        self.withdrawn_at: dict[str | None, datetime] = {}
         self.scores: dict[tuple[str | None, str | None], Grade] = {}
         self.parents: dict[str | None, str | None] = {}
         self.alias_owners: dict[str, set[str | None]] = defaultdict(set)
@@ -108,6 +109,8 @@ class _Export:
         slim = grade._replace(record={})
         if grade.withdrawn:
             self.withdrawn_count += grade.name in self.source.verdicts
+            if grade.id and isinstance(at := grade.given_at, datetime):
+                self.withdrawn_at[grade.id] = max(at, self.withdrawn_at.get(grade.id, at))
         elif grade.name in self.source.verdicts:
             cells = {
                 field: value
@@ -160,6 +163,9 @@ class _Export:
             )
         edits: dict[object, list[object]] = defaultdict(list)
         for grade, kept in self.verdicts:
+            until = self.withdrawn_at.get(grade.id)
+            if until and isinstance(grade.given_at, datetime) and grade.given_at <= until:
+                continue  # An older export still has what the tool has since taken back.
             rule, target = source.verdicts[str(grade.name)], self._decision_of(grade)
             tools_word = "human" if grade.by_person else None
             defaults = {
@@ -207,7 +213,7 @@ class _Export:
     def _decision_of(self, grade: Grade) -> str | None:
         """Return the id or alias of the decision that a grade is about, if need be by ancestry."""
         target, alias = grade.target, grade.fallback
-        unseen = target not in self.parents and target != alias
+        unseen = target not in self.parents and target != alias and alias not in self.alias_owners
         if target is not None and (target in self.decision_ids or unseen):
             return target
         if alias:
