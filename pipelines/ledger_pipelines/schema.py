@@ -1,5 +1,6 @@
 """The ledger's columns. Every file of a table has the same ones, whichever release wrote it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -108,6 +109,15 @@ def with_fields_in_extra(decisions: str) -> str:
     )
     return f"select *, {fields} from ({decisions})"
 
+
+#: The score of all work by an agent that states no confidence, so that it is certified as one.
+UNSTATED_SCORE = 1.0
+
+#: What the columns of an answer and of its key are usually called.
+ANSWER_NAME = re.compile(r"(?i)(model.?)?(answer|prediction|output|response)|(y.?)?pred(icted)?")
+KEY_NAME = re.compile(
+    r"(?i)(answer.?)?key|target|expected|gold|(ground.?)?truth|(true.?)?label|y.?true|correct.?answer"
+)
 
 #: The `source` of the outcomes that `review import` stores.
 SHEET_SOURCE = "review sheet"

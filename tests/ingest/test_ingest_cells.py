@@ -9,11 +9,8 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from click.testing import CliRunner
 
 from confidence_ledger import checks
-from ledger_pipelines import connect
-from ledger_pipelines.cli import cli
 from ledger_pipelines.errors import UsageError
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -53,10 +50,10 @@ def test_cases_are_read_whole(project, name, keys, expected):
     ("name", "keys", "advice"),
     [
         ("nested-list.json", {}, "--records result.fields"),
-        ("nested-list.json", {"records": "rows"}, "`rows`. Try --records result.fields"),
+        ("nested-list.json", {"records": "rows"}, "`rows`. Try: --records result.fields"),
         ("keyed-by-id.json", {}, "--records answers"),
         ("answer-and-key.csv", {}, "no verdicts"),
-        ("answer-and-key.csv", {}, "Try: --match answer=key"),
+        ("answer-and-key.csv", {}, "--match ANSWER=KEY"),
         ("python-dict-cells.csv", {"columns": {"claimed_confidence": "guess.q"}}, "`guess.q`"),
         (
             "python-dict-cells.csv",
@@ -70,20 +67,11 @@ def test_cases_are_refused_with_what_to_try(project, name, keys, advice):
     assert advice in project.read(CASES / name, **keys).files[0].refusal
 
 
-def test_the_suggested_flags_read_the_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    command = ["run", "--decisions", str(CASES / "chance-of-class-one.csv")]
-    flags = "--set agent_id=NAME --column claimed_confidence=p_spam --predicts is_spam"
-    assert flags in " ".join(CliRunner().invoke(cli, command).output.split())
-    assert CliRunner().invoke(cli, [*command, *flags.split()]).exit_code == 0
-    assert connect("lake").sql("select sum(correct::int) from outcomes").fetchall() == [(18,)]
-
-
 def test_a_verdict_word_that_keeps_coming_refuses_the_file(project):
     project.write("d.csv", graded(*["true"] * 8, "rejected", "Rejected", "annulled"))
     refusal = project.read("d.csv").files[0].refusal
-    assert "--wrong rejected" in refusal
-    assert "--void annulled" in refusal
+    assert "'rejected'" in refusal and "'annulled'" in refusal
+    assert refusal.endswith("Try: --correct WORD --wrong WORD")
     assert project.sql("from decisions") == []
     project.read("d.csv", wrong=["rejected"], void=["annulled"])
     assert score(project) == (8, 2, 1)

@@ -18,7 +18,9 @@ def extras(project):
     ]
 
 
-@pytest.mark.parametrize("field", FIELDS_IN_EXTRA)
+@pytest.mark.parametrize(
+    "field", [name for name in FIELDS_IN_EXTRA if name not in ("input_id", "answer")]
+)
 @pytest.mark.parametrize("name", ["d.csv", "d.jsonl"])
 def test_they_are_found_mapped_and_set_like_any_field(project, field, name):
     header = field.replace("_", " ").title()

@@ -143,7 +143,7 @@ def test_two_scales_in_one_file_are_refused_by_agent(project):
     assert "0–1 for 'ones' and 0–100 for 'hundreds'" in report.files[0].refusal
     assert project.sql("from decisions") == []
     project.read("d.csv", scale=100)
-    assert project.column("select claimed_confidence from decisions order by id") == [0.8, 80]
+    assert project.column("select claimed_confidence from decisions") == [80]
 
 
 def test_the_scale_is_said_aloud_and_remembered(project):

@@ -20,7 +20,6 @@ from ledger_pipelines import audit, connect
 from ledger_pipelines.cli import cli
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.models import catalog
-from ledger_pipelines.operations.check.wording import with_keywords
 from tests.conftest import MIDDLE_BAND
 
 DAY = "2026-03-31"
@@ -185,21 +184,6 @@ def test_the_keywords_that_an_error_suggests_can_be_pasted():
     assert "--" not in str(refusal.value)
     keywords = eval(f"dict({str(refusal.value).partition('Try: ')[2]})")
     assert audit(frame, **keywords).table("historical_accuracy")["correct_count"].to_list() == [2]
-
-
-@pytest.mark.parametrize(
-    ("flags", "keywords"),
-    [
-        ("with --scale 1 or --scale 100.", "with scale=1 or scale=100."),
-        ("with --correct, --wrong or --void.", "with `correct`, `wrong` or `void`."),
-        ("--key is mapped to `x`", "`key` is mapped to `x`"),
-        ("try: --wrong a --wrong 'b c' --key seed", 'try: wrong=["a", "b c"], key=["seed"]'),
-        ("--match needs two, as in --match a=b.", '`match` needs two, as in match="a=b".'),
-        ("pass `--exact` or --set correct=false", 'pass `exact=True` or set={"correct": "false"}'),
-    ],
-)
-def test_flags_become_keywords(flags, keywords):
-    assert with_keywords(flags) == keywords
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.slices.excess import SLICE
 from ledger_pipelines.models.verdicts.decision_verdicts import VERIFIER
 from ledger_pipelines.models.verdicts.group_items import SPARE
+from ledger_pipelines.schema import UNSTATED_SCORE
 
 _AS_STORED = (
     *("id", "decided_at", "undated", "claimed_confidence", "abstained", "due_at"),
@@ -34,7 +35,7 @@ _REPEATING_TEXT = (*GROUP, "zone", "profile_version", "evidence_sources", "exper
 _RUN_COLUMNS = ("run_id", "round_id")
 #: A wrong time zone or a bare date can put an outcome this far before its decision, and no further.
 _CLOCK_ERROR = timedelta(days=1)
-#: Decisions with no claim are weighted and charted as if they all had this one. No table about
+#: Decisions with signals alone are weighted and charted as if they all had this claim. No table about
 #: claims counts them.
 _NO_CLAIM = 50.0
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
@@ -51,6 +52,7 @@ def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[s
             (*_REPEATING_TEXT, "agent_version"),
             *_AS_STORED,
             from_scorer=pl.col("calibrated_confidence").is_not_null(),
+            has_signals=pl.col("signals").is_not_null(),
             forced=(field_in_extra("hold") == "forced").fill_null(False),
         )
         outcomes = ledger.outcomes
@@ -68,9 +70,12 @@ def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[s
         graded = beside.submit(_outcomes, outcomes, decisions)
         decisions = _with_twins(decisions, ledger.twins)
         decisions = _with_lots(_with_scores(decisions, config), config)
+        decisions = decisions.with_columns(has_item=False)
         values = spare_values(stored, config)
         while values:
             name, found = values.popitem()
+            if name == SPARE + "item_id":
+                decisions = decisions.with_columns(has_item=found.is_not_null())
             if name.startswith(SLICE):
                 column = _as_enum(found).alias(name)
             else:
@@ -142,7 +147,9 @@ def _with_scores(decisions: pl.DataFrame, config: Config) -> pl.DataFrame:
     """Return the decisions with their day, score, bucket and zone."""
     answered, logged_claim = ~pl.col("abstained"), pl.col("claimed_confidence")
     decisions = decisions.with_columns(claimed=answered & logged_claim.is_not_null())
-    claim = decisions.select(pl.when(answered).then(logged_claim.fill_null(_NO_CLAIM))).to_series()
+    stand_in = pl.when("has_signals").then(_NO_CLAIM).otherwise(100 * UNSTATED_SCORE)
+    claim = decisions.select(pl.when(answered).then(logged_claim.fill_null(stand_in))).to_series()
+    decisions = decisions.drop("has_signals")
     score = pl.Series(without_noise(claim.to_numpy() / 100), nan_to_null=True)
     logged = _as_enum(decisions["zone"], tuple(zone.name for zone in config.zones))
     held = review_zone([Zone(z.name, z.floor, z.review_rate, z.tolerance) for z in config.zones])

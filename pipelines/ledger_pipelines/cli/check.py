@@ -109,7 +109,6 @@ def _print_json(tables: "Tables", report: Path | None) -> None:
 
     from ledger_pipelines.cli import terminal
     from ledger_pipelines.operations.check.answer import answer
-    from ledger_pipelines.operations.check.wording import without_lake
     from ledger_pipelines.outputs.findings import most_pressing_first
 
     def table(name: str) -> Any:
@@ -124,7 +123,7 @@ def _print_json(tables: "Tables", report: Path | None) -> None:
             "automation_by_tolerance": table("automation_by_tolerance").to_dicts(),
             "versions": table("version_summary").to_dicts(),
             "files": msgspec.to_builtins(read.files),
-            "notes": [*found.left_out, *map(without_lake, read.notes)],
+            "notes": [*found.left_out, *found.notes],
             "groups": groups,
             "zones": table("zone_thresholds").to_dicts(),
             "alerts": alerts,

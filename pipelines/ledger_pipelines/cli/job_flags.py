@@ -35,6 +35,12 @@ class JobFlags:
     key: tuple[str, ...] = ()
     match: str | None = None
     predicts: str | None = None
+    blank_key: Literal["pending", "none"] | None = None
+    answer_key: str | None = None
+    on: str | None = None
+    choices: str | None = None
+    levels: tuple[str, ...] = ()
+    no_confidence: bool = False
     records: str | None = None
     exact: bool | None = None
     window_days: int | None = None
@@ -87,8 +93,24 @@ def mapping_options(body: Body) -> Body:
             "--match", metavar="ANSWER=KEY", help="Grade each row by whether two columns agree."
         ),
         click.option(
-            "--predicts", metavar="COLUMN", help="The claim is the chance that this column is true."
+            "--blank-key",
+            type=click.Choice(["pending", "none"]),
+            help="A blank key is not graded yet (the default), or the right answer is blank.",
         ),
+        click.option("--answer-key", metavar="FILE", help="A second file that has the key."),
+        click.option("--on", metavar="COLUMN", help="The column that joins the answer key."),
+        click.option(
+            "--predicts",
+            metavar="COLUMN",
+            help="The claim is the chance that this column is true. With --choices, the true option.",
+        ),
+        click.option(
+            "--choices",
+            metavar="PATTERN",
+            help="One probability for each option, in columns such as 'p_*' or in one object.",
+        ),
+        _repeatable("--level", "levels", "WORD=CLAIM", "A confidence word and its claim."),
+        click.option("--no-confidence", is_flag=True, help="The agent states no confidence."),
         click.option(
             "--records", metavar="PATH", help="Where a JSON document keeps its records: run.rows."
         ),
@@ -213,13 +235,16 @@ def sources_of(flags: JobFlags, config: "Config") -> list["Source"]:
     kinds = {source.kind for source in named or config.sources}
     for key, takers in KINDS_OF_KEY.items():
         if getattr(flags, key, None) and kinds.isdisjoint(takers):
-            raise UsageError(f"--{key} is for files of {' or '.join(takers)}; this run has none.")
+            flag = key.replace("_", "-")
+            raise UsageError(f"--{flag} is for files of {' or '.join(takers)}; this run has none.")
     scale = int(flags.scale) if flags.scale and flags.scale != "log" else flags.scale
     return [
         replace(
             source,
             columns=source.columns | columns,
             set={**source.set, **constants},
+            levels={**source.levels, **_pairs("--level", flags.levels)},
+            no_confidence=source.no_confidence or flags.no_confidence,
             scale=scale or source.scale,
             correct=(*source.correct, *flags.correct),
             wrong=(*source.wrong, *flags.wrong),
@@ -241,7 +266,8 @@ def _pairs(flag: str, given: Sequence[str]) -> dict[str, str]:
     for pair in given:
         field, _, value = pair.partition("=")
         if not field or not value:
-            raise UsageError(f"{flag} {pair} needs a field, `=` and a value: {flag} agent_id=model")
+            example = "high=0.9" if flag == "--level" else "agent_id=model"
+            raise UsageError(f"{flag} {pair} needs a field, `=` and a value: {flag} {example}")
         if pairs.setdefault(field, value) != value:
             raise UsageError(f"{flag} gives {field} twice. Keep one.")
     return pairs

@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from ledger_pipelines.cli import phrases, production_text
-from ledger_pipelines.cli.terminal import bullet, figures, heading, say
+from ledger_pipelines.cli.terminal import bullet, figures, heading, line, say
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.night import BuiltDay
@@ -128,7 +128,10 @@ def _show_reading(read: IngestReport, flags: Sequence[str]) -> None:
         bullet(note)
     for file in read.files:
         if file.refusal:
-            bullet(f"Refused: {file.refusal}", "red")
+            cause, *keys = file.refusal.split("\n")
+            bullet(f"Refused: {cause}", "red")
+            for key in keys:
+                line(f"    {key}")
 
 
 def _show_window(found: Findings, days: Sequence[date]) -> None:

@@ -165,5 +165,12 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
     return replace(
         config,
         lake=config.lake if "://" in config.lake else str(folder / Path(config.lake).expanduser()),
-        sources=tuple(replace(source, path=anchored(source.path)) for source in config.sources),
+        sources=tuple(
+            replace(
+                source,
+                path=anchored(source.path),
+                answer_key=source.answer_key and str(folder / Path(source.answer_key).expanduser()),
+            )
+            for source in config.sources
+        ),
     )

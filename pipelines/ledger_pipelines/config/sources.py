@@ -48,8 +48,23 @@ class Source(ToolKeys, frozen=True):
     void: tuple[str, ...] = ()
     #: "ANSWER=KEY" grades each row by whether these two columns agree, and makes the source exact.
     match: str | None = None
+    #: With `match`: a blank key is not graded yet ("pending", if left out), or means that the right
+    #: answer is blank ("none").
+    blank_key: Literal["pending", "none"] | None = None
+    #: A local file that has the key's column, relative to the config file. A row with no key in it
+    #: is pending.
+    answer_key: str | None = None
+    #: The column that the logs and their `answer_key` share.
+    on: str | None = None
+    #: One probability for each option, in columns such as "p_*" or in one object. The claim is that
+    #: of the answer in `match`, or else of the likeliest option.
+    choices: str | None = None
+    #: Confidence words, and the claims that they stand for, such as `high = 0.9`.
+    levels: dict[str, float | str] = {}
+    #: The agent states no confidence. All of its work is certified, or none.
+    no_confidence: bool = False
     #: Names a true-or-false column whose chance of being true is the claim. The decision is then
-    #: the likelier side.
+    #: the likelier side. With `choices`, it names the column of the true option.
     predicts: str | None = None
     #: Further columns that tell rows with the same `id` apart, such as an epoch. Such rows count as
     #: one item.

@@ -23,7 +23,6 @@ DECISION_FIELDS = {
     "experience_id": "label",
     "slices": "slices",
     **dict.fromkeys(FIELDS_IN_EXTRA, "label"),
-    "input_id": "name",
     "answer": "text",
 }
 

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Ingest, Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.fields import ALL_FIELDS, MEMBER_PREFIXES, VERDICT_FIELDS
@@ -18,7 +20,7 @@ from ledger_pipelines.ingest.fields import ALL_FIELDS, MEMBER_PREFIXES, VERDICT_
 #: The source keys that only some kinds of source can act on.
 KINDS_OF_KEY = {
     "match": ("decisions",),
-    "predicts": ("decisions",),
+    **dict.fromkeys(("predicts", "blank_key", "answer_key", "on", "choices"), ("decisions",)),
     "key": ("decisions", "outcomes"),
     "records": ("decisions", "outcomes"),
 }
@@ -37,6 +39,8 @@ class Recipe:
     constants: dict[str, str]
     #: Mapped fields that a file may lack, because the mapping serves the other kind of file too.
     shared: frozenset[str]
+    #: How hints about this source are worded.
+    form: Form = Form.FLAGS
 
     @property
     def is_tool(self) -> bool:
@@ -48,12 +52,22 @@ class Recipe:
         """Return the scale of the claims once they are read, if the source settles it."""
         if self.source.scale == "log":
             return 1
-        return self.source.scale or (1 if self.source.predicts else None)
+        return self.source.scale or (1 if self.is_forecast else None)
+
+    @property
+    def is_forecast(self) -> bool:
+        """Say whether a claim is the chance of an event, and not that of being right."""
+        return bool(self.source.predicts and not self.source.choices)
+
+    @property
+    def compares(self) -> bool:
+        """Say whether a verdict is made by comparing an answer with its key."""
+        return bool(self.source.match or (self.source.predicts and self.source.choices))
 
     @property
     def exact(self) -> bool | None:
         """Say whether the verdicts come from an answer key, or None if the source does not say."""
-        return True if self.source.match and self.source.exact is None else self.source.exact
+        return True if self.compares and self.source.exact is None else self.source.exact
 
     @cached_property
     def digest(self) -> str:
@@ -61,13 +75,19 @@ class Recipe:
         keys = asdict(replace(self.source, path=".", storage_options={}))
         del keys["exact"]  # It says how far to trust the rows, not how to read them.
         keys = {key: value for key, value in keys.items() if value or key in _ALWAYS_DIGESTED}
+        if self.source.answer_key:
+            # A corrected key grades the logs anew. Reading reports one that is missing.
+            with suppress(OSError), open(self.source.answer_key, "rb") as file:
+                keys["answer_key"] = hashlib.file_digest(file, "sha256").hexdigest()
         settings = (keys, self.limits, self.constants)
         return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]
 
 
-def make_recipe(source: Source, everyone: Sequence[Source], limits: Ingest) -> Recipe:
+def make_recipe(
+    source: Source, everyone: Sequence[Source], limits: Ingest, form: Form = Form.FLAGS
+) -> Recipe:
     """Return a source's reading settings, or raise `UsageError` for a mapping of no field."""
-    _check_keys(source)
+    _check_keys(source, form)
     other_kind = {"decisions": "outcomes", "outcomes": "decisions"}.get(source.kind)
     others = [other for other in everyone if other.kind == other_kind]
     # A tool's reader applies `columns` itself.
@@ -91,10 +111,10 @@ def make_recipe(source: Source, everyone: Sequence[Source], limits: Ingest) -> R
     if truth := source.predicts or (source.match or "").partition("=")[2]:
         columns["correct"] = truth
         shared -= {"correct"}
-    return Recipe(source, limits, columns, constants, shared)
+    return Recipe(source, limits, columns, constants, shared, form)
 
 
-def _check_keys(source: Source) -> None:
+def _check_keys(source: Source, form: Form) -> None:
     """Raise `UsageError` for keys that contradict each other, or that would have no effect."""
     for key, kinds in KINDS_OF_KEY.items():
         if getattr(source, key) and source.kind not in kinds:
@@ -110,14 +130,55 @@ def _check_keys(source: Source) -> None:
             _check("correct", word)
             if (other := meanings.setdefault(word.strip().lower(), key)) != key:
                 raise UsageError(f"The word {word!r} is given as {other} and as {key}. Keep one.")
-    if source.match is not None:
-        answer, _, key = source.match.partition("=")
-        if not answer.strip() or not key.strip() or answer == key:
-            raise UsageError("--match needs two different columns, as in --match answer=key.")
-        if source.predicts or "correct" in source.set:
-            raise UsageError(
-                "--match gives the verdicts, so leave out --predicts and --set correct."
-            )
+    match, predicts, key_file = map(form.key, ("match", "predicts", "answer_key"))
+    answer, _, key = (source.match or "").partition("=")
+    is_pair = answer.strip() and key.strip() and (answer != key or source.answer_key)
+    claims = (source.choices, source.no_confidence, "claimed_confidence" in source.columns)
+    for is_wrong, message in (
+        (
+            source.match is not None and not is_pair,
+            f"{match} needs two different columns, as in {form.spell(match='answer=key')}.",
+        ),
+        (
+            source.match and (source.predicts or "correct" in source.set),
+            f"{match} gives the verdicts, so leave out {predicts} and any value set for `correct`.",
+        ),
+        (source.blank_key and not source.match, f"{form.key('blank_key')} needs {match}."),
+        (
+            bool(source.answer_key) != bool(source.on),
+            f"Give {key_file} and {form.key('on')} together: the file, and the column to join on.",
+        ),
+        (
+            source.answer_key and not (key or source.predicts or "correct" in source.columns),
+            f"Name the answer's column and the key's with {form.spell(match='ANSWER=KEY')}.",
+        ),
+        (
+            sum(map(bool, claims)) > 1,
+            f"Keep one of {form.key('choices')}, {form.key('no_confidence')} and the column for "
+            "claimed_confidence.",
+        ),
+        (
+            source.no_confidence and (source.levels or source.predicts),
+            f"{form.key('no_confidence')} leaves no claim for {form.key('levels')} or {predicts}.",
+        ),
+    ):
+        if is_wrong:
+            raise UsageError(message)
+    level_claims(source)
+
+
+def level_claims(source: Source) -> dict[str, str]:
+    """Return the claim of each confidence word as a percentage, which no scale can change."""
+    given = {word: str(claim).strip() for word, claim in source.levels.items()}
+    for word, claim in given.items():
+        _check("claimed_confidence", word)
+        if not re.fullmatch(r"(\d{1,2}(\.\d*)?|\.\d+|100(\.0*)?)%?", claim):
+            raise UsageError(f"The level {word!r} needs a claim such as 0.9 or 90%, not {claim!r}.")
+    bare = {word: float(claim) for word, claim in given.items() if "%" not in claim}
+    unit = 100 if max(bare.values(), default=0) <= 1 else 1
+    if unit == 1 and any(0 < claim < 1 for claim in bare.values()):
+        raise UsageError("Some levels run to 1 and others to 100. Give them all on one scale.")
+    return given | {word: f"{claim * unit:.12g}%" for word, claim in bare.items()}
 
 
 def _as_text(value: Any) -> str:

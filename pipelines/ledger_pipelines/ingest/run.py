@@ -8,6 +8,7 @@ import duckdb
 
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.ingest.check import check
@@ -27,13 +28,14 @@ def ingest(
     sources: Sequence[Source],
     day: date,
     progress: Callable[[str], None] = lambda text: None,
+    form: Form = Form.FLAGS,
 ) -> IngestReport:
     """Add what is new in `sources` to the ledger, and return what became of each file.
 
     Args:
         day: The date given to graded rows that have none.
     """
-    with _open_workspace(lake, config, day, progress) as workspace:
+    with _open_workspace(lake, config, day, progress, form) as workspace:
         worklist = find(workspace, sources)
         staged = read(workspace, worklist)
         checked = check(workspace, worklist, staged)
@@ -48,13 +50,13 @@ def ingest(
 
 @contextmanager
 def _open_workspace(
-    lake: Lake, config: Config, day: date, progress: Callable[[str], None]
+    lake: Lake, config: Config, day: date, progress: Callable[[str], None], form: Form
 ) -> Iterator[Workspace]:
     """Lock the lake, finish any change that a crash cut short, and yield the run's workspace."""
     try:
         with lake.scratch() as scratch, engine.borrow(config.engine, scratch / "spill") as sql:
             recover(lake.root)
-            yield Workspace(lake, config, day, load_manifest(lake), scratch, sql, progress)
+            yield Workspace(lake, config, day, load_manifest(lake), scratch, sql, progress, form)
     except (OSError, duckdb.IOException) as error:
         raise LedgerError(
             f"Ingest stopped: {error}. Nothing is lost: see to the disk or the permissions of "

@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest
 
@@ -23,3 +24,5 @@ class Workspace:
     scratch: Path
     connection: duckdb.DuckDBPyConnection
     progress: Callable[[str], None]
+    #: How hints are worded, for sources that the config does not name.
+    form: Form = Form.FLAGS

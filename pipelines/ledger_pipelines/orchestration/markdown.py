@@ -6,7 +6,6 @@ from datetime import date
 
 import dagster as dg
 
-from ledger_pipelines.operations.check.wording import with_source_keys
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import counted, printable
 
@@ -40,7 +39,7 @@ def markdown_findings(rows: Sequence[Row]) -> dg.MarkdownMetadataValue:
 def markdown_refusals(refusals: Sequence[str]) -> dg.MarkdownMetadataValue:
     """Return why each file was refused, with any fix as the TOML to put in its source."""
     blocks = []
-    for text, keys in map(with_source_keys, refusals):
+    for text, _, keys in (refusal.partition("\n") for refusal in refusals):
         blocks.append(escaped(text))
         if keys := printable(keys, keep_lines=True):
             blocks.append(f"{_fence(keys, 3)}toml\n{keys}\n{_fence(keys, 3)}")

@@ -12,10 +12,8 @@ import polars as pl
 
 from ledger_pipelines import night
 from ledger_pipelines.config import Config
-from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.models.spec import Table
-from ledger_pipelines.operations.check.wording import with_source_keys
 from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import LEDGER, PUBLISHED
 from ledger_pipelines.store import Lake
@@ -31,21 +29,13 @@ def read_logs(
 ) -> tuple[IngestReport, dict[str, facts.Facts]]:
     """Ingest the sources, and return the report and each asset's facts. Undated rows get `day`."""
     lake = Lake(config.lake)
-    try:
-        read = night.read_logs(lake, config, config.sources, day, log.debug, origin)
-    except UsageError as error:
-        raise UsageError("\n".join(map(_for_config, str(error).split("\n")))) from None
+    read = night.read_logs(lake, config, config.sources, day, log.debug, origin)
     for note in read.notes:
-        log.info(_for_config(note))
+        log.info(note)
     for refusal in night.refusals(read):
-        log.warning("Refused: %s", _for_config(refusal))
+        log.warning("Refused: %s", refusal)
     rows = count_rows(lake, snapshot(lake))
     return read, {name: facts.ledger_facts(name, rows[name], lake, read) for name in LEDGER}
-
-
-def _for_config(message: str) -> str:
-    """Return a message with keys of the config in place of flags, which Dagster does not have."""
-    return "\n".join(filter(None, with_source_keys(message)))
 
 
 def build_day(

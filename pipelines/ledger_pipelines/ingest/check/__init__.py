@@ -54,8 +54,12 @@ def check(workspace: Workspace, worklist: Worklist, staged: Staged) -> Checked:
     admission.refuse_too_many_groups(readings, staged.parts)
     worklist.notes += scale.settle_scales(readings, staged.parts, manifest.logs)
     completeness.refuse_misleading(connection, readings, staged.parts)
-    worklist.notes += file_notes(readings, staged.notes)
+    unkeyed = completeness.check_keys(connection, readings, staged.parts)
+    worklist.notes += file_notes(readings, staged.notes) + file_notes(readings, unkeyed)
     refuse_repeated_ids(connection, readings, staged.parts)
+    for reading in readings:
+        if reading.refusal:
+            reading.refusal += reading.recipe.form.advice(reading.hint)
     origins = admission.assign_origins(readings, staged.parts, manifest)
     workspace.progress("Storing new records")
     stored = [*manifest.files_of("decisions"), *manifest.files_of("outcomes")]

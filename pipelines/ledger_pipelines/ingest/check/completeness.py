@@ -4,8 +4,6 @@ A stray bad row is quarantined. But when it is the wrong answers that cannot be 
 flatters the agent.
 """
 
-import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,10 +13,11 @@ import duckdb
 from ledger_pipelines.engine import parquet_scan
 from ledger_pipelines.ingest.check.scale import contradicted
 from ledger_pipelines.ingest.find.worklist import Reading
-from ledger_pipelines.ingest.read.formats.sheet import unreadable_lines
+from ledger_pipelines.ingest.read.formats.sheet import Sheet, unreadable_lines
 from ledger_pipelines.ingest.read.staging import Part
+from ledger_pipelines.ingest.read.suggestions import Sample, column_for, matching, sample
 from ledger_pipelines.ingest.read.validation import OUT_OF_RANGE
-from ledger_pipelines.text import first_few, printable, rate
+from ledger_pipelines.text import counted, first_few, rate
 
 # Fewer rows than this are accidents, unless they have the same verdict word.
 _SEVERAL = 3
@@ -29,10 +28,8 @@ _SLIGHT = 0.05
 # The error rate of all rows may be this many times that of the readable ones.
 _TOLERATED = 1.25
 _WORDS_LISTED = 8
-_USUAL_WORDS = {
-    "correct": r"c|ok|good|valid|accept(ed)?|approved?|confirmed|match(ed)?",
-    "void": r"annulled|cancell?ed|skip(ped)?|withdrawn|duplicate",
-}
+# So many answers of which none is right are hardly compared with the right thing.
+_NONE_RIGHT = 10
 
 
 @dataclass
@@ -62,17 +59,104 @@ def refuse_misleading(
             from {parquet_scan([piece.path for piece in part.pieces], union_by_name=True)})"""
         if part.kind == "decisions":
             _refuse_other_scales(connection, readings, part, rows)
+            _refuse_confidence_words(connection, readings, part, rows)
         if "erred" in part.columns:
             _count(connection, rows, part, files)
     # A word may come only once in each of a source's files.
     words: dict[str, Counter[str]] = defaultdict(Counter)
     for number, verdicts in files.items():
         words[readings[number].source].update(verdicts.unread)
+    sheets = {number: sheet for part in parts for number, sheet in part.sheets}
     for number, verdicts in files.items():
         reading = readings[number]
-        reading.refusal = (
-            reading.refusal or _unread(verdicts, words[reading.source]) or _flattering(verdicts)
-        )
+        if not reading.refusal and (found := _unread(verdicts, words[reading.source])):
+            inside = _inside(connection, reading, sheets[number], "correct")
+            path, form = column_for("correct", inside), reading.recipe.form
+            reading.refusal = (
+                f"{found} Say which words are right, wrong or void. A score or an answer is no "
+                f"verdict: map `correct` to another column, or give {form.spell(match='ANSWER=KEY')}."
+            )
+            reading.hint = (
+                {"columns": reading.recipe.source.columns | {"correct": path or "PATH"}}
+                if inside
+                else {"correct": ["WORD"], "wrong": ["WORD"]}
+            )
+        reading.refusal = reading.refusal or _flattering(verdicts)
+
+
+def _inside(
+    connection: duckdb.DuckDBPyConnection, reading: Reading, sheet: Sheet, *fields: str
+) -> Sample:
+    """Return the first values inside the objects that these fields or columns hold."""
+    starts = tuple(f"{reading.recipe.columns.get(name, name)}." for name in fields)
+    found = sample(sheet, reading.recipe, connection)
+    return {path: values for path, values in found.items() if path.startswith(starts)}
+
+
+def check_keys(
+    connection: duckdb.DuckDBPyConnection, readings: Sequence[Reading], parts: Sequence[Part]
+) -> dict[int, list[str]]:
+    """Refuse files whose answers and keys do not go together. Return notes on missing keys."""
+    notes: dict[int, list[str]] = defaultdict(list)
+    for part in (part for part in parts if "given_key" in part.columns):
+        for number, graded, right, keyed, blank, marker, answer, key in connection.execute(
+            f"""select file, count(erred), count(*) filter (not erred), count(given_key),
+                count(given_answer) filter (erred is null),
+                min(given_key) filter (erred is null and given_key != ''),
+                min(given_answer) filter (erred), arg_min(given_key, given_answer) filter (erred)
+            from {parquet_scan([piece.path for piece in part.pieces], union_by_name=True)}
+            where problem is null group by file"""
+        ).fetchall():
+            reading = readings[number]
+            source, form = reading.recipe.source, reading.recipe.form
+            undecided = source.match and not source.blank_key
+            meanings = (
+                f"If the right answer is then blank, give {form.spell(blank_key='none')}; "
+                f"if the row is not graded yet, {form.spell(blank_key='pending')}."
+            )
+            if reading.refusal:
+                continue
+            if source.on and not keyed:
+                reading.refusal = (
+                    f"no {source.on} of its rows is in {source.answer_key}. Spell them alike."
+                )
+            elif undecided and marker:
+                reading.refusal = f"some of its keys are {marker!r}. {meanings}"
+            elif (
+                reading.recipe.compares
+                and not right
+                and graded >= (1 if str(key).startswith("{") else _NONE_RIGHT)
+            ):
+                reading.refusal = (
+                    f"none of its {graded:,} answers equals its key, as {answer!r} and {key!r}. "
+                    "Name the parts to compare, write both in one notation, or add a `correct` column."
+                )
+                names = (source.match or "").split("=")
+                sheet = dict(part.sheets)[number]
+                reading.hint = dict(matching(_inside(connection, reading, sheet, *names)))
+            elif blank and (undecided or source.on):
+                said = f"it has {counted(blank, 'answer')} with a blank key or none, left ungraded."
+                notes[number].append(f"{said} {meanings}" if undecided else said)
+    return notes
+
+
+def _refuse_confidence_words(
+    connection: duckdb.DuckDBPyConnection, readings: Sequence[Reading], part: Part, rows: str
+) -> None:
+    """Refuse files whose claims are a few words that stand for no number yet."""
+    for number, count, words in connection.execute(
+        rf"""select file, count(*), list(distinct as_word(unread_claim) order by as_word(unread_claim))
+        from {rows} where regexp_full_match(unread_claim, '[\pL\pZ_-]+') group by file"""
+    ).fetchall():
+        reading = readings[number]
+        levels = {word: str(claim) for word, claim in reading.recipe.source.levels.items()}
+        many = count >= _SEVERAL and (levels or 2 * count > part.tallies[number].rows)
+        if many and len(words) <= _WORDS_LISTED and not reading.refusal:
+            reading.refusal = (
+                f"{count:,} of its claims are words: {', '.join(words)}. Give the claim that each "
+                "stands for, such as 0.9."
+            )
+            reading.hint = {"levels": levels | dict.fromkeys(words, "CLAIM")}
 
 
 def _refuse_other_scales(
@@ -84,15 +168,17 @@ def _refuse_other_scales(
         from {rows} where prefix(problem, '{OUT_OF_RANGE}') group by file"""
     ).fetchall():
         reading, total = readings[number], part.tallies[number].rows
-        assumed = reading.recipe.source.predicts and not reading.recipe.source.scale
+        assumed = reading.recipe.is_forecast and not reading.recipe.source.scale
         if count > _SLIGHT * total and (count >= _SEVERAL or assumed) and not reading.refusal:
-            advice = (
-                "If they are log-probabilities, try: --scale log"
-                if 2 * negative > count
-                else "Correct them, or declare their scale with --scale."
-            )
+            are_logs = 2 * negative > total
+            reading.hint = {"scale": "log"} if are_logs else {}
             reading.refusal = (
-                f"{count:,} of its {total:,} claims are out of range ({example}). {advice}"
+                f"{count:,} of its {total:,} claims are out of range ({example}). "
+                + (
+                    "They look like log-probabilities."
+                    if are_logs
+                    else f"Correct them, or declare their scale with {reading.recipe.form.key('scale')}."
+                )
             )
 
 
@@ -126,27 +212,10 @@ def _unread(verdicts: _Verdicts, of_source: Counter[str]) -> str | None:
     recurs = count >= _SEVERAL or any(of_source[word] > 1 for word in verdicts.unread)
     if not recurs or count <= _SLIGHT * verdicts.kept_wrong:
         return None
-    words = [printable(word) for word, _ in of_source.most_common()]
-    found = (
+    return (
         f"{count:,} of its verdicts are not true, false or void, and the rest alone would mislead. "
         f"They are {first_few([repr(word[:60]) for word in verdicts.unread], _WORDS_LISTED)}."
     )
-    if len(words) > _WORDS_LISTED or any(re.fullmatch(r"[-+.,\d]+%?", word) for word in words):
-        return (
-            f"{found} A score or an answer is not a verdict. Map `correct` to another column, use "
-            "--match ANSWER=KEY, or give each value with --correct, --wrong or --void."
-        )
-    flags = " ".join(f"--{_likely_meaning(word)} {shlex.quote(word)}" for word in words)
-    return (
-        f"{found} Say what each means with --correct, --wrong or --void, or those keys in its "
-        f"[[sources]] entry. Check these guesses, and try: {flags}"
-    )
-
-
-def _likely_meaning(word: str) -> str:
-    """Return the flag to suggest for a word. `wrong` is the guess that cannot flatter."""
-    meanings = (key for key, usual in _USUAL_WORDS.items() if re.fullmatch(usual, word.lower()))
-    return next(meanings, "wrong")
 
 
 def _flattering(verdicts: _Verdicts) -> str | None:
@@ -160,5 +229,5 @@ def _flattering(verdicts: _Verdicts) -> str | None:
     return (
         f"{verdicts.lost:,} of its graded rows cannot be read, and the rest alone would mislead: "
         f"they are {rate(readable)} wrong, and the whole file up to {rate(whole)}. One cause is "
-        f"this: {verdicts.cause}. Correct the rows or the mapping, or fill blanks with --set."
+        f"this: {verdicts.cause}. Correct the rows or the mapping, or set a value for blanks."
     )

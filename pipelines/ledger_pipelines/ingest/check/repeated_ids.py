@@ -1,6 +1,5 @@
 """Refuses a graded file in which one `id` stands for several rows, as with epochs or seeds."""
 
-import shlex
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -19,7 +18,7 @@ _MOST_KEYS = 3
 def refuse_repeated_ids(
     connection: duckdb.DuckDBPyConnection, readings: Sequence[Reading], parts: Sequence[Part]
 ) -> None:
-    """Refuse each such file with the flags to try, after those that its refusal already has.
+    """Refuse each such file and add to its hint the columns that tell the rows apart.
 
     One row that stands twice is left to the quarantine, and each reviewer may have a row.
     """
@@ -44,16 +43,8 @@ def refuse_repeated_ids(
         ).fetchall():
             reading = readings[number]
             mine = f"(from {rows} where file = {number} and id is not null)"
-            keys = _keys(connection, mine, part.columns)
-            flags = " ".join(f"--key {shlex.quote(key)}" for key in keys)
-            found = f"{count:,} of its ids stand for several rows that differ."
-            if not keys:
-                found += " Name a column that tells them apart with --key, or map `id` to another."
-            elif reading.refusal and "try: --" in reading.refusal:
-                found += f" Also, {reading.refusal} {flags}"
-                reading.refusal = None
-            else:
-                found += f" Say what tells them apart, here or as `key` in its source: {flags}"
+            reading.hint["key"] = _keys(connection, mine, part.columns) or ["COLUMN"]
+            found = f"{count:,} of its ids stand for several rows that differ. Say what tells them apart."
             reading.refusal = f"{reading.refusal} Also, {found}" if reading.refusal else found
 
 

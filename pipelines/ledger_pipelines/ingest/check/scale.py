@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.engine import literal
 from ledger_pipelines.ingest.find.worklist import Reading
 from ledger_pipelines.ingest.read.staging import Part
@@ -11,13 +12,14 @@ from ledger_pipelines.ingest.rows import Refusal
 from ledger_pipelines.store.ledger.manifest import LogFile
 from ledger_pipelines.text import first_few
 
-DECLARE = "Declare the scale with --scale 1 or --scale 100, or `scale` in its [[sources]] entry."
-
+_ONE_SCALE = "Write them all on one scale, or add a claimed_confidence_scale column."
 _AGENTS_LISTED = 5
 # Beside this many fractions, a claim of exactly 1 is more likely one of them than 1 in 100.
 _SEVERAL = 3
-_ABOVE = "claimed_confidence is not between 0 and 1, the scale of its source (see --scale): "
-_BELOW = "claimed_confidence looks like a fraction, but its source runs to 100 (see --scale): "
+_ABOVE = "claimed_confidence is not between 0 and 1, the scale of its source: "
+_BELOW = (
+    "claimed_confidence looks like a fraction, but its source runs to 100 and it has no % sign: "
+)
 
 #: By reading and agent.
 _Claims = dict[int, dict[str, Claims]]
@@ -35,7 +37,7 @@ def settle_scales(
         reading.scale = reading.recipe.scale
         # Claims of 0 are the same on both scales, and say nothing worth remembering.
         telling = any(agent.highest for agent in claims.get(reading.number, {}).values())
-        if telling and not reading.refusal:
+        if telling and not reading.refusal and not reading.scale:
             by_source[reading.source, reading.scale_column].append(reading)
     notes = []
     for (source, column), group in by_source.items():
@@ -107,8 +109,9 @@ def _infer_together(source: str, readings: list[Reading], claims: _Claims) -> li
 
     Where they disagree, each file that has enough claims speaks for itself.
     """
+    form = readings[0].recipe.form
     try:
-        found = infer(pool(claims[reading.number] for reading in readings))
+        found = infer(pool(claims[reading.number] for reading in readings), form)
     except Refusal as refusal:
         notes = []
         for reading in readings:
@@ -124,8 +127,7 @@ def _infer_together(source: str, readings: list[Reading], claims: _Claims) -> li
     if not shown:
         return [f"{source}: claims are all 0 or 1, and were read on the scale 0–1 for now."]
     return [
-        f"{source}: inferred that claims are on the scale 0–{found}. This is remembered; "
-        "--scale overrides it."
+        f"{source}: inferred that claims are on the scale 0–{found}; {form.key('scale')} overrides it."
     ]
 
 
@@ -138,7 +140,7 @@ def pool(files: Iterable[Mapping[str, Claims]]) -> dict[str, Claims]:
     return pooled
 
 
-def infer(agents: Mapping[str, Claims]) -> int:
+def infer(agents: Mapping[str, Claims], form: Form = Form.FLAGS) -> int:
     """Return the scale that the claims show, or raise `Refusal` if they leave doubt."""
     check_agreement(agents)
     total = sum(agents.values(), Claims())
@@ -148,7 +150,7 @@ def infer(agents: Mapping[str, Claims]) -> int:
         raise Refusal(
             f"its claims go no higher than {total.highest:g}, so their scale is ambiguous: they "
             "may be ratings out of 5 or 10, which must be made 0–1 or 0–100 first. If they are "
-            "percentages, pass --scale 100."
+            f"percentages, give {form.spell(scale=100)}."
         )
     return 100
 
@@ -168,11 +170,10 @@ def check_agreement(agents: Mapping[str, Claims], at_least: int = 1) -> None:
     if named("fractions") and named("points"):
         raise Refusal(
             f"the scale of its claims is ambiguous: they run 0–1 for {named('fractions')} and "
-            f"0–100 for {named('points')}. Put each scale in a file of its own, or add a "
-            f"claimed_confidence_scale column. If they do share one scale: {DECLARE}"
+            f"0–100 for {named('points')}. {_ONE_SCALE}"
         )
     if named("mixed"):
         raise Refusal(
             f"the scale of its claims is ambiguous: those of {named('mixed')} lie partly under 1 "
-            f"and partly above. {DECLARE}"
+            f"and partly above. {_ONE_SCALE}"
         )

@@ -1,8 +1,10 @@
 """Step 1 lists each source's files, and tells which of them need reading."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest.find.discovery import Missing, list_files, source_name
 from ledger_pipelines.ingest.find.kinds import with_own_kind
@@ -36,7 +38,8 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
             worklist.failures[name] = source, str(refusal)
             listing = None
         source = with_own_kind(source, listing.files if listing else ())
-        recipe = make_recipe(source, sources, config.ingest)
+        form = Form.TOML if source.path in feeds else workspace.form
+        recipe = make_recipe(source, sources, config.ingest, form)
         if recipe.exact is not None:
             worklist.exact[name] = recipe.exact and worklist.exact.get(name, True)
         elif source.kind in ("inspect", "lm_eval"):
@@ -52,7 +55,8 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
         if not listing.files or listing.passed_over:
             empty = "" if listing.files else " it matches no log file yet."
             worklist.notes.append(f"{name}:{empty}{_passed_over(listing.passed_over)}")
-        logs = listing.files
+        key = source.answer_key and os.path.realpath(source.answer_key)
+        logs = [log for log in listing.files if not key or os.path.realpath(log.address) != key]
         if source.kind in ("inspect", "lm_eval") and len(sources) > 1:
             # A shell's `logs/*` also names the files that hold no sample.
             logs = [replace(log, named=False) for log in logs]
@@ -60,7 +64,7 @@ def find(workspace: Workspace, sources: Sequence[Source]) -> Worklist:
         for file in files:
             own, partitioned = recipe, with_partitions(source, file.log)
             if partitioned is not source:
-                own = make_recipe(partitioned, sources, config.ingest)
+                own = make_recipe(partitioned, sources, config.ingest, form)
             file.recipes.setdefault(own.digest, (name, own))
             file.named_by.add(name)
         if recipe.is_tool:

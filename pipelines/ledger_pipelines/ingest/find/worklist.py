@@ -16,6 +16,8 @@ class Reading:
     source: str
     recipe: Recipe
     refusal: str | None = None
+    #: The keys to try, while more than one check may add to them.
+    hint: dict[str, object] = field(default_factory=dict)
     graded: bool = False
     origin: str = ""
     #: The scale of the claims that state none.

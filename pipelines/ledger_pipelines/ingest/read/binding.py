@@ -22,15 +22,16 @@ from ledger_pipelines.ingest.rows import Kind, Refusal
 from ledger_pipelines.text import first_few, printable
 
 _COLUMNS_LISTED = 30
+# Another spelling of these would add a key to the `extra` of rows that are already stored.
+_EXACTLY_NAMED = ("input_id", "answer")
 
 
 class MissingFields(Refusal):
     """A file has no column for some required fields."""
 
-    def __init__(self, fields: list[str], columns: Sequence[str], graded: bool) -> None:
-        super().__init__(f"it has no column for {', '.join(fields)}. {_listed(columns)}")
+    def __init__(self, fields: list[str]) -> None:
+        super().__init__(f"it has no column for {', '.join(fields)}.")
         self.fields = fields
-        self.graded = graded
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Binding:
     answer: tuple[Place, ...] = ()
     #: With `key`, where each further part of a decision's id is.
     id_parts: tuple[Place, ...] = ()
+    #: With `choices`, each option's place by its name, or under None that of the object of all.
+    choices: tuple[tuple[str | None, Place], ...] = ()
+    #: With `answer_key`, where the question is. The key joins as a cell after the file's own.
+    on: tuple[Place, ...] = ()
 
     @property
     def paths(self) -> list[str]:
@@ -80,13 +85,21 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
         mapped = _find(recipe.columns[field], columns) if field in recipe.columns else ()
         if not mapped and (field not in recipe.columns or field in recipe.shared):
             mapped = _named(field, columns)
+            if field in _EXACTLY_NAMED:
+                mapped = tuple(place for place in mapped if columns[place.column] == field)
         if mapped:
             places[field] = mapped
-    answer: tuple[Place, ...] = ()
-    if recipe.source.match:
-        name = recipe.source.match.partition("=")[0]
-        if not (answer := _find(name, columns)):
-            raise Refusal(_no_such_column("the answer of --match", name, columns))
+    source = recipe.source
+    on = require("`on`", source.on, columns) if source.on else ()
+    if on:
+        places["correct"] = (Place(len(columns)),)
+        places.setdefault("item_id", on)
+    answer = require("the answer", source.match.partition("=")[0], columns) if source.match else ()
+    if answer and places.keys() >= {*_EXACTLY_NAMED} and "answer" not in recipe.columns:
+        places["answer"] = answer  # A column called `answer` may hold the key.
+    choices = _choices(source.choices, columns) if source.choices else ()
+    if choices or (source.no_confidence and not recipe.is_tool):
+        places.pop("claimed_confidence", None)
     graded = kind == "decisions" and not recipe.is_tool and "correct" in places | recipe.constants
 
     def applies(field: str) -> bool:
@@ -116,25 +129,30 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
             if not sparse or field == "task_type":
                 raise Refusal(_no_such_column(field, column, columns))
             notes.append(f"has no `{column}`, which is mapped to {field}")
-    given = {*places, *constants}
+    given = {*places, *constants, *["claimed_confidence"] * bool(choices or source.no_confidence)}
     # A tracing tool says itself which scores are people's.
     is_traced = recipe.is_tool and recipe.source.kind != "sqlite"
     if "reviewer_id" in given and "verifier" not in given and not is_traced:
         notes.append(
             "has a reviewer_id and no verifier, so its verdicts count as a machine's. If people "
-            "gave them all, say so, by flags or in its [[sources]] entry: --set verifier=human"
+            "gave them all, say so: " + recipe.form.spell(set={"verifier": "human"})
         )
     if "claimed_confidence" not in given and any(f.partition(".")[0] == "signals" for f in places):
         given.add("claimed_confidence")
         notes.append(
             "has signals and no claimed_confidence, so a score is learned from them. If a column "
-            "holds a claim, name it with --column claimed_confidence=NAME"
+            "holds a claim, name it with "
+            + recipe.form.spell(columns={"claimed_confidence": "NAME"})
         )
     given |= {"claimed_confidence"} if "abstained" in places else set()
     missing = [field for field in required_fields(kind, graded) if field not in given]
     if missing and not recipe.is_tool:
-        raise MissingFields(missing, columns, graded)
+        for field in (field for field in missing if field in recipe.columns):
+            raise Refusal(_no_such_column(field, recipe.columns[field], columns))
+        raise MissingFields(missing)
     moved = {field: found[0] for field, found in places.items() if not is_in_extra(field)}
+    if on:
+        del moved["correct"]
     for field, place in moved.items():
         if columns.count(name := columns[place.column]) > 1:
             raise Refusal(
@@ -145,7 +163,27 @@ def bind(recipe: Recipe, kind: Kind, columns: Sequence[str], *, sparse: bool = F
     if "correct" in moved and (answer or recipe.source.predicts):
         taken.discard(moved["correct"].column)  # The verdict is made from it, and does not hold it.
     unknown = tuple(index for index in range(len(columns)) if index not in taken)
-    return Binding(kind, graded, places, constants, unknown, tuple(sorted(notes)), answer, id_parts)
+    said = tuple(sorted(notes))
+    return Binding(kind, graded, places, constants, unknown, said, answer, id_parts, choices, on)
+
+
+def require(role: str, name: str, columns: Sequence[str]) -> tuple[Place, ...]:
+    """Return the places of a column that a source names, or raise `Refusal`."""
+    if not (places := _find(name, columns)):
+        raise Refusal(_no_such_column(role, name, columns))
+    return places
+
+
+def _choices(pattern: str, columns: Sequence[str]) -> tuple[tuple[str | None, Place], ...]:
+    """Return the options. Each is called by the part of its column's name that `*` stands for."""
+    before, star, after = pattern.partition("*")
+    if not star:
+        return ((None, require("`choices`", pattern, columns)[0]),)
+    shape = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
+    options = [(m[1], Place(i)) for i, name in enumerate(columns) if (m := shape.fullmatch(name))]
+    if len(options) < 2:
+        raise Refusal(f"fewer than two columns are like `{pattern}`. {_listed(columns)}")
+    return tuple(options)
 
 
 def _id_parts(recipe: Recipe, kind: Kind, columns: Sequence[str]) -> tuple[Place, ...]:
@@ -153,7 +191,7 @@ def _id_parts(recipe: Recipe, kind: Kind, columns: Sequence[str]) -> tuple[Place
     found = {name: _find(name, columns) for name in sorted(recipe.source.key)}
     for name, places in found.items():
         if not places and kind == "decisions":
-            raise Refusal(_no_such_column("--key", name, columns))
+            raise Refusal(_no_such_column("`key`", name, columns))
     return tuple(places[0] for places in found.values()) if all(found.values()) else ()
 
 
@@ -218,4 +256,9 @@ def _no_such_column(field: str, column: str, columns: Sequence[str]) -> str:
     """Return the message for a mapping to a column that the file lacks."""
     nearest = difflib.get_close_matches(column, [name[:80] for name in columns], n=1)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else "Correct the mapping."
+    if field in columns:
+        advice = (
+            f"It has {field} itself, so the mapping is the cause. If that is meant for other "
+            "files, move those to a source of their own."
+        )
     return f"{field} is mapped to `{column}`, which it does not have. {_listed(columns)} {advice}"

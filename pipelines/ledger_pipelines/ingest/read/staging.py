@@ -14,15 +14,18 @@ from pathlib import Path
 import duckdb
 
 from ledger_pipelines import engine
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.ingest.fields import required_fields
 from ledger_pipelines.ingest.find.discovery import LogPath
 from ledger_pipelines.ingest.find.kinds import evaluation_kind
-from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind
+from ledger_pipelines.ingest.read.answer_key import read_key
+from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind, plain_name
 from ledger_pipelines.ingest.read.fetching import fetch
 from ledger_pipelines.ingest.read.formats import open_sheet, parquet
 from ledger_pipelines.ingest.read.formats.scanning import select_cells
 from ledger_pipelines.ingest.read.formats.sheet import Converter, Layout, Opening, Sheet
-from ledger_pipelines.ingest.read.suggestions import suggest_flags
+from ledger_pipelines.ingest.read.suggestions import sample, suggest_mapping
 from ledger_pipelines.ingest.read.tally import Tally, count_rows, decide_month_first
 from ledger_pipelines.ingest.read.validation import MOST_PATHS, Validation, define_macros
 from ledger_pipelines.ingest.recipe import Recipe
@@ -92,10 +95,16 @@ class _Stager:
         self._task = task
         self._recipe = task.recipe
         self._staged = Staged()
+        self._answer_key = ""
 
     def run(self) -> Staged:
         """Return the staged rows of the task's files."""
         paths = {}
+        if self._recipe.source.answer_key:
+            try:
+                self._answer_key = read_key(self._opening("decisions"))
+            except Refusal as refusal:
+                return Staged(refusals=dict.fromkeys(self._task.files, str(refusal)))
         for number in self._task.files:
             try:
                 paths[number] = self._fetch(number)
@@ -187,8 +196,7 @@ class _Stager:
                 binding = bind(self._recipe, kind, layout.columns, sparse=sparse)
             except Refusal as refusal:
                 if isinstance(refusal, MissingFields):
-                    advice = suggest_flags(refusal, group[0].sheet, self._opening(kind))
-                    refusal = Refusal(f"{refusal} {advice}")
+                    refusal = Refusal(f"{refusal} {self._advice(refusal, kind, group[0])}")
                 for one in group:
                     self._refuse(one.file, refusal)
                 continue
@@ -197,6 +205,19 @@ class _Stager:
                 self._staged.notes.setdefault(one.file, []).extend(f"it {note}." for note in notes)
             if filled := [one for one in group if one.sheet.rows]:
                 self._stage(binding, filled, self._recipe.source.date_order == "month_first")
+
+    def _advice(self, missing: MissingFields, kind: Kind, one: _Opened) -> str:
+        """Return how to read a file that lacks fields."""
+        other: Kind = "outcomes" if kind == "decisions" else "decisions"
+        names, form = set(map(plain_name, one.sheet.layout.columns)), self._recipe.form
+        if names >= set(map(plain_name, required_fields(other, graded=False))):
+            given = form.spell(kind=other) if form is Form.TOML else form.key(other)
+            return f"It looks like a file of {other}: pass it with {given}."
+        found = sample(one.sheet, self._recipe, self._connection)
+        text, hint = suggest_mapping(missing, found, self._recipe)
+        if not self._task.files[one.file].named:
+            text += " If the files beside it have other columns, move it to a source of its own."
+        return text + form.advice(hint)
 
     def _stage(self, binding: Binding, group: list[_Opened], month_first: bool) -> None:
         """Stage sheets of one layout, and do so again if their dates have the month first."""
@@ -278,7 +299,8 @@ class _Stager:
             cells = select_cells([one.sheet for one in group], self._recipe.limits)
             query = validation.query(
                 f"""select {file}::integer as file, row_number() over () - 1 as position, *
-                from ({cells})"""
+                from ({cells})""",
+                self._answer_key,
             )
             for piece in write_pieces(self._opening(kind), query, binding.graded, by_file):
                 pieces.append(piece)

@@ -1,133 +1,154 @@
-"""Suggests the flags that would read a file, from its columns' names and its first rows.
+"""Hints at the mapping that would read a file.
 
-They are only ever suggested: `model` is often not the agent, nor `score` the claim.
+A column is offered only where its name and its values both support it, and no other does as well.
+A wrong guess gives a wrong figure that looks right, so all else is left to a placeholder.
 """
 
+import json
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import duckdb
 
-from ledger_pipelines.ingest.fields import ALL_FIELDS, required_fields
+from ledger_pipelines.config.hints import Hint
 from ledger_pipelines.ingest.read.binding import MissingFields, plain_name
 from ledger_pipelines.ingest.read.formats.scanning import select_cells
-from ledger_pipelines.ingest.read.formats.sheet import Opening, Sheet
-from ledger_pipelines.ingest.rows import Kind
+from ledger_pipelines.ingest.read.formats.sheet import Sheet
+from ledger_pipelines.ingest.recipe import Recipe
+from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
 from ledger_pipelines.text import first_few
 
-_ROWS_SAMPLED = 200
-_TIMES = ("timestamp", "time", "date", "createdat")
-_USUAL_NAMES = {
-    "agent_id": ("agent", "model", "llm", "deployment"),
-    "claimed_confidence": ("confidence", "conf", "probability", "prob", "score", "logprob"),
-    "task_type": ("task", "dataset", "benchmark", "subject", "qset"),
-    "item_id": ("questionid", "docid", "documentid", "sampleid", "exampleid"),
-    "id": ("decisionid", "uuid", "requestid", "traceid"),
-    "decision_id": ("id", "requestid", "traceid"),
-    "decided_at": _TIMES,
-    "resolved_at": _TIMES,
-    "correct": ("iscorrect", "outcome", "verdict", "result", "success", "pass", "grade"),
-    "answer": ("answer", "prediction", "predicted", "pred", "ypred", "output", "response"),
-    "key": ("key", "answerkey", "target", "expected", "gold", "truth", "label", "ytrue"),
+#: By column or path, its text in each of the first rows that has any.
+Sample = dict[str, dict[int, str]]
+
+_ROWS_SAMPLED, _COLUMNS_SHOWN = 200, 30
+_TIME = ("timestamp|time|date|createdat", r"\d{4}-\d\d-\d\d.*")
+_SHORT = ".{1,80}"
+#: For each field, the pattern of its column's plain name, and that of its values.
+_SIGNS = {
+    "agent_id": ("(agent|model|llm|deployment)(name|id)?", _SHORT),
+    "claimed_confidence": (
+        "conf|(?!.*(token|judge|grade|calibrated)).*confidence(score|level)?",
+        r"-?[\d.,]+(e-\d+)? ?%?|(very )?(high|medium|low)",
+    ),
+    "task_type": ("task|dataset|benchmark|qset", _SHORT),
+    "item_id": ("(question|doc|document|sample|example)id", _SHORT),
+    "id": ("decisionid|uuid|requestid|traceid", _SHORT),
+    "decision_id": ("id|requestid|traceid", _SHORT),
+    "decided_at": _TIME,
+    "resolved_at": _TIME,
+    "correct": (
+        "(is)?correct|pass(ed)?|verdict|exactmatch",
+        r"[01](\.0)?|true|false|yes|no|pass(ed)?|fail(ed)?|(in)?correct|right|wrong",
+    ),
 }
-_CHANCE = r"0?\.\d+(e-\d+)?|\d(\.\d+)?e-\d+|[01](\.0+)?|\d+(\.\d+)? ?%"
-_YES_OR_NO = r"[01](\.0)?|true|false|yes|no"
-_USUAL_VALUES = {
-    "claimed_confidence": _CHANCE,
-    "decided_at": r"\d{4}-\d\d-\d\d.*",
-    "resolved_at": r"\d{4}-\d\d-\d\d.*",
-    "correct": "pass(ed)?|fail(ed)?|(in)?correct|right|wrong",
-    "event": _YES_OR_NO,
-}
-_PLACEHOLDERS = {"agent_id": "--set agent_id=NAME", "resolved_at": "--set resolved_at=DAY"}
+_SET_INSTEAD = {"agent_id": "NAME", "resolved_at": "DAY"}
 
 
-def suggest_flags(missing: MissingFields, sheet: Sheet, opening: Opening) -> str:
-    """Return advice that ends with all the flags to try."""
-    columns, recipe = sheet.layout.columns, opening.recipe
-    other: Kind = "outcomes" if opening.kind == "decisions" else "decisions"
-    names = set(map(plain_name, columns))
-    if names >= set(map(plain_name, required_fields(other, graded=False))):
-        return f"It looks like a file of {other}: pass it with --{other}."
-    free = {
-        name: values
-        for name, values in zip(columns, _sample(sheet, opening), strict=True)
-        if name.isprintable()
-        and 0 < len(name) < 80
-        and name not in {*recipe.columns.values(), *ALL_FIELDS.keys() - {"id", "decision_id"}}
-    }
-    fields, advice, grading = list(missing.fields), [], None
-    if opening.kind == "decisions" and not missing.graded and {"id", "decided_at"} & set(fields):
-        grading = _grading_flag(free)
-        advice.append(
-            "It has no verdicts; a graded file needs no id or decided_at. Verdicts come from a "
-            "`correct` column, from --match ANSWER=KEY, or from --predicts COLUMN if the claim is "
-            "the chance that this column is true."
+def suggest_mapping(missing: MissingFields, found: Sample, recipe: Recipe) -> tuple[str, Hint]:
+    """Return what a file that lacks fields has instead, and the keys to try."""
+    form, fields = recipe.form, list(missing.fields)
+    free = {name: values for name, values in found.items() if name not in recipe.columns.values()}
+    shown = [
+        f"{name} ({', '.join(repr(v[:20]) for v in [*dict.fromkeys(values.values())][:2])})"
+        for name, values in found.items()
+    ]
+    text = f"Its columns are: {first_few(shown, _COLUMNS_SHOWN) or '(none)'}."
+    hint: dict[str, Any] = {"columns": {}, "set": {}}
+    if "claimed_confidence" in fields and not column_for("claimed_confidence", free):
+        text += (
+            f" If it has a probability for each option, give {form.spell(choices='PATTERN')}; "
+            f"if the agent states no confidence, {form.spell(no_confidence=True)}."
         )
-    if opening.kind == "decisions":
-        given = {*names, *map(plain_name, (*recipe.columns, *recipe.constants))}
-        optional = ["task_type", "item_id", *(["decided_at"] if missing.graded or grading else [])]
-        fields = [f for f in fields if not (grading and f in ("id", "decided_at"))]
-        fields += [f for f in optional if plain_name(f) not in given and _likely(f, free)]
-    flags = []
+    if lacking := [field for field in fields if field in ("id", "decided_at")]:
+        text += " It has no verdicts; a graded file needs no id or decided_at."
+        if not column_for("correct", free) and (match := matching(free)):
+            hint |= match
+        elif not column_for("correct", free):
+            text += (
+                f" Verdicts come from a `correct` column, from {form.spell(match='ANSWER=KEY')} "
+                f"(with {form.spell(answer_key='FILE', on='COLUMN')} if the key is apart), or "
+                f"from {form.spell(predicts='COLUMN')} if the claim is the chance that it is true."
+            )
+        is_log = len(lacking) == 1 or all(column_for(field, free) for field in lacking)
+        if "match" in hint or column_for("correct", free) or not is_log:
+            fields = [f for f in fields if f not in lacking] + ["correct"] * ("match" not in hint)
+    if recipe.source.kind == "decisions":
+        given = {*map(plain_name, (*found, *recipe.columns, *recipe.constants))}
+        optional = ("task_type", "item_id", "decided_at")
+        fields += [f for f in optional if plain_name(f) not in given and column_for(f, free)]
     for field in fields:
-        likely = _likely(field, free)
-        if len(likely) > 1:
-            advice.append(f"Likely for {field}: {first_few(likely, 6)}.")
-        if likely:
-            del free[likely[0]]
-            flags.append(f"--column {shlex.quote(f'{field}={likely[0]}')}")
+        if column := column_for(field, free):
+            hint["columns"][field] = column
+        elif field in _SET_INSTEAD:
+            hint["set"][field] = _SET_INSTEAD[field]
         else:
-            flags.append(_PLACEHOLDERS.get(field, f"--column {field}=COLUMN"))
-    advice.append("Say which column holds each, by flags or in its [[sources]] entry.")
-    return f"{' '.join(advice)} Try: {' '.join(filter(None, [*flags, grading]))}"
+            hint["columns"][field] = "COLUMN"
+    return text, {key: value for key, value in hint.items() if value}
 
 
-def _grading_flag(free: dict[str, list[str]]) -> str | None:
-    """Return the flag that would give a file its verdicts, if its columns suggest one."""
-    if verdicts := _likely("correct", free):
-        return f"--column {shlex.quote(f'correct={verdicts[0]}')}"
-    keys = _likely("key", free)
-    if keys and (answers := [name for name in _likely("answer", free) if name != keys[0]]):
-        return f"--match {shlex.quote(f'{answers[0]}={keys[0]}')}"
-    events = _likely("event", free)
-    return f"--predicts {shlex.quote(events[0])}" if events else None
+def column_for(field: str, found: Sample) -> str | None:
+    """Return the one column or path whose name and values are both those of a field."""
+    names, values = _SIGNS[field]
+    fitting = []
+    for name, cells in found.items():
+        distinct, (parent, _, leaf) = set(cells.values()), name.rpartition(".")
+        usual = sum(bool(re.fullmatch(values, text, re.IGNORECASE)) for text in cells.values())
+        is_group = len(distinct) <= max(len(cells) / 2, 3) or field not in ("agent_id", "task_type")
+        # `schema.passed` says that an answer could be read, and not that it is right.
+        is_grade = field != "correct" or re.match("$|grad|eval|score|verdict|correct", parent)
+        if re.fullmatch(names, plain_name(leaf)) and usual > 0.9 * len(cells):
+            fitting += [name] if is_group and is_grade else []
+    return fitting[0] if len(fitting) == 1 else None
 
 
-def _likely(field: str, free: dict[str, list[str]]) -> list[str]:
-    """Return the columns that may hold a field: by their names, or else by their values."""
-    named = [
-        name
-        for word in _USUAL_NAMES.get(field, ())
-        for name in free
-        if word == plain_name(name) or (len(word) > 4 and word in plain_name(name))
+def matching(found: Sample) -> Hint:
+    """Return the `match` of the one answer and key that are called so and share their values."""
+    answers, keys = (
+        [name for name in found if role.fullmatch(name.partition(".")[0])]
+        for role in (ANSWER_NAME, KEY_NAME)
+    )
+    pairs = [
+        (answer, key)
+        for answer in answers
+        for key in keys
+        if answer.partition(".")[2] == key.partition(".")[2]
+        and (known := {text.lower() for text in found[key].values()})
+        and 2 * sum(text.lower() in known for text in found[answer].values()) > len(found[answer])
     ]
-    if named or field not in _USUAL_VALUES:
-        return list(dict.fromkeys(named))
-    return [
-        name
-        for name, values in free.items()
-        if _all_match(_USUAL_VALUES[field], values)
-        and (field == "event" or not _all_match(_YES_OR_NO, values))
-    ]
+    if len(pairs) != 1:
+        return {}
+    [(answer, key)] = pairs
+    blanks = {"blank_key": "MEANING"} if found[answer].keys() - found[key].keys() else {}
+    return {"match": f"{answer}={key}", **blanks}
 
 
-def _all_match(pattern: str, values: Sequence[str]) -> bool:
-    """Say whether there are values, and all of them have this form."""
-    return bool(values) and all(re.fullmatch(pattern, v.strip(), re.IGNORECASE) for v in values)
-
-
-def _sample(sheet: Sheet, opening: Opening) -> list[list[str]]:
-    """Return the values of each column in the first rows, or none if they cannot be read."""
-    rows = []
+def sample(sheet: Sheet, recipe: Recipe, connection: duckdb.DuckDBPyConnection) -> Sample:
+    """Return the values in a sheet's first rows, with each object taken apart into its paths."""
+    rows, columns = [], sheet.layout.columns
     with suppress(duckdb.Error, UnicodeDecodeError):
-        cells = select_cells([sheet], opening.recipe.limits)
-        rows = opening.connection.execute(
-            f"select * exclude (file_index) from ({cells}) limit {_ROWS_SAMPLED}"
+        rows = connection.execute(
+            rf"""select coalesce(as_json(columns('^c\d+$')), columns('^c\d+$'))
+            from (from ({select_cells([sheet], recipe.limits)}) limit {_ROWS_SAMPLED})"""
         ).fetchall()
-    return [
-        [row[index][:100] for row in rows if row[index] not in (None, "", "NA")]
-        for index in range(len(sheet.layout.columns))
-    ]
+    found: Sample = {}
+    for index, column in enumerate(columns):
+        leaves = [(n, *leaf) for n, row in enumerate(rows) for leaf in _leaves(column, row[index])]
+        for number, name, text in leaves or [(0, column, "")]:
+            if name.isprintable() and 0 < len(name) < 80:
+                found.setdefault(name, {}).update({} if text in ("", "NA") else {number: text})
+    return found
+
+
+def _leaves(name: str, value: object) -> Iterator[tuple[str, str]]:
+    """Yield the path and the text of a cell, or of each value in its object."""
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, dict) and name.count(".") < 2:
+        for key, member in value.items():
+            yield from _leaves(f"{name}.{key}", member)
+    elif value is not None:
+        yield name, str(value).strip()[:100]

@@ -22,7 +22,7 @@ from ledger_pipelines.ingest.fields import (
 )
 from ledger_pipelines.ingest.read.binding import Binding, Place, plain_name
 from ledger_pipelines.ingest.read.formats.sheet import Layout
-from ledger_pipelines.ingest.recipe import Recipe
+from ledger_pipelines.ingest.recipe import Recipe, level_claims
 from ledger_pipelines.ingest.rows import too_deep, too_long
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 
@@ -33,7 +33,7 @@ _FAULTS = {
     "signal": "is not a finite number",
     "flag": "is neither true nor false",
     "time": "is not a time such as 2026-01-31T09:30:00Z",
-    "verdict": "is not a verdict (true, false, void, or a word of --correct, --wrong or --void)",
+    "verdict": "is not a verdict (true, false, void, or a word given as correct, wrong or void)",
     "verifier": "is not human, downstream or monitor (map it under [ingest.verifiers])",
     "signals": "is not a JSON object of finite numbers",
     "tags": "is not a JSON array of text",
@@ -78,14 +78,20 @@ class Validation:
         self._cells = [f"c{index}" for index in range(len(columns))]
         self._signals = [field for field in fields if field.startswith(SIGNAL_PREFIX)]
         self._extra = self._members_of_extra()
+        self._answer = text_at(binding.answer) if binding.answer else "chosen.name"
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Return the query's columns. Fields that the file lacks are left out."""
         return tuple(self._outputs())
 
-    def query(self, cells: str) -> str:
+    def query(self, cells: str, answer_key: str = "") -> str:
         """Return the SELECT that types and validates the rows of `cells`."""
+        if self._binding.on:
+            cells = f"""select cells.*, truth as c{len(self._cells)} from ({cells}) as cells
+                left join {answer_key} on question = as_question({text_at(self._binding.on)})"""
+        if self._binding.choices:
+            cells = f"select *, {self._chosen()} as chosen from ({cells})"
         texts = ", ".join(f"{self._text_of(f)} as {name}" for f, name in self._text.items())
         values = ", ".join(f"{self._value_of(f)} as {name}" for f, name in self._value.items())
         outputs = ", ".join(f'{sql} as "{name}"' for name, sql in self._outputs().items())
@@ -97,14 +103,40 @@ class Validation:
     def _text_of(self, field: str) -> str:
         """Return SQL for a field's text, from its columns or else from the value set for it."""
         found = [_cell(place) for place in self._binding.places.get(field, ())]
-        if field == "correct" and self._binding.answer and found:
-            answer = f"as_word(coalesce({', '.join(map(_cell, self._binding.answer))}))"
-            return f"(coalesce({answer}, '') = as_word(coalesce({', '.join(found)})))::varchar"
+        source = self._recipe.source
+        if field == "correct" and self._recipe.compares and found:
+            answer, key = self._answer, text_at(self._binding.places[field])
+            verdict = f"agree({answer}, {key})"
+            if source.blank_key == "none":
+                # A question that is not in the key's file is still pending.
+                known = f"{key} is not null" if self._binding.on else "true"
+                blank = f"case when {known} then is_blank({answer}) end"
+                return f"if(is_blank({key}), {blank}, {verdict})::varchar"
+            return f"if(is_blank({key}), null, {verdict})::varchar"
+        if field == "claimed_confidence":
+            if source.no_confidence:
+                return "null::varchar"
+            found = ["chosen.claim"] if self._binding.choices else found
+            if levels := level_claims(source).items():
+                cases = " ".join(f"when as_word({literal(w)}) then '{c}'" for w, c in levels)
+                found = [f"case as_word({text}) {cases} else {text} end" for text in found]
         if field not in self._binding.constants:
             return f"coalesce({', '.join(found)})" if found else "null::varchar"
         present = "as_name({0})" if sort_of(field) == "name" else "if(is_absent({0}), null, {0})"
         constant = literal(self._binding.constants[field])
         return f"coalesce({', '.join([*map(present.format, found), constant])})"
+
+    def _chosen(self) -> str:
+        """Return SQL for the `name` and `claim` of the option that was answered or is likeliest."""
+        each = ", ".join(
+            f"an_option({literal(name or '')}, {_cell(place)})"
+            for name, place in self._binding.choices
+        )
+        name, place = self._binding.choices[0]
+        options = f"[{each}]" if name else f"options_in(as_json({_cell(place)}))"
+        if self._binding.answer:
+            return f"list_filter({options}, lambda o: agree({self._answer}, o.name))[1]"
+        return f"likeliest({options})"
 
     def _value_of(self, field: str) -> str:
         """Return SQL for a field's value, which is null if its text is not one."""
@@ -119,7 +151,7 @@ class Validation:
                     words[unicodedata.normalize("NFC", word).strip().lower()] = name
                 cases = " ".join(f"when {literal(w)} then '{name}'" for w, name in words.items())
                 return f"case {text} {cases} else case lower(tidy({text})) {cases} end end"
-            case "verdict" if not self._binding.answer:
+            case "verdict" if not self._recipe.compares:
                 return self._verdict(text)
             case "number" if source.scale == "log":
                 number = f"as_number({text})"
@@ -159,7 +191,9 @@ class Validation:
             outputs["undated"] = f"{outputs.get('decided_at', 'null')} is null"
             outputs["claim"] = outputs.pop("claimed_confidence")
             outputs["claim_scale"] = self._scale()
-            if self._recipe.source.predicts:
+            text, value = self._text["claimed_confidence"], self._value["claimed_confidence"]
+            outputs["unread_claim"] = f"case when {_unread(text, value)} then left({text}, 60) end"
+            if self._recipe.is_forecast:
                 claim, top = outputs["claim"], self._scale()
                 outputs["claim"] = f"greatest({claim}, round({top} - {claim}, 12))"
                 if truth := outputs.get("correct"):
@@ -180,6 +214,11 @@ class Validation:
             outputs["unread_verdict"] = (
                 f"case when {_unread(text, self._value['correct'])} then left(tidy({text}), 60) end"
             )
+            if self._recipe.compares or self._binding.on:
+                key = text_at(self._binding.places["correct"])
+                answer = self._answer if self._recipe.compares else "'-'"
+                outputs["given_key"] = f"left(tidy({key}), 40)"
+                outputs["given_answer"] = f"left(as_name({answer}), 40)"
         if self._binding.graded:
             outputs["content"] = self._content()
         if self._extra:
@@ -198,7 +237,10 @@ class Validation:
         """Return SQL for a claim's stated scale. A percent sign or marker outranks the source's."""
         marker = self._value.get("claimed_confidence_scale", "null")
         percent = f"if(contains({self._text['claimed_confidence']}, '%'), 100, null)"
-        return f"coalesce({percent}, {marker}, {self._recipe.scale or 'null'})::utinyint"
+        # Fractions among percentages are found later, among the claims that state no scale.
+        is_open = self._recipe.scale == 100 and not self._recipe.is_forecast
+        declared = "null" if is_open else self._recipe.scale or "null"
+        return f"coalesce({percent}, {marker}, {declared})::utinyint"
 
     def _paths_found(self) -> str:
         """Return SQL for a number with one bit for each of the binding's paths that a row has."""
@@ -281,6 +323,7 @@ class Validation:
             if field in VERDICT_FIELDS:
                 for place in places:
                     cells[place.column] = _without(place)
+        cells.pop(len(self._cells), None)  # The key from another file.
         for place in self._binding.places.get("decided_at", ()):
             if not place.keys:
                 cells[place.column] = f"epoch_us({self._value['decided_at']})::varchar"
@@ -345,7 +388,9 @@ class Validation:
         if sort_of(field) == "time":
             fault = f"{field} is before 1900, after 2200 or the zero of computer time: "
             rules.append(f"when not is_plausible_time({value}) then '{fault}' || shown({text})")
-        if field in self._required:
+        if field in self._required and not (
+            sort_of(field) == "number" and self._recipe.source.no_confidence
+        ):
             excused = "false"
             if field == "claimed_confidence":
                 excused = f"coalesce({self._value.get('abstained', 'null')}, false)"
@@ -356,6 +401,8 @@ class Validation:
                     signals = f"coalesce({found}, '')"
                     excused = f"({excused} or regexp_matches({signals}, {has_value}))"
             reason = f"{field} is missing"
+            if field == "claimed_confidence" and self._binding.choices:
+                reason += ": the choices have no probability for the answer"
             if field in self._binding.paths:
                 reason += f": there is nothing at `{self._recipe.columns[field]}`"
             rules.append(f"when {value} is null and not {excused} then {literal(reason)}")
@@ -398,6 +445,11 @@ def _total(cells: Sequence[str]) -> str:
         return f"coalesce(strlen({cells[0]}), 0)"
     half = len(cells) // 2
     return f"({_total(cells[:half])} + {_total(cells[half:])})"
+
+
+def text_at(places: Sequence[Place]) -> str:
+    """Return SQL for the text at the first of these places that has any."""
+    return f"coalesce({', '.join(map(_cell, places))})"
 
 
 def _cell(place: Place) -> str:

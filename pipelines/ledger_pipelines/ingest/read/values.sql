@@ -43,8 +43,33 @@ create or replace macro is_bad_name(x, longest) as length(x) > longest or has_co
 create or replace macro may_hold_bad_name(j, longest) as
     strlen(j) > longest or strlen(j) != length(j) or contains(j, '\') or contains(j, chr(127));
 
--- What is compared of an answer or a verdict word. pandas writes 2 as 2.0 beside a blank.
-create or replace macro as_word(x) as regexp_replace(lower(as_name(x)), '^(-?\d+)\.0$', '\1');
+-- pandas writes 2 as 2.0 beside a blank.
+create or replace macro as_question(x) as regexp_replace(as_name(x), '^(-?\d+)\.0$', '\1');
+
+create or replace macro as_word(x) as lower(as_question(x));
+
+-- What R, pandas, databases and spreadsheets write for a blank. `none` is too often a real answer.
+create or replace macro is_blank(x) as
+    coalesce(as_name(x) in ('NA', 'NaN', 'nan', 'NULL', 'null', '#N/A', '<NA>', '\N'), true);
+
+-- A number without its currency, grouping and last zeros. First zeros stay, since 007 is a code.
+create or replace macro as_amount(x) as list_transform([regexp_replace(x, '\pZ?\p{Sc}\pZ?', '')], lambda n:
+    regexp_replace(case
+        when regexp_full_match(n, '-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?') then replace(n, ',', '')
+        when regexp_full_match(n, '-?\d+([.,]\d+)?') then replace(n, ',', '.')
+    end, '(\.\d*[1-9])0+$|\.0+$', '\1')
+)[1];
+
+-- Whether an answer is its key in any notation. One side must show that both are numbers or flags.
+create or replace macro agree(answer, truth) as list_transform([{'a': as_word(answer), 'b': as_word(truth)}], lambda p:
+    coalesce(case
+        when p.a = p.b then true
+        when p.a in ('true', 'false') or p.b in ('true', 'false') then as_flag(p.a) = as_flag(p.b)
+        when regexp_matches(p.a || ' ' || p.b, '^-?[\d.]+ | -?[\d.]+$')
+            or nullif(regexp_extract(p.a, '\p{Sc}'), '') = regexp_extract(p.b, '\p{Sc}')
+            then as_amount(p.a) = as_amount(p.b)
+    end, false)
+)[1];
 
 -- least() and greatest() pass over a null, which would make a claim of an abstention.
 create or replace macro as_points(claim, scale) as case when claim is not null
@@ -125,6 +150,20 @@ create or replace macro all_or_null(opening, items, closing) as case
 end;
 
 create or replace macro json_pointer(key) as '/' || replace(replace(key, '~', '~0'), '/', '~1');
+
+create or replace macro an_option(name, claim) as {'name': name, 'claim': claim};
+
+-- The options of a list are called 0, 1, 2 and so on.
+create or replace macro options_in(j) as list_transform([j], lambda whole: list_transform(
+    if(prefix(whole, '['), range(json_array_length(whole)::bigint)::varchar[], json_keys(whole)),
+    lambda k: an_option(k, whole ->> json_pointer(k))
+))[1];
+
+-- The first wins a tie. One that is no number wins outright, so that its row is quarantined.
+create or replace macro likeliest(options) as list_sort(list_transform(
+    list_filter(options, lambda o: not is_absent(o.claim)),
+    lambda o, n: {'rank': -coalesce(as_number(o.claim), 1e308), 'place': n, 'option': o}
+))[1].option;
 
 create or replace macro as_signals(x) as case
     when regexp_full_match(

@@ -6,6 +6,7 @@ import polars as pl
 
 from confidence_ledger.profile import is_stale
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.schema import UNSTATED_SCORE
 from ledger_pipelines.text import at_tolerance, exact_rate, floor_text, rate, wrong_in_1000
 
 NOT_IN_FORCE = "This is not in force, as its newest decision names no profile from this lake."
@@ -106,8 +107,9 @@ def group_summary(group: dict[str, Any], zones: list[dict[str, Any]]) -> str:
     )
     score = "a new score" if opened[0]["new_formula"] else "a score"
     parts = [
-        f"from {score} of {floor_text(zone['certified_floor'])}, {rate(zone['automation_share'])} "
-        f"of its work is shown to be {_at_most(zone)}"
+        f"from {score} of {floor_text(zone['certified_floor'])}, "
+        * (zone["certified_floor"] < UNSTATED_SCORE or zone["automation_share"] < 1)
+        + f"{rate(zone['automation_share'])} of its work is shown to be {_at_most(zone)}"
         for zone in opened
     ]
     checked = 1 - group["safe_share"] / sum(zone["automation_share"] for zone in opened)

@@ -34,7 +34,7 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
     lifetime = inputs.config.trust.stale_after_days
     queued = set(inputs.frame("draws", *GROUP).rows())
     for row in groups.iter_rows(named=True):
-        if advice := _calibrator(row, inputs):
+        if row["graded_count"] and (advice := _calibrator(row, inputs)):
             yield advice
         collect = partial(
             Advice,

@@ -7,6 +7,7 @@ from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
 from ledger_pipelines.models.verdicts.sheets import PLACES
 from ledger_pipelines.models.verdicts.standing import STANDING
+from ledger_pipelines.schema import UNSTATED_SCORE
 
 SPEC = '''
 description = """One row per answered decision of a group's recorded version, since its baseline date, in the
@@ -46,7 +47,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         review_drawn="own_drawn",
         review_probability="own_probability",
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
-        score=pl.when("claimed").then("score"),
+        score=pl.when(pl.col("claimed") | (pl.col("score") == UNSTATED_SCORE)).then("score"),
         zone_number=pl.lit(numbers).gather(pl.col("zone").to_physical()),
         shuffle=(pl.col("lot") & 0xFFFFFFFF).cast(pl.UInt32),
     ).filter(

@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any
 
 from ledger_calibration.floors.planner import FIRST_LABELS
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.text import counted, rounded_up
 
 Row = dict[str, Any]
@@ -53,7 +54,13 @@ def _unchecked_judge(row: Row) -> str:
         return f"{ask}: it is declared exact, but people overturn it too often for that."
     if row["corrects_judge"]:
         return f"{ask}."
-    return f"{ask}. If the verdicts come from an answer key, pass `--exact`; if from people, `--set verifier=human`."
+    return f"{ask}. {declaring_verdicts(Form.FLAGS)}"
+
+
+def declaring_verdicts(form: Form) -> str:
+    """Return how to say that verdicts need no check."""
+    exact, people = form.spell(exact=True), form.spell(set={"verifier": "human"})
+    return f"If the verdicts come from an answer key, pass `{exact}`; if from people, `{people}`."
 
 
 def _sample_unknown(row: Row) -> str:

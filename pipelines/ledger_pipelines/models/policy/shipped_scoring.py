@@ -15,6 +15,7 @@ from ledger_pipelines.models.chunks import Key, keyed
 from ledger_pipelines.models.inputs import GROUP, Inputs, group_index
 from ledger_pipelines.models.scoring.formula import Formula
 from ledger_pipelines.models.scoring.plans import GroupPlan, read_plans
+from ledger_pipelines.schema import UNSTATED_SCORE
 
 SPEC = '''
 description = """One row per group: the weights, calibrator and floors that the profile ships. Where those
@@ -74,6 +75,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         earned_ranges=_earned_ranges(chosen, inputs.frame("reliability_curves"), config),
         refitted=False,
     )
+    logged = _with_unstated(logged, plans)
     refits = {key: plan for key, plan in plans.items() if plan.refits}
     shipped = logged.filter([key not in refits for key in plans])
     if refits:
@@ -98,6 +100,18 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         all_traffic_blocks=each_zone.eval(
             pl.when(pl.element().is_not_null()).then(pl.lit("slice"))
         ),
+    )
+
+
+def _with_unstated(groups: pl.DataFrame, plans: dict[Key, GroupPlan]) -> pl.DataFrame:
+    """Return the groups, with the one score of each that states none standing for its accuracy."""
+    accuracy = [None if plan.known_signals else plan.history for plan in plans.values()]
+    flat = pl.concat_list([pl.lit(pl.Series(accuracy, dtype=pl.Float64))] * 2)
+    unstated = pl.when(pl.col("graded_count").fill_null(0) == 0, flat.list.first().is_not_null())
+    return groups.with_columns(
+        knots_y=unstated.then(flat).otherwise("knots_y"),
+        method=unstated.then(pl.lit("isotonic")).otherwise("method"),
+        earned_ranges=unstated.then(pl.lit([UNSTATED_SCORE] * 2)).otherwise("earned_ranges"),
     )
 
 

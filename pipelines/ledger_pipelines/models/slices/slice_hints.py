@@ -6,6 +6,7 @@ from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.slices.excess import excess, is_flagged, labels_of, slice_fields
 from ledger_pipelines.models.slices.slice_errors import held_under
 from ledger_pipelines.models.verdicts.group_items import SPARE
+from ledger_pipelines.schema import KEY_NAME
 
 SPEC = """
 description = "One row per group in which a spare column explains many errors: the one that explains most."
@@ -36,7 +37,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     """Return for each group the spare column, if any, whose bad values hold many of its errors."""
     decisions, rows = inputs.frame("decisions"), inputs.frame("weighted_decisions")
     names = {name.removeprefix(SPARE) for name in decisions.columns if name.startswith(SPARE)}
-    names -= {"decided_at", "id", "item_id"}
+    # An answer key is not known when the decision is made.
+    names -= {"decided_at", "id", "item_id", *filter(KEY_NAME.fullmatch, names)}
     labels = labels_of(rows if names else rows.clear())
     labels = labels.filter(held_under(inputs, labels) == 0)
     declared = dict(slice_fields(inputs))

@@ -10,6 +10,7 @@ from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
 from ledger_calibration.evidence import items
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.picking import highest, in_window, rows_at, score_band
+from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
 
 SPEC = """
 description = "One row per group whose graded decisions share items."
@@ -93,11 +94,17 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         item_column=pl.lit(None, pl.String), standing=0, item_count=0.0, item_correlation=0.0
     ).with_columns(mean_item_size=1.0, few_items_factor=1.0, dispersion=1.0, brief=False)
     columns = {name[len(SPARE) :]: name for name in rows.columns if name.startswith(SPARE)}
+    # Where the log names its items, none is searched for, even if each has only one decision.
+    group, has_item = decisions["group"].to_numpy(), decisions["has_item"].to_numpy()
+    unnamed = np.bincount(group, 2.0 * has_item - 1, names.height) <= 0
+    compared = {name for each in inputs.config.sources for name in (each.match or "").split("=")}
     for name in sorted(columns, key=lambda name: (-_standing(name), name)):
+        is_answer = name in compared or ANSWER_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)
+        eligible = (_standing(name) > _FOUND) | (unnamed & (not is_answer))
         standing = np.where(
             (declared == name).fill_null(False),
             _DECLARED,
-            _standing(name) * declared.is_null().to_numpy(),
+            _standing(name) * (declared.is_null().to_numpy() & eligible),
         )
         open_to = (standing > 0) & (standing >= best["standing"].to_numpy())
         found = _measured(graded, columns[name], open_to, screening=standing == _FOUND)

@@ -38,6 +38,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     rows = rows.filter(
         in_window(inputs), pl.col("recorded_version") | (inputs.day.version_rank == 0)
     )
-    return rows.drop(pl.selectors.starts_with(SPARE, SLICE)).with_columns(
+    return rows.drop(pl.selectors.starts_with(SPARE, SLICE, "has_item")).with_columns(
         item=item_of(inputs, rows)
     )

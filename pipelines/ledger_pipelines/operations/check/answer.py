@@ -8,14 +8,15 @@ from math import inf
 
 import polars as pl
 
+from ledger_pipelines.config.hints import Form
+from ledger_pipelines.config.typos import near_twins
 from ledger_pipelines.models.advice import slices
 from ledger_pipelines.models.advice.automation import group_summary
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
+from ledger_pipelines.models.policy.remedies import declaring_verdicts, labels_wanted, shortage
 from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
 from ledger_pipelines.operations.check.tables import Tables
-from ledger_pipelines.operations.check.wording import without_lake
 from ledger_pipelines.outputs.answer import GROUP_COLUMNS, about_versions, fleet_answer, group_lines
 from ledger_pipelines.outputs.findings import Row, group_figures
 from ledger_pipelines.text import counted, listed, rate
@@ -48,6 +49,8 @@ class Answer:
     choices: list[list[str]]
     #: The groups that can skip the most review, with a cell for each of `GROUP_COLUMNS`.
     groups: list[list[str]]
+    #: How the files were read, and what in them looks like a slip.
+    notes: list[str]
     #: Sentences under their headings. No heading is without one.
     sections: dict[str, list[str]]
 
@@ -66,7 +69,8 @@ def answer(tables: Tables) -> Answer:
     if rest := groups[_MOST_GROUPS:]:
         best = rate(rest[0]["safe_share"]) + " or less" if rest[0]["safe_share"] else "none"
         cells.append([f"and {len(rest):,} more", "", best, *[""] * (len(GROUP_COLUMNS) - 3)])
-    notes = [*map(without_lake, tables.logs.report.notes)]
+    names = [(group["agent_id"], group["task_type"]) for group in groups]
+    notes, form = [*tables.logs.report.notes, *near_twins(names)], tables.logs.form
     notes += dict.fromkeys(
         f"“{column}” is taken as the item. To overrule that, set `item` under [[groups]]."
         for group in groups
@@ -79,10 +83,10 @@ def answer(tables: Tables) -> Answer:
             f"{_name(group)}: {group_summary(group, group['zones'])}"
             for group in (opened if len(opened) <= _MOST_TOLD else ())
         ],
-        "What stands in the way": [*_obstacles(groups)],
+        "What stands in the way": [*_obstacles(groups, form)],
         "Where it goes wrong": [*_bad_slices(tables)],
         "How the rows were read": [_counts(tables), *notes],
-        "Quarantined rows": [*_quarantined(tables.get("rejected"))],
+        "Quarantined rows": [*_quarantined(tables.get("rejected"), form)],
     }
     hope = fleet.possible_share or 0
     at_face_value = f"Taking the verdicts at face value, it would be {rate(hope)}."
@@ -97,6 +101,7 @@ def answer(tables: Tables) -> Answer:
         [*_left_out(tables)],
         [choice.cells for choice in fleet.choices],
         cells,
+        notes,
         {heading: sentences for heading, sentences in sections.items() if sentences},
     )
 
@@ -107,7 +112,7 @@ def _name(group: Row) -> str:
     return f"{group['agent_id']} / {group['task_type']}{version}"
 
 
-def _obstacles(groups: list[Row]) -> Iterator[str]:
+def _obstacles(groups: list[Row], form: Form) -> Iterator[str]:
     """Yield one sentence for each kind of obstacle, with the groups that it holds back.
 
     Where groups need different numbers of labels, it gives the smallest.
@@ -131,12 +136,12 @@ def _obstacles(groups: list[Row]) -> Iterator[str]:
             yield f"{whom}: {group['reason']}."
             continue
         state = f"cannot open: {zone['reason']}" if zone["reason"] else "could take more"
-        differ = len({_next_step(each) for _, each in found if each}) > 1
-        step = _next_step(zone, _name(group) if differ else None)
+        differ = len({_next_step(each, form) for _, each in found if each}) > 1
+        step = _next_step(zone, form, _name(group) if differ else None)
         yield f"For {whom}, {zone['zone']} {state}. {step}".rstrip()
 
 
-def _next_step(zone: Row, nearest: str | None = None) -> str:
+def _next_step(zone: Row, form: Form, nearest: str | None = None) -> str:
     """Return what would open or widen a zone, or "" if nothing is known to.
 
     `nearest` names the zone's group, where it stands for several that need different things.
@@ -144,7 +149,8 @@ def _next_step(zone: Row, nearest: str | None = None) -> str:
     if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
         return ""  # Better evidence of these errors would open nothing.
     if zone["remedy"]:
-        return f"Start with {nearest}. " * bool(nearest) + without_lake(zone["remedy"])
+        remedy: str = zone["remedy"].replace(*map(declaring_verdicts, (Form.FLAGS, form)))
+        return f"Start with {nearest}. " * bool(nearest) + remedy
     if zone["reason"] != TOO_FEW_LABELS:
         return ""
     lacking = shortage(zone["labels_needed"] or 0, zone["ungraded_count"], zone["decisions_needed"])
@@ -180,12 +186,13 @@ def _counts(tables: Tables) -> str:
     )
 
 
-def _quarantined(rejected: pl.DataFrame) -> Iterator[str]:
+def _quarantined(rejected: pl.DataFrame, form: Form) -> Iterator[str]:
     """Yield the place and the reason of the first quarantined rows."""
     for row in rejected.head(_MOST_QUARANTINED).to_dicts():
         yield f"{row['source_file']}, line {row['line']}: {row['reason']}"
     if rejected.height > _MOST_QUARANTINED:
-        yield f"and {rejected.height - _MOST_QUARANTINED:,} more: --json lists them all"
+        where = "--json" if form is Form.FLAGS else '.table("rejected")'
+        yield f"and {rejected.height - _MOST_QUARANTINED:,} more: {where} lists them all"
 
 
 def _left_out(tables: Tables) -> Iterator[str]:
@@ -206,7 +213,7 @@ def _left_out(tables: Tables) -> Iterator[str]:
         (
             count("decisions", pl.col("day") < start, ~pl.col("undated")),
             "decision",
-            f"from before {start} left out; --window-days 0 takes all.",
+            f"from before {start} left out; {tables.logs.form.spell(window_days=0)} takes all.",
         ),
     ):
         if number:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ledger_pipelines.clock import parse_day, today
 from ledger_pipelines.config import load_config
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.load import in_plain_words, parse_config, parse_tolerance, suggest_key
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
@@ -20,7 +21,6 @@ from ledger_pipelines.operations.check.frames import write_frame
 from ledger_pipelines.operations.check.reading import LEDGER_TABLES, read_logs
 from ledger_pipelines.operations.check.result import Audit
 from ledger_pipelines.operations.check.tables import Tables
-from ledger_pipelines.operations.check.wording import with_keywords
 
 _Words = str | int | Sequence[str | int]
 
@@ -36,6 +36,12 @@ def audit(
     exact: bool | None = None,
     match: str | None = None,
     predicts: str | None = None,
+    blank_key: Literal["pending", "none"] | None = None,
+    answer_key: Any = None,
+    on: str | None = None,
+    choices: str | None = None,
+    levels: Mapping[str, float | str] | None = None,
+    no_confidence: bool = False,
     key: _Words = (),
     correct: _Words = (),
     wrong: _Words = (),
@@ -58,7 +64,13 @@ def audit(
         scale: The scale of the claims. Left out, it is inferred.
         exact: The verdicts come from an answer key or a test, and need no check by people.
         match: "ANSWER=KEY" grades each row by whether these two columns agree.
-        predicts: The claim is the chance that this column is true.
+        predicts: The claim is the chance that this column is true. With `choices`, the true option.
+        blank_key: With `match`, a blank key is "pending", or "none" if the right answer is blank.
+        answer_key: A second table or file that has the key's column.
+        on: The column that joins it.
+        choices: One probability for each option, in columns such as "p_*" or in one object.
+        levels: Confidence words and their claims: `{"high": 0.9, "low": 0.5}`.
+        no_confidence: The agent states none. All of its work is certified, or none.
         key: Further columns that tell rows with one `id` apart.
         correct: The table's own words for a right decision.
         wrong: Its words for a wrong one.
@@ -88,22 +100,28 @@ def audit(
         "exact": exact,
         "match": match,
         "predicts": predicts,
+        "blank_key": blank_key,
+        "on": on,
+        "choices": choices,
+        "levels": levels or {},
+        "no_confidence": no_confidence,
         "columns": columns or {},
         "set": set or {},
     }
     given = {"decisions": decisions} | ({} if outcomes is None else {"outcomes": outcomes})
     with TemporaryDirectory() as folder:
         sources, home = [], Path.cwd()
+        if not isinstance(answer_key, str | os.PathLike | None):
+            write_frame(answer_key, Path(folder, "answer_key"))
+            answer_key = Path(folder, "answer_key")
+        keys["answer_key"] = answer_key and os.fspath(answer_key)
         for kind, rows in given.items():
             if not isinstance(rows, str | os.PathLike):
                 home = Path(folder)
                 write_frame(rows, home / kind)
                 rows = home / kind
             sources.append(_source(kind, os.fspath(rows), keys))
-        try:
-            logs = read_logs(settings, sources, _day(as_of), home, LEDGER_TABLES)
-        except UsageError as error:
-            raise UsageError(with_keywords(str(error))) from None
+        logs = read_logs(settings, sources, _day(as_of), home, LEDGER_TABLES, Form.KEYWORDS)
     return Audit(Tables(logs))
 
 

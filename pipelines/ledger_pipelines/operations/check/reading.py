@@ -11,10 +11,10 @@ from msgspec import structs
 
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest import IngestReport, ingest
-from ledger_pipelines.operations.check.wording import without_lake
 from ledger_pipelines.store import Lake, ledger
 
 if TYPE_CHECKING:
@@ -34,10 +34,16 @@ class ReadLogs:
     ledger: "Ledger"
     #: The ledger's tables that were asked for, as a lake shows them.
     tables: dict[str, "pl.DataFrame"]
+    form: Form
 
 
 def read_logs(
-    config: Config, sources: Sequence[Source], day: date, home: Path, tables: Collection[str]
+    config: Config,
+    sources: Sequence[Source],
+    day: date,
+    home: Path,
+    tables: Collection[str],
+    form: Form = Form.FLAGS,
 ) -> ReadLogs:
     """Return the logs' rows, or raise `UsageError` if any file is refused or none has a row.
 
@@ -50,12 +56,12 @@ def read_logs(
     config = structs.replace(config, sources=(), engine=here)
     with TemporaryDirectory() as folder:
         lake = Lake(Path(folder, "lake"), place=home / "lake")
-        report = ingest(lake, config, sources, day)
+        report = ingest(lake, config, sources, day, form=form)
         snapshot = ledger.snapshot(lake)
         refusals = [file.refusal for file in report.files if file.refusal]
         if refusals or not snapshot.batches:
             message = "\n".join(refusals or report.notes) or "The logs hold no record yet."
-            raise UsageError(without_lake(message))
+            raise UsageError(message)
 
         # Imported here, so that ingest need not wait for Polars.
         from ledger_pipelines.store.frames import read_ledger
@@ -70,4 +76,4 @@ def read_logs(
         )
         with engine.borrow(config.engine) as connection:
             shown = {name: connection.sql(selects[name]).pl() for name in tables}
-    return ReadLogs(config, day, report, rows, shown)
+    return ReadLogs(structs.replace(config, sources=tuple(sources)), day, report, rows, shown, form)

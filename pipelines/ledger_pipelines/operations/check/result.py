@@ -10,7 +10,6 @@ from ledger_pipelines.errors import UsageError
 from ledger_pipelines.operations.check.answer import answer
 from ledger_pipelines.operations.check.reading import LEDGER_TABLES
 from ledger_pipelines.operations.check.tables import PUBLISHED, Tables
-from ledger_pipelines.operations.check.wording import with_keywords
 from ledger_pipelines.operations.names import known_name
 from ledger_pipelines.outputs.answer import CHOICE_COLUMNS, GROUP_COLUMNS
 from ledger_pipelines.text import printable
@@ -63,34 +62,29 @@ class Audit:
 
     def __repr__(self) -> str:
         found = self._answer
-        lines = [found.headline, *map(_sentence, [*found.details, *found.left_out])]
+        lines = [found.headline, *map(printable, [*found.details, *found.left_out])]
         for columns, rows in self._grids():
             grid = [[*map(printable, row)] for row in (columns, *rows)]
             widths = [max(map(len, cells)) for cells in zip(*grid, strict=True)]
             lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)]
         for heading, sentences in found.sections.items():
-            lines += ["", heading, *(f"  - {_sentence(each)}" for each in sentences)]
+            lines += ["", heading, *(f"  - {printable(each)}" for each in sentences)]
         return "\n".join([*lines, "", _MORE])
 
     def _repr_html_(self) -> str:
         found = self._answer
         parts = [f"<h3>{escape(found.headline)}</h3>"]
-        parts += [_element("p", escape(_sentence(each))) for each in found.details]
-        parts += [_element("p", _element("b", escape(_sentence(each)))) for each in found.left_out]
+        parts += [_element("p", escape(printable(each))) for each in found.details]
+        parts += [_element("p", _element("b", escape(printable(each)))) for each in found.left_out]
         for columns, rows in self._grids():
             body = "".join(_row("td", cells) for cells in rows)
             parts.append(f"<table><thead>{_row('th', [*columns])}</thead>{body}</table>")
         for heading, sentences in found.sections.items():
-            items = "".join(_element("li", escape(_sentence(each))) for each in sentences)
+            items = "".join(_element("li", escape(printable(each))) for each in sentences)
             parts += [_element("h4", heading), _element("ul", items)]
         parts.append(_element("p", _element("small", escape(_MORE))))
         # The classes keep Jupyter from reading `$` in a name as the start of a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _sentence(text: str) -> str:
-    """Return one of the command line's sentences as a notebook says it."""
-    return printable(with_keywords(text))
 
 
 def _element(tag: str, content: str) -> str:

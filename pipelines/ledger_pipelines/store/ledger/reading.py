@@ -86,6 +86,7 @@ def relations(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
     """
     decisions = select_all("decisions", lake.root, snapshot.decisions)
     outcomes = select_all("outcomes", lake.root, snapshot.outcomes)
+    outcomes = _with_ids_as_logged(outcomes, decisions)
     if snapshot.disputed:
         ids = literal(msgspec.json.encode(snapshot.disputed).decode())
         outcomes = f"""select * replace (if(
@@ -103,6 +104,18 @@ def relations(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
         "outcomes": outcomes,
         "rejected": select_all("rejected", lake.root, rejected),
     }
+
+
+def _with_ids_as_logged(outcomes: str, decisions: str) -> str:
+    """Return the outcomes with `7.0` for `7`, or the reverse, where only that names a decision."""
+    ids = f"select unnest([id, logged_id]) as id from ({decisions})"
+    is_float = r"suffix({0}, '.0') and regexp_full_match({0}, '\D*\d{{1,15}}\.0')".format
+    floats = f"select id from ({ids}) where {is_float('id')}"
+    return f"""select * replace (case
+        when {is_float("decision_id")} and decision_id not in ({floats}) then decision_id[:-3]
+        when decision_id in (select id[:-3] from ({floats}) as floats anti join ({ids}) as whole
+            on whole.id = floats.id[:-3]) then decision_id || '.0'
+        else decision_id end as decision_id) from ({outcomes})"""
 
 
 def select_logged_ids(lake: Lake, snapshot: Snapshot) -> str:

@@ -96,15 +96,21 @@ def _find_header(start: str, is_header: _IsHeader) -> _Header:
     """Return the header among a file's first lines, with its delimiter."""
     # The limit is global, and its default of 128 KiB would cut long prompts.
     csv.field_size_limit(2**31 - 1)
-    candidates = []
+    likeliest, quoted = [], False
     for number, line in enumerate(islice(_LINE.finditer(start), HEADER_SEARCH_ROWS), 1):
-        delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", line[0]).count)
+        delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"?', "", line[0]).count)
         for tried in (delimiter, *(d for d in _DELIMITERS if d != delimiter and d in line[0])):
             cells = next(csv.reader([line[0]], delimiter=tried, skipinitialspace=True), [])
-            candidates.append(_Header(number, tried, tuple(cell.strip() for cell in cells)))
-    if not candidates:
+            header = _Header(number, tried, tuple(cell.strip() for cell in cells))
+            if any(header.names) and is_header(header.names):
+                return header
+            # The commas of a prompt that runs over several lines make no columns.
+            if tried == delimiter and not quoted:
+                likeliest.append(header)
+        quoted ^= line[0].count('"') % 2 == 1
+    if not likeliest:
         return _Header(0, ",", ())
-    return candidates[pick_header([header.names for header in candidates], is_header)]
+    return likeliest[pick_header([header.names for header in likeliest], lambda cells: False)]
 
 
 def _rows(path: Path, encoding: str, header: _Header, limit: int) -> Iterator[Row]:

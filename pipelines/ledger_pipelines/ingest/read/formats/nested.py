@@ -1,7 +1,6 @@
 """Records that a JSON document keeps somewhere inside it, in a list or in an object by id."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,8 +36,8 @@ def read_rows(path: Path, start: Start, opening: Opening) -> Iterator[Row]:
                 yield outer
                 continue
             other = _likeliest(outer.cells, opening)
-            advice = f"Try --records {shlex.quote(other[0])}." if other else "Correct --records."
-            raise Refusal(f"at line {outer.line:,}, it has no records at `{wanted}`. {advice}")
+            advice = opening.recipe.form.advice({"records": other[0] if other else "PATH"})
+            raise Refusal(f"at line {outer.line:,}, it has no records at `{wanted}`.{advice}")
         for key, record in found.items() if isinstance(found, dict) else enumerate(found):
             number += 1
             if not isinstance(record, dict):
@@ -56,10 +55,8 @@ def refuse_if_nested(path: Path, start: Start, sheet: Sheet, opening: Opening) -
         first = next(json_text.read_rows(path, start, recipe.source.encoding, recipe.limits), None)
         found = _likeliest(first.cells, opening) if first else None
         if found and (found[1] or sheet.rows == 1):
-            raise Refusal(
-                f"its records seem to lie inside it, at `{found[0]}`. "
-                f"Try: --records {shlex.quote(found[0])}"
-            ) from None
+            advice = recipe.form.advice({"records": found[0]})
+            raise Refusal(f"its records seem to lie inside it, at `{found[0]}`.{advice}") from None
     except Refusal:
         return  # Staging reports it.
 
