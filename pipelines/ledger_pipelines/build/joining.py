@@ -35,8 +35,8 @@ _REPEATING_TEXT = (*GROUP, "zone", "profile_version", "evidence_sources", "exper
 _RUN_COLUMNS = ("run_id", "round_id")
 #: A wrong time zone or a bare date can put an outcome this far before its decision, and no further.
 _CLOCK_ERROR = timedelta(days=1)
-#: Decisions with signals alone are weighted and charted as if they all had this claim. No table about
-#: claims counts them.
+#: Decisions with signals alone are weighted and charted as if they all had this claim. No table
+#: about claims counts them.
 _NO_CLAIM = 50.0
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 

@@ -102,7 +102,7 @@ def mapping_options(body: Body) -> Body:
         click.option(
             "--predicts",
             metavar="COLUMN",
-            help="The claim is the chance that this column is true. With --choices, the true option.",
+            help="The claim is the chance that this column is true; or the true one of --choices.",
         ),
         click.option(
             "--choices",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -77,7 +78,7 @@ class Recipe:
         keys = {key: value for key, value in keys.items() if value or key in _ALWAYS_DIGESTED}
         if self.source.answer_key:
             # A corrected key grades the logs anew. Reading reports one that is missing.
-            with suppress(OSError), open(self.source.answer_key, "rb") as file:
+            with suppress(OSError), Path(self.source.answer_key).open("rb") as file:
                 keys["answer_key"] = hashlib.file_digest(file, "sha256").hexdigest()
         settings = (keys, self.limits, self.constants)
         return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:16]

@@ -74,7 +74,7 @@ def refuse_misleading(
             path, form = column_for("correct", inside), reading.recipe.form
             reading.refusal = (
                 f"{found} Say which words are right, wrong or void. A score or an answer is no "
-                f"verdict: map `correct` to another column, or give {form.spell(match='ANSWER=KEY')}."
+                f"verdict: map `correct` anew, or give {form.spell(match='ANSWER=KEY')}."
             )
             reading.hint = (
                 {"columns": reading.recipe.source.columns | {"correct": path or "PATH"}}
@@ -129,7 +129,7 @@ def check_keys(
             ):
                 reading.refusal = (
                     f"none of its {graded:,} answers equals its key, as {answer!r} and {key!r}. "
-                    "Name the parts to compare, write both in one notation, or add a `correct` column."
+                    "Name the parts to compare, write both alike, or add a `correct` column."
                 )
                 names = (source.match or "").split("=")
                 sheet = dict(part.sheets)[number]
@@ -145,7 +145,7 @@ def _refuse_confidence_words(
 ) -> None:
     """Refuse files whose claims are a few words that stand for no number yet."""
     for number, count, words in connection.execute(
-        rf"""select file, count(*), list(distinct as_word(unread_claim) order by as_word(unread_claim))
+        rf"""select file, count(*), list_sort(list(distinct as_word(unread_claim)))
         from {rows} where regexp_full_match(unread_claim, '[\pL\pZ_-]+') group by file"""
     ).fetchall():
         reading = readings[number]
@@ -177,7 +177,7 @@ def _refuse_other_scales(
                 + (
                     "They look like log-probabilities."
                     if are_logs
-                    else f"Correct them, or declare their scale with {reading.recipe.form.key('scale')}."
+                    else f"Correct them, or declare their {reading.recipe.form.key('scale')}."
                 )
             )
 

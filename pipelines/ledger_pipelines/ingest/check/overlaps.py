@@ -139,7 +139,7 @@ def _refuse_undated(workspace: Workspace, readings: Sequence[Reading]) -> bool:
                 f"it repeats more rows of {name} than chance explains, and they have no id or "
                 "date by which to count them once. Keep each row in one file, or give the rows of "
                 "both a `decided_at`. If the files are runs on the same questions, name the "
-                f"question's column with {reading.recipe.form.spell(columns={'item_id': 'COLUMN'})}."
+                f"question's column: {reading.recipe.form.spell(columns={'item_id': 'COLUMN'})}."
             )
             if before and before.stored:
                 reading.refusal += (

@@ -44,7 +44,7 @@ def refuse_repeated_ids(
             reading = readings[number]
             mine = f"(from {rows} where file = {number} and id is not null)"
             reading.hint["key"] = _keys(connection, mine, part.columns) or ["COLUMN"]
-            found = f"{count:,} of its ids stand for several rows that differ. Say what tells them apart."
+            found = f"{count:,} of its ids stand for several rows that differ."
             reading.refusal = f"{reading.refusal} Also, {found}" if reading.refusal else found
 
 

@@ -126,9 +126,8 @@ def _infer_together(source: str, readings: list[Reading], claims: _Claims) -> li
         reading.scale, reading.scale_is_guess = found, not shown
     if not shown:
         return [f"{source}: claims are all 0 or 1, and were read on the scale 0–1 for now."]
-    return [
-        f"{source}: inferred that claims are on the scale 0–{found}; {form.key('scale')} overrides it."
-    ]
+    overrule = f"{form.key('scale')} overrides it"
+    return [f"{source}: inferred that claims are on the scale 0–{found}; {overrule}."]
 
 
 def pool(files: Iterable[Mapping[str, Claims]]) -> dict[str, Claims]:

@@ -69,7 +69,7 @@ def _items(
             fields[_CLAIM] = scored or find(span.record, path)
         yield line, span._replace(defaults=fields | ({_CLAIM: None} if path else {}))
         # The verdict of a sample with no claim would wait for its decision for ever.
-        for grade in grades if fields.get(_CLAIM) is not None else ():
+        for grade in grades if fields.get(_CLAIM) is not None or source.no_confidence else ():
             names.add(str(grade.name))
             is_key = grade.name in keys[:1]
             has_key |= is_key

@@ -98,7 +98,7 @@ class _Export:
         for field, path in self.path_of.items():
             value = find(span.record, path)
             cells[field] = unpack(value) if field in ("signals", "evidence_sources") else value
-        if _CLAIM in self.score_of or _is_decision(cells):
+        if _CLAIM in self.score_of or self.source.no_confidence or _is_decision(cells):
             self.spans[span.decision_id].append(
                 (span._replace(record={}), _Kept(file, line, cells))
             )
@@ -237,7 +237,7 @@ class _Export:
                 grade = self.scores.get((span.alias, name))
             if grade is not None:
                 cells[field] = grade.label if grade.value is None else grade.value
-        return _is_decision(cells)
+        return self.source.no_confidence or _is_decision(cells)
 
     def _check_mapping(self) -> None:
         """Raise `Refusal` if no span has the claim, the agent or the mapped task.
@@ -255,6 +255,12 @@ class _Export:
             if field in self.filled_fields or (field in source.set and field != _CLAIM):
                 continue
             path = source.columns.get(field)
+            if field == _CLAIM and not path and source.kind == "inspect":
+                raise Refusal(
+                    "no confidence was logged. Log one as `confidence` in each sample's metadata, "
+                    "or run with log-probabilities. To audit accuracy alone, pass --no-confidence, "
+                    "or set `no_confidence` in its source or in `audit`."
+                )
             found = sorted(self.seen_paths | {_SCORES + name for name in self.seen_scores})
             nearest = ", ".join(get_close_matches(path or field, found, n=8, cutoff=0))
             cause = f"no span has a value at {path!r}" if path else f"the source maps no {field}"
