@@ -151,7 +151,7 @@ def test_folders_below_the_source_give_fields_that_the_file_lacks(project):
 def test_epochs_are_refused_with_all_the_flags_that_read_them(project):
     project.write("e.csv", (CASES / "epochs.csv").read_text())
     words = {"correct": ["C"], "wrong": ["I"]}
-    assert project.read("e.csv").files[0].refusal.endswith("--correct C --wrong I --key epoch")
+    assert project.read("e.csv").files[0].refusal.endswith("--wrong WORD --key epoch")
     assert project.read("e.csv", **words).files[0].refusal.endswith(": --key epoch")
     assert "`seed`" in project.read("e.csv", key=["seed"], **words).files[0].refusal
     project.read("e.csv", key=["epoch"], **words)

@@ -74,8 +74,20 @@ def score(project):
     ],
 )
 def test_flags_and_hints_give_the_right_figure_or_ask(project, name, flags, expected):
+    follow_hints(project, CASES / name, flags, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("llm-stated/answers.csv.gz", (52_627, 72_185)), ("niamey/precip_Niamey_2016.csv", None)],
+)
+def test_hints_on_real_data_give_the_right_figure_or_ask(project, real_data, name, expected):
+    follow_hints(project, real_data / name, "", expected)
+
+
+def follow_hints(project, path, flags, expected):
     for _ in range(3):
-        if not (refusal := read(project, CASES / name, flags).files[0].refusal):
+        if not (refusal := read(project, path, flags).files[0].refusal):
             break
         hint = refusal.rpartition("Try: ")[2]
         if any(word.rpartition("=")[2].isupper() for word in shlex.split(hint)):
@@ -107,6 +119,11 @@ def test_an_answer_equals_its_key_in_any_notation(project, answer, key, right):
     project.write("d.csv", [{"said": answer, "key": key}])
     project.read("d.csv", match="said=key", **SURE)
     assert score(project) == (right, 1)
+
+
+def test_a_log_with_no_confidence_says_how_to_go_on(project):
+    refusal = read(project, CASES / "no-confidence-log", "").files[0].refusal
+    assert "no confidence was logged" in refusal and "--no-confidence" in refusal
 
 
 def test_blank_keys_are_named_and_a_word_for_blank_must_be_explained(project):
