@@ -185,3 +185,11 @@ def test_a_task_with_only_acc_norm_gets_the_acc_that_the_harness_gives(exports, 
     assert exports.stored("decisions", "distinct extra ->> 'agent_version'") == [
         ("revision=step9,5-shot",)
     ]
+
+
+@pytest.mark.parametrize("name", ["mine.json", "results_2026-12-29T14-22-20.json"])
+def test_a_file_that_only_starts_like_one_is_read_as_any_other(exports, name):
+    row = {"name": "first", "agent_id": "a", "claimed_confidence": 80, "correct": True}
+    path = exports.write(name, {"results": {"q1": row, "q2": row | {"name": "second"}}})
+    source = Source(kind="decisions", path=str(path), records="results")
+    assert ingest(exports.lake, exports.config, [source], DAY).files[0].stored == 2

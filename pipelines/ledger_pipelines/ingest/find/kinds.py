@@ -12,10 +12,11 @@ from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest.find.discovery import LogPath
 
 BESIDE_INSPECT_LOGS = ("logs.json", "listing.json", "eval-set.json")
+_HARNESS_NAME = re.compile(r"_\d{4}-[-\dT.]+\.jsonl?$")
 _Kind = Literal["inspect", "lm_eval"]
 _STARTS: dict[_Kind, bytes] = {
     "inspect": rb"(?s)PK.{28}(_journal/|header\.json|samples/)"
-    rb'|\s*\{\s*"version":\s*\d+,\s*"status"',
+    rb'|\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval"',
     "lm_eval": rb'\s*\{\s*("doc_id":\s*\d+,\s*"doc":\s*\{|"results":\s*\{)',
 }
 
@@ -24,10 +25,11 @@ def evaluation_kind(path: Path) -> _Kind | None:
     """Return the kind of source that reads a local file, if it is an evaluation log."""
     with suppress(OSError):
         # A pipe cannot be read twice.
-        if path.is_file() and re.search(r"\.(eval|json)$|^samples_.*\.jsonl$", path.name):
+        if path.suffix.lower() in (".eval", ".json", ".jsonl") and path.is_file():
             with path.open("rb") as file:
                 start = file.read(200)
-            return next((kind for kind, form in _STARTS.items() if re.match(form, start)), None)
+            kind = next((kind for kind, form in _STARTS.items() if re.match(form, start)), None)
+            return kind if kind == "inspect" or _HARNESS_NAME.search(path.name) else None
     return None
 
 
@@ -35,7 +37,9 @@ def with_own_kind(source: Source, files: Sequence[LogPath]) -> Source:
     """Return a source of decisions as an evaluation tool's, if that tool wrote all its files."""
     paths = (Path(file.address) for file in files)
     kinds = (evaluation_kind(path) for path in paths if path.name not in BESIDE_INSPECT_LOGS)
-    if source.kind == "decisions" and (kind := next(kinds, None)) and set(kinds) <= {kind}:
+    # One who says where the records or the verdicts are wants them read as any other file's.
+    is_open = source.kind == "decisions" and not (source.records or "correct" in source.columns)
+    if is_open and (kind := next(kinds, None)) and set(kinds) <= {kind}:
         with suppress(ValueError):
             return replace(source, kind=kind)
     return source
