@@ -12,7 +12,7 @@ from confidence_ledger.profile import (
     Profile,
     Weights,
     is_stale,
-    slice_key,
+    slice_digest,
 )
 from confidence_ledger.weighting import HISTORY, default_weights
 from confidence_ledger.zones import Zone, level
@@ -173,9 +173,10 @@ def doubt_of_slices(group: Group, given: Mapping[str, str]) -> Hold | None:
         if (value := given.get(field)) is None:
             reason = f"some values of {field} are held: pass slices={{{field!r}: ...}}"
             return Hold("slice", reason, caveat=", slice missing")
-        if slice_key(value) in values:
+        if slice_digest(value) in values:
+            # Reasons reach logs and traces, so this one does not repeat the value.
             reason = (
-                f"this agent is wrong too often where {field} is {value!r}, or has hardly been "
+                f"this agent is wrong too often at this value of {field}, or has hardly been "
                 "graded there: mend it, or grade such work"
             )
             return Hold("slice", reason, caveat=", bad slice")

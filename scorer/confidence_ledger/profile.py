@@ -132,7 +132,7 @@ class Group(NamedTuple):
     new_version: str | None = None
     #: In the approved profile, no person has approved this record as it now stands.
     unapproved: bool = False
-    #: For each slice field, the `slice_key` of each value that goes to review.
+    #: For each slice field, the `slice_digest` of each value that goes to review.
     held_slices: Mapping[str, frozenset[str]] = {}
     #: Where there is one, it makes the raw score in place of any weights.
     learned: LearnedScore | None = None
@@ -421,7 +421,7 @@ def _group(entry: Mapping[str, Any], blank: Profile, baseline: str | None = None
             for name, (low, high) in (entry.get("signal_ranges") or {}).items()
         },
         held_slices={
-            field: frozenset(slice_key(each["value"]) for each in slices if each["field"] == field)
+            field: frozenset(held_digest(each) for each in slices if each["field"] == field)
             for field in sorted({each["field"] for each in slices})
         },
     )
@@ -430,6 +430,20 @@ def _group(entry: Mapping[str, Any], blank: Profile, baseline: str | None = None
 def slice_key(value: str) -> str:
     """Return what a slice's value is matched by, so that `Ann` is held where `ann` is."""
     return value.strip().casefold()
+
+
+def slice_digest(value: str) -> str:
+    """Return the hash by which a profile names a slice's value. It can confirm a guess."""
+    from hashlib import sha256
+
+    # The prefix keeps it from matching the plain hashes of addresses that other systems trade in.
+    text = f"confidence-ledger slice:{slice_key(value)}"
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def held_digest(held: Mapping[str, str]) -> str:
+    """Return the hash of one entry of `held_slices`. Format 2 has the value in its place."""
+    return held["digest"] if "digest" in held else slice_digest(held["value"])
 
 
 def _signal_names(logged: list[str]) -> frozenset[str]:

@@ -223,3 +223,32 @@ def test_weights_and_floors_outlast_a_pause_and_a_wait_for_new_weights(ledger):
     tonight = night()
     assert tonight["groups"][0]["as_logged"]["weights"] == weights
     assert best(limited(approved, tonight)) == (zone, weights)
+
+
+def test_the_approved_tolerance_rules_until_another_is_approved(command):
+    def night(tolerance, day):
+        Path("ledger.toml").write_text(f"tolerance = {tolerance}\n")
+        logs = ["--decisions", "work/decisions", "--outcomes", "work/outcomes"]
+        return command("run", "--as-of", f"2026-03-{day}", *logs).output
+
+    def work(day, wrong_in_100):
+        with Recorder("work") as recorder:
+            for number in range(1000):
+                at = datetime(2026, 3, day, tzinfo=UTC) + timedelta(seconds=number)
+                decision = recorder.decision(Scorer().score("reader", "pay", raw=0.95, at=at))
+                right = number * 37 % 100 >= wrong_in_100
+                recorder.outcome(decision, right, "human", resolved_at=at)
+
+    work(14, 1)
+    night(0.05, 15)
+    command("profile", "approve")
+    work(16, 1)
+    assert "wait for approval" not in night(0.05, 17)
+    assert routed("approved") == OPEN
+    work(18, 12)
+    assert "reader / pay wait for approval" in night(0.2, 19)
+    assert (routed("latest"), routed("approved")) == (OPEN, UNAPPROVED)
+    command("profile", "approve")
+    assert routed("approved") == OPEN
+    command("profile", "rollback")
+    assert routed("approved") == UNAPPROVED

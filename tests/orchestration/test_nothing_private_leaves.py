@@ -2,13 +2,43 @@
 
 import csv
 import json
+import shlex
 import shutil
+import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from confidence_ledger import Scorer
+from confidence_ledger.profile import slice_digest
+from ledger_pipelines.cli import cli
+from ledger_pipelines.store.scrubbing import find
+from tests.orchestration.test_dagster_runs import BRIEFLY, materialised, nightly
 
 MARK = "PRIVATE"
 CASES = Path(__file__).parents[1] / "cases" / "private-text"
+
+
+@pytest.fixture
+def run(project, webhook, request):
+    """Runs the job. After a failure the project, the output and the posts are kept."""
+    failures, outputs = request.session.testsfailed, []
+
+    def run(*arguments):
+        ran = project.command("run", *arguments)
+        outputs.append(f"Exit status {ran.exit_code} at {datetime.now(UTC)}\n{ran.output}")
+        return ran
+
+    yield run
+    if request.session.testsfailed > failures:
+        # Pytest deletes its own folders a few runs later.
+        kept = Path(tempfile.mkdtemp(prefix="nothing-private-leaves-"))
+        shutil.copytree(project.folder, kept / "project", symlinks=True)
+        (kept / "output.txt").write_text("\n".join(outputs))
+        (kept / "posts.json").write_text(json.dumps([body for *_, body in webhook.requests]))
+        pytest.fail(f"The evidence is in {kept}.\n" + "\n".join(outputs), pytrace=False)
 
 
 def _decisions(project):
@@ -37,7 +67,7 @@ def _outcomes(project):
 
 
 @pytest.mark.parametrize("style", ["json", "slack"])
-def test_no_cell_leaves_the_lake(project, webhook, style):
+def test_no_cell_leaves_the_lake(project, webhook, style, run):
     project.configure(f'[notify]\nwebhook_env = "LEDGER_WEBHOOK"\nformat = "{style}"')
     project.configure("[alerts]\nmax_quarantined_share = 0.0001")
     files = []
@@ -58,11 +88,76 @@ def test_no_cell_leaves_the_lake(project, webhook, style):
     for kind, path in [*files, *(("decisions", each) for each in (broken, unnamed, *copied))]:
         project.configure(f'[[sources]]\nkind = "{kind}"\npath = {json.dumps(str(path))}')
 
-    ran = project.command("run")
-    assert ran.exit_code == 4, ran.output
+    ran = run()
+    assert ran.exit_code == 4
     assert project.table("latest/data_quality")["problem"].str.contains(MARK).sum() >= 3
     posted = json.dumps(webhook.accepted)
     assert "shifted.csv, line 3" in posted
     assert MARK.lower() not in posted.lower()
     for name in ("report.html", "metrics.prom", "profile.json"):
         assert MARK not in (project.lake.root / "latest" / name).read_text(), name
+
+
+CUSTOMER = f"{MARK}@example.com"
+
+
+def _work_with_a_bad_customer(project):
+    project.configure('[notify]\nwebhook_env = "LEDGER_WEBHOOK"')
+    for customer, count, right in ((f"{MARK}-fine", 900, 895), (CUSTOMER, 100, 50)):
+        project.grade(project.decide("a", count, slices={"customer": customer}), right)
+
+
+def _published(project):
+    files = [project.lake.latest / name for name in ("report.html", "metrics.prom")]
+    files += [*project.lake.profiles.iterdir(), project.lake.approved / "profile.json"]
+    return "".join(path.read_text() for path in files)
+
+
+def test_a_slice_value_stays_in_the_lake_and_is_still_held(project, webhook, run):
+    _work_with_a_bad_customer(project)
+    shown = materialised(nightly(project, 1, *BRIEFLY, "alerts", "actions"))
+    run()
+    project.command("profile", "approve")
+    [alert] = [a for body in webhook.accepted for a in body["alerts"] if a["kind"] == "bad_slice"]
+    posted = json.dumps(webhook.accepted)
+    assert "one value of `customer`" in alert["message"]
+    assert "one value of <code>customer</code>" in _published(project)
+    assert "one value of" in str(shown)
+    for text in (posted, str(shown), _published(project)):
+        assert MARK.lower() not in text.lower()
+    assert slice_digest(CUSTOMER) not in posted + (project.lake.latest / "report.html").read_text()
+
+    _, *words = shlex.split(alert["message"].partition("To see which: ")[2])
+    assert CUSTOMER in CliRunner().invoke(cli, words).output
+    scorer = Scorer.load(project.lake.approved / "profile.json")
+    score = scorer.score("a", raw=0.8, slices={"customer": f" {CUSTOMER.swapcase()}"})
+    assert score.hold == "slice" and MARK.lower() not in score.reason.lower()
+    assert scorer.score("a", raw=0.8, slices={"customer": "other"}).hold != "slice"
+
+    assert any("as the hash" in place for place in find(project.lake, CUSTOMER))
+    erased = project.command("erase", "--where", f"customer={CUSTOMER}", "--yes", "--json")
+    assert json.loads(erased.stdout)["remains"] == []
+    assert slice_digest(CUSTOMER) not in _published(project)
+    for folder in (project.lake.latest, project.lake.approved):
+        score = Scorer.load(folder / "profile.json").score(
+            "a", raw=0.8, slices={"customer": CUSTOMER}
+        )
+        assert score.zone == "human_review"
+    assert project.command("verify").exit_code == 0
+
+
+def test_a_value_is_named_only_while_the_config_allows(project, webhook, run):
+    _work_with_a_bad_customer(project)
+    hiding = project.config_file.read_text()
+    project.configure('[report]\nshow_slices = ["customer"]')
+    run("--as-of", project.day(1))
+    assert CUSTOMER in json.dumps(webhook.accepted)
+    assert CUSTOMER in (project.lake.latest / "report.html").read_text()
+    assert MARK not in (project.lake.latest / "profile.json").read_text()
+
+    # Yesterday's alert closes, and neither the report nor the webhook repeats its value.
+    project.config_file.write_text(hiding)
+    webhook.accepted.clear()
+    run()
+    assert MARK not in json.dumps(webhook.accepted) + _published(project)
+    assert {("new", "bad_slice", "a"), ("resolved", "bad_slice", "a")} <= set(webhook.heard())

@@ -1,15 +1,19 @@
 """The approved profile is judged by what the scorer does with it, beside the two that limit it."""
 
 import copy
+import json
 import random
 from datetime import UTC, datetime
+from functools import partial, reduce
 from itertools import product
+from pathlib import Path
 
 import pytest
 
 from confidence_ledger.profile import Policy, parse_profile
 from confidence_ledger.scorer import scorer_of
 from confidence_ledger.zones import DEFAULT_ZONES
+from ledger_pipelines.outputs.approved.gains import gains
 from ledger_pipelines.outputs.approved.rule import limited
 from ledger_pipelines.outputs.profile import sealed
 
@@ -85,7 +89,7 @@ def changed(rng, before):
     zone, group = rng.choice(after["zones"]), rng.choice(after["groups"])
     agent, task = rng.choice([("a", None), (None, "t"), ("b", "t"), (None, None)])
     zones = [each["name"] for each in after["zones"]]
-    match rng.randrange(14):
+    match rng.randrange(30):
         case 0 | 1:
             zone["review_rate"] = rng.choice([0.05, 0.5, 1.0])
         case 2:
@@ -120,12 +124,14 @@ def changed(rng, before):
         case 13:
             after["zones"][0]["name"] = rng.choice(["reject", "refuse"])
             after["scopes"] = []
+        case 14:
+            after["zones"][3]["tolerance"] = rng.choice([0.01, 0.05, 0.2])
     return sealed(after, ())
 
 
 @pytest.mark.parametrize("seed", [5, 13, 23, 53])
-def test_it_never_reviews_less_than_the_approval_or_the_evidence(seed):
-    rng, automated, allowed = random.Random(seed), 0, 0
+def test_nothing_goes_ahead_that_the_approval_or_the_evidence_would_stop(seed):
+    rng, automated = random.Random(seed), 0
     for _ in range(40):
         tonight = profile(record(weights=rng.choice(WEIGHTS), **{HISTORY: 0.8}), record("b"))
         tonight["zones"][0]["review_rate"] = rng.choice([0.05, 1.0])
@@ -145,14 +151,32 @@ def test_it_never_reviews_less_than_the_approval_or_the_evidence(seed):
                     "at": FRESH if names else rng.choice([FRESH, LATER]),
                 }
                 score, *others = (each.score(agent, "t", **given) for each in (ours, *limits))
-                if score.zone == "human_review":
-                    # This zone rests on no certificate, so the lapse of one says nothing about it.
-                    others = [other for other in others if other.hold != "lapsed"]
-                chance = score.review_probability
-                least = max((other.review_probability for other in others), default=0)
-                assert chance >= least, (agent, given, approval, tonight)
-                automated, allowed = automated + (chance < 1), allowed + (least < 1)
-    assert automated > allowed / 2 > 100  # Holding everything would keep the rule too.
+                ours_ahead = score.zone in ZONES[2:]
+                if ours_ahead:
+                    assert all(o.zone in ZONES[2:] for o in others), (agent, given, tonight)
+                    assert ZONES.index(score.zone) <= min(ZONES.index(o.zone) for o in others)
+                automated += ours_ahead
+    assert automated > 100  # Holding everything would keep the rule too.
+
+
+def test_where_only_evidence_moves_all_that_every_night_allows_goes_ahead():
+    rng, ahead = random.Random(0), 0
+    for _ in range(50):
+        weights = rng.choice([None, {"x": 1, "y": 3}, {"x": 2, "y": 1, HISTORY: 2}])
+        nights = [
+            profile(
+                record(weights=weights, floors={"auto_approve": rng.uniform(0.7, 0.9)})
+                | {HISTORY: rng.uniform(0.8, 0.95), "earned_ranges": [[rng.uniform(0.5, 0.9), 1]]}
+            )
+            for _ in range(4)
+        ]
+        scorers = [scorer(each) for each in (reduce(limited, nights), *nights)]
+        for _ in range(30):
+            signals = {name: rng.uniform(0.6, 1) for name in "xy"}
+            ours, *others = (s.score("a", "t", signals, at=FRESH).zone == ZONES[3] for s in scorers)
+            assert ours == all(others)
+            ahead += ours
+    assert 200 < ahead < 1300
 
 
 def routed(document, level=0.95, agent="a"):
@@ -203,7 +227,7 @@ def test_new_weights_wait_while_the_old_ones_keep_their_floor():
     assert routed(without_evidence) == ("human_review", "unapproved")
 
 
-@pytest.mark.parametrize("place", [(), ("groups", 0), ("zones", 3), ("policy",)])
+@pytest.mark.parametrize("place", [("groups", 0), ("zones", 3), ("policy",)])
 def test_a_field_that_the_rule_does_not_know_must_not_change(place):
     def having(value):
         part = document = profile(record())
@@ -244,3 +268,115 @@ def test_a_slice_that_either_profile_holds_stays_held_at_the_higher_floor():
     assert zone(0.96, language="th", region="south") == "human_review"
     assert zone(0.96, language="en", region="north") == "human_review"
     assert zone(0.96, language="en") == "human_review"
+
+
+def scope(**own):
+    fields = {"review_rate": {}, "tolerance": {}, "retired": False}
+    return [{"agent_id": "a", "task_type": None, **fields, **own}]
+
+
+def test_a_looser_tolerance_holds_its_group_and_a_tighter_one_applies_at_once():
+    approval = profile(record(), record("b"))
+    loose, tight = (
+        profile(
+            record(floors={"auto_approve": floor}),
+            record("b"),
+            scopes=scope(tolerance={"auto_approve": tolerance}),
+        )
+        for tolerance, floor in ((0.2, 0.5), (0.01, 0.94))
+    )
+    approved = limited(approval, loose)
+    assert [routed(approved, agent=each)[1] for each in "ab"] == ["unapproved", None]
+    assert gains(approved, loose) == [("a", "t")]
+    approved = limited(approval, tight)
+    assert [routed(approved, level)[0] for level in (0.93, 0.94)] == ZONES[1::2]
+    # It is still the approved 5% that later nights are held to.
+    assert routed(limited(approved, approval)) == ("auto_approve", None)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [{}, {"own_history": True}, {"weights": {"x": 1, "y": 1, HISTORY: 2}, "may_lack": [["y"]]}],
+)
+def test_a_steady_agent_is_never_held_and_its_floor_does_not_creep(formula):
+    rng, share = random.Random(3), 0.5 if "weights" in formula else 0.7
+
+    def night(history):
+        # The floor sits exactly on the score of signals of 0.9, as a certified floor does.
+        floor = round(share * history + (1 - share) * 0.9, 6)
+        moving = {
+            HISTORY: history,
+            "floors": {"auto_approve": floor},
+            "graded_count": rng.randrange(500, 900),
+            "calibrator": {"knots_x": [0, floor, 1], "knots_y": [0, 0.97, 1]},
+            "review_plan": [floor, 0.01, rng.uniform(0.1, 0.2), 0.05],
+            "signals": rng.choice([["x", "y"], [HISTORY, "x", "y"]]),
+        }
+        return profile(record(**moving, **formula), scopes=scope(reviews_per_day=50))
+
+    approved = night(0.9)
+    for _ in range(100):
+        tonight = night(rng.uniform(0.89, 0.91))
+        approved = limited(approved, tonight)
+        # Where history's share of a score can vary, the floor allows for the worst share.
+        level = 0.93 if formula else 0.9
+        score = scorer(approved).score("a", "t", {"x": level, "y": level}, at=FRESH)
+        assert score.zone == "auto_approve"
+        assert score.review_probability == tonight["groups"][0]["review_plan"][2]
+        if not formula:
+            assert score.confidence == pytest.approx(0.97, abs=1e-4)
+            assert gains(approved, tonight) == []
+
+
+@pytest.mark.parametrize("before", [[], scope(reviews_per_day=500)])
+def test_another_budget_waits_and_all_is_reviewed_meanwhile(before):
+    tonight = profile(record(review_plan=[0.9, 0.01, 0.02, 0.01]), scopes=scope(reviews_per_day=5))
+    approved = limited(profile(record(), scopes=before), tonight)
+    score = scorer(approved).score("a", "t", raw=0.95, at=FRESH)
+    assert (score.hold, score.review_probability) == ("unapproved", 1)
+    assert gains(approved, tonight) == [("a", "t")]
+
+
+THAI = {"held_slices": [{"field": "language", "value": "th"}]}
+CLOSED = {"floors": {"auto_approve": None}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "gain"),
+    [
+        ({}, {"graded_count": 900}, False),
+        ({}, {"floors": {"auto_approve": 0.95}}, False),
+        ({}, THAI, False),
+        ({}, {"trust_basis": "UNEARNED"}, False),
+        ({"trust_basis": "UNEARNED"}, CLOSED, False),
+        ({}, {"weights": {"x": 1, "y": 9}} | CLOSED, False),
+        ({"earned_ranges": [[0.5, 1]]}, {}, False),
+        ({"earned_ranges": [[0.8, 1]]}, {}, True),
+        ({}, {"floors": {"auto_approve": 0.8}}, True),
+        ({}, {"weights": {"x": 1, "y": 9}}, True),
+        ({}, {"may_lack": [["y"]]}, True),
+        ({"trust_basis": "UNEARNED"}, {}, True),
+        (CLOSED, {}, True),
+        (THAI, {}, True),
+    ],
+)
+def test_changes_wait_only_if_approving_would_gain_something(before, after, gain):
+    tonight = profile(record(**after))
+    assert gains(limited(profile(record(**before)), tonight), tonight) == [("a", "t")] * gain
+
+
+def test_an_approval_in_format_2_goes_on_and_loses_its_values():
+    stored = json.loads(
+        (Path(__file__).parents[1] / "release/format_2/fleet-profile.json").read_text()
+    )
+    tonight = copy.deepcopy(stored)
+    for entry in tonight["groups"]:
+        entry |= entry.pop("sliced", None) or {}
+        entry |= {"graded_count": entry["graded_count"] + 1, "held_slices": [], "review_plan": None}
+    approved = sealed(limited(stored, sealed(tonight, ())), ())
+    assert '"th"' in json.dumps(stored) and '"th"' not in json.dumps(approved)
+    ours = partial(scorer(approved).score, task_type="totals", at=datetime(2026, 3, 15, tzinfo=UTC))
+    assert ours("sliced", raw=0.8, slices={"language": "en"}).zone == "auto_approve"
+    assert ours("sliced", raw=0.97, slices={"language": " TH"}).hold == "slice"
+    assert ours("versioned", raw=0.97, agent_version="v1").zone == "auto_approve"
+    assert ours("learner", signals={"logprob": -0.1, "length": 100}).zone == "auto_approve"

@@ -51,6 +51,13 @@ class Notify(Section, frozen=True):
             )
 
 
+class Report(Section, frozen=True):
+    """These keys say what the report, the webhook and Dagster may show."""
+
+    #: The slices whose values they may name, such as "language". Other values stay in the lake.
+    show_slices: tuple[str, ...] = ()
+
+
 class Schedule(Section, frozen=True):
     """These keys say when Dagster runs the job."""
 

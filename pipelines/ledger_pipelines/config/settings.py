@@ -13,7 +13,7 @@ from ledger_pipelines.config.evidence import Audit, Baseline, Judge, Lesson, Tru
 from ledger_pipelines.config.fitting import Calibration
 from ledger_pipelines.config.groups import GroupPolicy
 from ledger_pipelines.config.monitoring import Alerts, Drift
-from ledger_pipelines.config.operations import Engine, Notify, Retention, Schedule
+from ledger_pipelines.config.operations import Engine, Notify, Report, Retention, Schedule
 from ledger_pipelines.config.scoring import (
     DEFAULT_ZONES,
     Costs,
@@ -61,6 +61,7 @@ class Config(Section, frozen=True):
     drift: Drift = Drift()
     alerts: Alerts = Alerts()
 
+    report: Report = Report()
     notify: Notify = Notify()
     schedule: Schedule = Schedule()
     retention: Retention = Retention()

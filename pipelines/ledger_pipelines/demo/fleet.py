@@ -38,6 +38,10 @@ _CONFIG = """\
 lake = "{lake}"
 first_day = {first_day}
 
+# A language identifies nobody, so the report and the alerts may name it.
+[report]
+show_slices = ["language"]
+
 [[sources]]
 kind = "decisions"
 path = "logs/decisions/*.jsonl"

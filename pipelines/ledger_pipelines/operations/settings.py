@@ -33,7 +33,7 @@ class Settings:
     #: Why the record or its floors do not apply at all, as the scorer's word and sentence.
     hold: str | None = None
     hold_reason: str | None = None
-    #: For each slice field, the values that go to review. The floors are for the rest.
+    #: For each slice field, the hash of each value that is held. The floors are for the rest.
     held_slices: dict[str, list[str]] = field(default_factory=dict)
     #: The group's review rate in each zone.
     review_rates: dict[str, float] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from confidence_ledger.profile import FORMAT, Policy, parse_profile, profile_version
+from confidence_ledger.profile import FORMAT, Policy, held_digest, parse_profile, profile_version
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.chunks import Key
@@ -69,7 +69,18 @@ def sealed(content: dict[str, Any], paused: Collection[Scope]) -> dict[str, Any]
     """Return a profile with exactly these pauses, under the version that its content then has."""
     pauses = [{"agent_id": agent, "task_type": task} for agent, task in sorted(paused, key=str)]
     document = {"format": FORMAT, "version": None} | content | {"format": FORMAT, "paused": pauses}
+    document["groups"] = [with_slices_hashed(entry) for entry in content["groups"]]
     return document | {"version": profile_version(document)}
+
+
+def with_slices_hashed(entry: dict[str, Any]) -> dict[str, Any]:
+    """Return a group's entry with a hash in place of each held slice's value."""
+    if slices := entry.get("held_slices"):
+        hashed = sorted({(each["field"], held_digest(each)) for each in slices})
+        entry = entry | {"held_slices": [{"field": f, "digest": digest} for f, digest in hashed]}
+    if others := entry.get("other_versions"):
+        entry = entry | {"other_versions": [with_slices_hashed(other) for other in others]}
+    return entry
 
 
 def with_overlaps(scopes: Iterable[Scope]) -> list[Scope]:
@@ -82,7 +93,11 @@ def with_overlaps(scopes: Iterable[Scope]) -> list[Scope]:
 
 def _scopes(config: Config) -> list[dict[str, Any]]:
     """Return each scope's own settings in full, so that the scorer needs only the most specific."""
-    entries = (e for e in config.groups if e.review_rate or e.tolerance or e.retired is not None)
+    entries = (
+        e
+        for e in config.groups
+        if e.review_rate or e.tolerance or e.retired is not None or e.reviews_per_day is not None
+    )
     scopes = []
     for agent, task in with_overlaps((entry.agent_id, entry.task_type) for entry in entries):
         names = agent or "", task or ""
@@ -97,6 +112,9 @@ def _scopes(config: Config) -> list[dict[str, Any]]:
         }
         retired = bool(config.group_setting("retired", *names))
         scopes.append({"agent_id": agent, "task_type": task, **own, "retired": retired})
+        if budget := config.group_setting("reviews_per_day", *names):
+            # The scorer follows each record's `review_plan`. Approvals compare the budget itself.
+            scopes[-1]["reviews_per_day"] = budget
     return scopes
 
 

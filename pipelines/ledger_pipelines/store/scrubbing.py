@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from confidence_ledger.profile import ProfileError, decode_profile, profile_version
+from confidence_ledger.profile import ProfileError, decode_profile, profile_version, slice_digest
 from ledger_pipelines.store.builds import MANIFEST
 from ledger_pipelines.store.files import FileFacts, describe
 from ledger_pipelines.store.folder import SUCCESSOR, Lake
@@ -43,6 +43,12 @@ class Scrubbing:
     ) -> None:
         self._lake, self._scratch = lake, scratch
         self._replacements, self._decisions = replacements, list(decisions)
+        # A profile's hash of a slice's value would confirm a guess of it, so that goes too.
+        self._digests = {
+            slice_digest(text): slice_digest(new)
+            for text in replacements.spellings
+            if (new := replacements.made_in(text)) != text
+        }
         self.steps: list[Step] = []
         #: The files that change.
         self.files: list[Path] = []
@@ -132,7 +138,8 @@ class Scrubbing:
     def _scrubbed(self, value: Any) -> Any:
         """Return a JSON value without erased text. A profile that changes gets a new version."""
         if isinstance(value, str):
-            return self.versions.get(value) or self._replacements.made_in(value)
+            known = self.versions.get(value) or self._digests.get(value)
+            return known or self._replacements.made_in(value)
         if isinstance(value, list):
             return [self._scrubbed(member) for member in value]
         if not isinstance(value, dict):
@@ -183,6 +190,8 @@ def find(lake: Lake, value: str) -> list[str]:
             places.append(f"{name}, perhaps: it is damaged and could not be searched")
         if path.suffix != ".parquet" and sought.are_in(_text(path)):
             places.append(name)
+        elif path.suffix == ".json" and slice_digest(value) in _text(path):
+            places.append(f"{name}, as the hash of a slice's value")
     return places
 
 

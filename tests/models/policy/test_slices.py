@@ -1,5 +1,6 @@
 """A bad slice is found, held back by the scorer, and left out of the certificate."""
 
+import json
 from datetime import UTC, datetime
 
 import numpy as np
@@ -46,8 +47,9 @@ def test_a_bad_slice_is_held_and_the_rest_is_certified(ledger):
     assert thai["p_value"] == pytest.approx(binom.sf(79, 200, 116 / 2000))
     zone = ledger.row("zone_thresholds", zone="auto_approve")
     assert (zone["automation_share"], zone["error_rate"]) == pytest.approx((0.9, 0.02), abs=1e-4)
-    assert ledger.row("alerts", kind="bad_slice")["subject"] == "language=th"
+    assert ledger.row("alerts", kind="bad_slice")["subject"] == "language=(hidden 1)"
     shipped = document(ledger)
+    assert '"th"' not in json.dumps(shipped)
     assert [routed(shipped, language=each) for each in ("en", " TH", "new")] == [OPEN, HELD, OPEN]
     for unsaid in ({}, {"language": None}, {"region": "north"}):
         assert routed(shipped, **unsaid) == HELD

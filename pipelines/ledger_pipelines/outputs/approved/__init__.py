@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from confidence_ledger.profile import EARNED, parse_profile
-from ledger_pipelines.outputs.approved.records import Document, records_of
+from confidence_ledger.holds import stoppage
+from confidence_ledger.profile import parse_profile
+from ledger_pipelines.outputs.approved.gains import gains
+from ledger_pipelines.outputs.approved.records import Document
 from ledger_pipelines.outputs.approved.rule import SETTINGS, limited
 from ledger_pipelines.outputs.profile import sealed
 from ledger_pipelines.store import Lake
@@ -15,7 +17,7 @@ from ledger_pipelines.text import command, listed
 
 @dataclass(frozen=True)
 class Approved:
-    """The version of `approved/profile.json`, and what the latest profile has that it has not."""
+    """The version of `approved/profile.json`, and what approving the latest profile would gain."""
 
     version: str
     #: Both are left empty for a team that has never approved a profile.
@@ -24,8 +26,7 @@ class Approved:
 
     def hint(self, lake_flags: Sequence[str]) -> str | None:
         """Return which changes wait for approval and how to approve them, or None if none does."""
-        names = ["the settings"] * bool(self.waiting_settings)
-        names += [" / ".join(group) for group in self.waiting_groups]
+        names = [" / ".join(group) for group in self.waiting_groups]
         if not names:
             return None
         approve = command("profile", "approve", *lake_flags)
@@ -44,13 +45,7 @@ def refresh(
     if not any(each.action == "approve" for each in log.actions):
         return Approved(version, [], []), steps
     # A profile that the scorer would refuse must fail here, and not in the agents.
-    parse_profile(profile)
-    entries = {(entry["agent_id"], entry["task_type"]): entry for entry in profile["groups"]}
-    groups = [
-        key
-        for entry in latest["groups"]
-        if entry != entries[key := (entry["agent_id"], entry["task_type"])]
-        and any(record["trust_basis"] == EARNED for record in records_of(entry))
-    ]
+    parsed = parse_profile(profile)
+    groups = [group for group in gains(profile, latest) if not stoppage(parsed, *group)]
     settings = [name for name in SETTINGS if profile.get(name, []) != latest.get(name, [])]
-    return Approved(version, groups, settings), steps
+    return Approved(version, groups, settings if groups else []), steps

@@ -8,6 +8,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from ledger_pipelines.built_with import recorded_config
+from ledger_pipelines.models.alerts.slices import shown_subject
 from ledger_pipelines.outputs.findings import read_findings
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import PublishedBuild
@@ -43,10 +45,18 @@ def pending(build: PublishedBuild, delivered: Delivered) -> list[Notice]:
         identity = msgspec.json.encode([alert[field] for field in _IDENTITY])
         key = hashlib.sha256(identity).hexdigest()[:16]
         standing[key] = msgspec.convert({**alert, "id": key, "status": "new"}, Notice)
+    shown = recorded_config(build.manifest()).report.show_slices
     return [
         *(notice for key, notice in standing.items() if key not in delivered),
-        *(replace(old, status="resolved") for key, old in delivered.items() if key not in standing),
+        *(_resolved(old, shown) for key, old in delivered.items() if key not in standing),
     ]
+
+
+def _resolved(sent: Notice, show_slices: tuple[str, ...]) -> Notice:
+    """Return the notice that closes one that was sent. It repeats no value that is now hidden."""
+    subject = shown_subject(sent.kind, sent.subject, show_slices)
+    message = sent.message if subject == sent.subject else "The slice's value is no longer named."
+    return replace(sent, status="resolved", subject=subject, message=message)
 
 
 def mark_delivered(lake: Lake, delivered: Delivered, sent: Iterable[Notice]) -> None:

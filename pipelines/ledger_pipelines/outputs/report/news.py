@@ -6,6 +6,7 @@ from datetime import date
 import polars as pl
 
 from ledger_pipelines.errors import LedgerError
+from ledger_pipelines.models.alerts.slices import shown_subject
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.outputs.report.tables import collect, numbered
@@ -47,10 +48,14 @@ def read_news(inputs: Inputs, fleet: pl.DataFrame, earlier: PublishedBuild | Non
         old_record.select(*GROUP, before="trust_basis"), on=GROUP, how="left", maintain_order="left"
     )
     changed = trust.filter(pl.col("trust_basis") != pl.col("before").fill_null("UNEARNED"))
+    shown = inputs.config.report.show_slices
     return News(
         previous_day=day,
         alerts=_by_urgency(alerts.with_columns(pl.col("is_new").fill_null(True))),
-        closed=closed.to_dicts(),
+        closed=[
+            row | {"subject": shown_subject(row["kind"], row["subject"], shown)}
+            for row in closed.to_dicts()
+        ],
         earned=changed.filter(trust_basis="EARNED").to_dicts(),
         lost=changed.filter(trust_basis="UNEARNED").to_dicts(),
     )

@@ -103,6 +103,7 @@ def _savings(inputs: Inputs) -> dict[str, Any]:
 def _evidence(inputs: Inputs, fleet: pl.DataFrame) -> dict[str, Any]:
     """Return the tables of the page's last part, each with the worst first."""
     blocks = pl.concat_list("blocked_by", "narrowed_by")
+    shown = pl.lit(list(inputs.config.report.show_slices), pl.List(pl.String))
     worst_first = {
         "blocks": numbered(inputs.scan("zone_thresholds"), fleet)
         .with_columns(blocks=blocks)
@@ -115,9 +116,10 @@ def _evidence(inputs: Inputs, fleet: pl.DataFrame) -> dict[str, Any]:
         "reviewers": inputs.scan("reviewer_audit").sort(
             ~pl.col("flagged"), "p_value", nulls_last=True, maintain_order=True
         ),
-        # A slice's value is a cell of the log, and may leave the lake only once it is flagged.
+        # A slice's value is a cell of the log, and leaves the lake only where the config allows.
         "slices": inputs.scan("slice_audit")
         .filter("flagged")
+        .with_columns(pl.when(pl.col("field").is_in(shown)).then("value"))
         .sort("excess_errors", descending=True, maintain_order=True),
         "lessons": inputs.scan("evidence_confidence").sort(
             pl.col("status") != "contested", -pl.col("decisions"), maintain_order=True
