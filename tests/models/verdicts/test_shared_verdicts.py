@@ -98,3 +98,10 @@ def test_the_recorder_logs_equal_answers_alike(tmp_path):
     logged = pl.read_ndjson(tmp_path / "logs/decisions/*.jsonl")
     assert logged["answer"].to_list() == ['{"x": 1, "y": null}'] * 2 + ["None"]
     assert set(logged["input_id"]) == {"7"}
+
+
+def test_verdicts_from_before_a_baseline_date_certify_nothing_after_it(ledger):
+    ledger.grade(answer(ledger, range(400), "v1", 20), True, at=ledger.at(19), verifier="human")
+    answer(ledger, range(400), "v1", 3)
+    ledger.configure(baselines=[{"agent_id": "a", "date": ledger.at(5).date()}])
+    assert top(ledger)["certified_floor"] is None

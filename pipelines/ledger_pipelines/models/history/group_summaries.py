@@ -10,7 +10,7 @@ from ledger_pipelines.models.drift.charting import chart_so_far
 from ledger_pipelines.models.drift.sampled_verdicts import sampling_rules
 from ledger_pipelines.models.earlier import after, earlier
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.record_facts import joined_whole
+from ledger_pipelines.models.policy.record_facts import NEVER_IN_A_SUMMARY, joined_whole
 
 SPEC = '''
 description = """One row per group with decisions before the window: all that later days need of them.
@@ -63,7 +63,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     parts = {name: _computed(name, old_inputs) for name in _ADDED_UP} | chart_so_far(inputs)
     parts["drift_series"] = inputs.frame("drift_series").filter(is_old)
     facts = inputs.frame("record_facts").filter(is_old).cast({"signal_names": pl.String})
-    parts["record_facts"] = inputs.named(facts).drop("group", "row")
+    parts["record_facts"] = inputs.named(facts).drop("group", *NEVER_IN_A_SUMMARY)
 
     outcomes = outcomes.select("known_at", group=decisions["group"][outcomes["row"]])
     days = Cells(outcomes, "group", pl.col("known_at").dt.replace_time_zone(None).dt.date())

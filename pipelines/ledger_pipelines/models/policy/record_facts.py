@@ -28,6 +28,8 @@ _AS_JOINED = (
     *("sample_correct", "machine_correct", "machine_is_monitor", "machine_exact", "set_aside"),
     *(*STANDING, *PLACES, "graded_itself"),
 )
+#: A summary holds no group with a queue, and no decision that is not yet due.
+NEVER_IN_A_SUMMARY = ("row", "due_at", *PLACES)
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
@@ -59,7 +61,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     old = earlier_in_window(inputs, "record_facts")
     if old is None or old.is_empty():
         return facts
-    return pl.concat([old.with_columns(row=None).select(facts.columns).cast(facts.schema), facts])
+    old = old.with_columns(**dict.fromkeys(NEVER_IN_A_SUMMARY))
+    return pl.concat([old.select(facts.columns).cast(facts.schema), facts])
 
 
 def joined_whole(inputs: Inputs) -> pl.DataFrame:

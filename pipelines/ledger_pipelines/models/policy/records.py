@@ -166,9 +166,18 @@ class ZoneRecord:
 
     def share_from(self, floor: float, since: int = 0) -> float:
         """Return the share of the group's decisions in the window that the zone takes."""
-        entries = self.entries
-        count = entries["count"] * self._in_window(entries) * (entries["day_number"] >= since)
-        return float(count @ (self.inside & (entries["score"] >= floor)) / max(count.sum(), 1))
+        count, score = self._window
+        if since:
+            count = count * (self.entries["day_number"][-len(count) :] >= since)
+        return float(count @ (score >= floor) / max(count.sum(), 1))
+
+    @cached_property
+    def _window(self) -> tuple[Floats, Floats]:
+        """Return the counts of the entries from the first in the window on, and the zone's scores."""
+        inside = self._in_window(self.entries)
+        rows = slice(int(inside.argmax()), None)
+        score = np.where(self.inside[rows], self.entries["score"][rows], -np.inf)
+        return self.entries["count"][rows] * inside[rows], score
 
     def total_from(self, floor: float, values: Floats) -> float:
         """Return the sum of a value for each of the zone's entries, from a floor up."""

@@ -1,6 +1,7 @@
 """Lets a decision use the verdict and the draw of its **twin**: another decision on the same input."""
 
 from dataclasses import replace
+from datetime import date
 
 import polars as pl
 
@@ -21,17 +22,32 @@ def with_shared_outcomes(inputs: Inputs) -> Inputs:
         has_own = pl.col("row").is_in(own.filter(known)["row"].implode())
         by_person = pl.col("verifier") == "human"
         has_persons = pl.col("row").is_in(own.filter(known, by_person)["row"].implode())
-        untuned = inputs.group_setting("untuned").cast(pl.Boolean).fill_null(False)
-        shared = shared.with_columns(
-            shared=True,
-            beside_own=has_own,
-            certifies=~pl.col("predates_version")
-            | untuned[inputs.frame("decisions")["group"][shared["row"]]],
-        ).filter(~has_own | (by_person & ~has_persons))
+        group = inputs.frame("decisions")["group"][shared["row"]]
+        untuned = inputs.group_setting("untuned").cast(pl.Boolean).fill_null(False)[group]
+        early = pl.col("predates_version") | (
+            pl.col("known_at").dt.date() < _baselines(inputs)[group]
+        )
+        shared = shared.with_columns(shared=True, beside_own=has_own, certifies=~early | untuned)
+        shared = shared.filter(~has_own | (by_person & ~has_persons))
         own = pl.concat([shared.select(own.columns), own]).sort(
             "row", "verifier", maintain_order=True
         )
     return replace(inputs, tables={**inputs.tables, "outcomes": own})
+
+
+def _baselines(inputs: Inputs) -> pl.Series:
+    """Return each group's latest baseline date, which starts a version as a new name does."""
+    past = [each for each in inputs.config.baselines if each.date <= inputs.as_of]
+    return pl.Series(
+        [
+            max(
+                (b.date for b in past if (b.agent_id, b.task_type or task) == (agent, task)),
+                default=date.min,
+            )
+            for agent, task in inputs.frame("group_names").rows()
+        ],
+        dtype=pl.Date,
+    )
 
 
 def with_twins_draw(inputs: Inputs, decisions: pl.DataFrame) -> pl.DataFrame:
