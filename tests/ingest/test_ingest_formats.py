@@ -380,7 +380,7 @@ def test_a_refusal_names_the_file_and_the_cause_and_spares_the_others(project):
     for name, (_, cause) in REFUSED.items():
         assert refusals[f"logs/{name}"].startswith(f"logs/{name}: ")
         assert cause in refusals[f"logs/{name}"]
-    assert "id, model, conf, decided_at" in refusals["logs/no-agent.csv"]
+    assert "id ('1'), model ('m'), conf ('80')" in refusals["logs/no-agent.csv"]
     assert project.column("select id from decisions") == ["good"]
     assert not report.nothing_usable
 
