@@ -1,15 +1,21 @@
 """The config that a lake was built with. No other may take its place by accident."""
 
+import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.load import REMOVED_KEYS, find_config, load_config, named_config
+from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import (
@@ -20,6 +26,7 @@ from ledger_pipelines.store.builds import (
     latest_build,
 )
 from ledger_pipelines.store.demo import demo_config
+from ledger_pipelines.store.publishing import becomes_latest
 from ledger_pipelines.text import listed
 
 _OLD_DEFAULT = [None, None, 0.25, 0.05]
@@ -104,6 +111,62 @@ def require_own_config(lake: Lake, config: Config, origin: ConfigOrigin | None) 
         f"The lake at {lake.root} was built with {was}, but this run found "
         f"{origin.file or 'no config, and would use the defaults'}. Nothing was changed. {mend}; "
         "to change the lake's config, pass the new one once."
+    )
+
+
+def require_own_settings(
+    lake: Lake, config: Config, sources: Sequence[Source], window_days: int | None, day: date
+) -> None:
+    """Refuse flags that would outrank the config in the live profile, for a night or for good."""
+    if (manifest := _last_manifest(lake)) is None:
+        return
+    usual = (None, config.window_days, manifest.config["window_days"])
+    if window_days not in usual and becomes_latest(lake, day, today()):
+        raise _one_off(f"put `window_days = {window_days}` at the top of the config")
+    for given in sources:
+        shared = [own for own in config.sources if _overlap(own, given)]
+        if not shared or given in shared:
+            continue
+        own = next((each for each in shared if is_same_source(each, given)), shared[0])
+        changed = {
+            key: value
+            for key, value in msgspec.structs.asdict(given).items()
+            if key != "path" and value != getattr(own, key)
+        }
+        # A declaration that a flag once made can be taken back by one.
+        if changed.get("exact") is False and own.exact is None:
+            del changed["exact"]
+        plain = Source(kind=given.kind, path=given.path)
+        if keys := [f"`{k} = {_toml(v)}`" for k, v in changed.items() if v != getattr(plain, k)]:
+            raise _one_off(f"give the [[sources]] entry for {own.path} {listed(keys, None)}")
+
+
+def is_same_source(one: Source, other: Source) -> bool:
+    """Return whether both name the same files, as the same kind."""
+    return one.kind == other.kind and os.path.realpath(one.path) == os.path.realpath(other.path)
+
+
+def _overlap(one: Source, other: Source) -> bool:
+    """Return whether two sources of one kind name the same files, or one names the other's."""
+    paths = [os.path.realpath(source.path) for source in (one, other)]
+    return one.kind == other.kind and any(
+        Path(inner).is_relative_to(outer) or fnmatch(inner, outer)
+        for inner, outer in (paths, paths[::-1])
+    )
+
+
+def _toml(value: object) -> str:
+    """Return a setting as the config would have it."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _one_off(remedy: str) -> UsageError:
+    """Return the error for a flag whose setting belongs in the config."""
+    return UsageError(
+        "This lake's live profile follows its config, and a flag may not change it. Nothing was "
+        f"changed. To try the flag, add --dry-run. To adopt it, {remedy}."
     )
 
 

@@ -11,3 +11,11 @@ class UsageError(LedgerError):
     """A wrong call or config, or nothing usable to read."""
 
     exit_status = 2
+
+
+def is_disk_failure(error: Exception) -> bool:
+    """Return whether a file could not be read or written, by us, by DuckDB or by Polars."""
+    if isinstance(error, LedgerError | BrokenPipeError):
+        return False
+    from_library = type(error).__name__ == "IOException" or "os error" in str(error)
+    return isinstance(error, OSError) or from_library

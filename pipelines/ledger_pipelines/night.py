@@ -26,7 +26,7 @@ from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.guards import is_blank, keep_demo_apart, require_input, require_rows
 from ledger_pipelines.ingest import IngestReport, ingest
 from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.approvals import read_approved, read_log
+from ledger_pipelines.store.approvals import between_actions, read_approved, read_latest, read_log
 from ledger_pipelines.store.builds import (
     PROFILE,
     BuildFacts,
@@ -36,6 +36,8 @@ from ledger_pipelines.store.builds import (
     latest_build,
 )
 from ledger_pipelines.store.demo import holds_demo
+from ledger_pipelines.store.journal import Step
+from ledger_pipelines.store.profiles import numbered, sealed
 from ledger_pipelines.store.publishing import becomes_latest, publish, restore_links
 from ledger_pipelines.store.rehearsal import twin_of
 
@@ -92,6 +94,9 @@ def run(
         # Polars and SciPy load while DuckDB reads the logs.
         loading = background.submit(importlib.import_module, "ledger_pipelines.outputs.draft")
         began = time.perf_counter()
+        if not becomes_latest(lake, ingest_day, today()):
+            # Dated in the future, undated rows would be missing from every night until then.
+            ingest_day = min(ingest_day, today())
         read = read_logs(lake, config, sources, ingest_day, progress, origin)
         ingest_seconds = time.perf_counter() - began
         loading.result()
@@ -174,7 +179,7 @@ def build_days(
     with lake.lock(on_wait=lambda: progress(_WAITING)), lake.scratch() as scratch:
         require_own_config(lake, config, origin)
         restore_links(lake)
-        replaced, log = _latest_profile(lake), read_log(lake)
+        between_actions(lake, lambda: read_log(lake))  # A damaged log stops the night early.
         progress("Joining outcomes to decisions")
         began = time.perf_counter()
         snapshot = snapshot or _whole_ledger(lake, config)
@@ -188,7 +193,7 @@ def build_days(
             earlier = {each: build for each, build in builds_by_day(lake).items() if each < day}
             previous = earlier[max(earlier)] if earlier else None
             circumstances = Circumstances(
-                snapshot, as_latest, previous, holds_demo(lake), str(lake.root), tuple(log.pauses())
+                snapshot, as_latest, previous, holds_demo(lake), str(lake.root)
             )
             folder = scratch / f"draft-{day}"
             facts = write_draft(builder, day, circumstances, folder, seconds, receiver)
@@ -205,12 +210,17 @@ def build_days(
         progress(f"Building {days[-1]}")
         is_latest = becomes_latest(lake, days[-1], today())
         drafted, began = draft(days[-1], is_latest), time.perf_counter()
-        approved, steps = (
-            refresh(lake, log, read_approved(lake), json.loads((drafted[0] / PROFILE).read_bytes()))
-            if is_latest
-            else (None, [])
-        )
-        build = publish(lake, *drafted, config.retention, steps)
+        approved, replaced = None, None
+
+        def complete() -> tuple[str, Sequence[Step]]:
+            nonlocal approved, replaced
+            path, log, replaced = drafted[0] / PROFILE, read_log(lake), _latest_profile(lake)
+            latest = sealed(json.loads(path.read_bytes()), log.pauses())
+            path.write_bytes(numbered(latest, read_latest(lake)))
+            approved, steps = refresh(lake, log, read_approved(lake), latest)
+            return latest["version"], steps
+
+        build = publish(lake, *drafted, config.retention, complete if is_latest else None)
         seconds["publish"] = time.perf_counter() - began
         delivery = deliver_alerts(lake, config.notify, build) if notify and is_latest else None
         if is_latest:

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from math import inf
 
+#: The most characters in a name. Names are printed in reports, alerts and metrics.
+LONGEST_NAME = 200
+_CONTROL = frozenset(map(chr, (*range(0x20), *range(0x7F, 0xA0))))
+
 
 def number(value: object, what: str) -> float:
     """Return a number of any type, NumPy's included, as a float. Text is never a number."""
@@ -59,6 +63,15 @@ def name(value: object, what: str) -> str:
     if not spelled:
         raise ValueError(f"{what} must not be blank")
     return spelled
+
+
+def printed_name(spelled: str, what: str) -> None:
+    """Refuse a name that the job would not store, because it could not be printed."""
+    if len(spelled) > LONGEST_NAME or not _CONTROL.isdisjoint(spelled):
+        raise ValueError(
+            f"{what} must have no control character and at most {LONGEST_NAME} characters, "
+            f"not {spelled[:60]!r}{'...' * (len(spelled) > 60)}"
+        )
 
 
 def signal_name(logged: str) -> str:

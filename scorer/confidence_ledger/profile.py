@@ -175,6 +175,14 @@ class Profile(NamedTuple):
     own_settings: Mapping[Scope, OwnSettings] = {}
     former_names: FormerNames = FormerNames()
     paused: frozenset[Scope] = frozenset()
+    #: Rises with each profile that the lake publishes. Formats 1 and 2 have none.
+    sequence: int = 0
+
+    def is_older_than(self, other: "Profile") -> bool:
+        """Return whether this was published before the other. With no sequence, the day tells."""
+        if self.sequence == other.sequence and self.day_end and other.day_end:
+            return self.day_end < other.day_end
+        return self.sequence < other.sequence
 
     def settings_of(self, agent_id: str, task_type: str) -> OwnSettings:
         """Return a group's own review rates and tolerances, and whether it is retired."""
@@ -278,10 +286,10 @@ def blank_profile(policy: Policy, zones: tuple[Zone, ...] = DEFAULT_ZONES) -> Pr
 
 
 def profile_version(document: Mapping[str, Any]) -> str:
-    """Return a hash of all but the version itself, whatever the order of keys and the spacing."""
+    """Return a hash of all but the version and the sequence, whatever the order and spacing."""
     from hashlib import sha256  # loads OpenSSL, which importing the scorer need not wait for
 
-    content = {key: value for key, value in document.items() if key != "version"}
+    content = {key: value for key, value in document.items() if key not in ("version", "sequence")}
     canonical = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return sha256(canonical.encode()).hexdigest()[:16]
 
@@ -356,6 +364,7 @@ def _profile(document: Mapping[str, Any]) -> Profile:
     names = read_former_names(document.get("formerly", ()))
     return blank._replace(
         version=document["version"],
+        sequence=int(document.get("sequence", 0)),
         own_settings=read_own_settings(document.get("scopes", ())),
         former_names=names,
         # A pause follows its agent to a new name.

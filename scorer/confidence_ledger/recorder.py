@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from confidence_ledger import checks, logfiles
 from confidence_ledger.score import Score
@@ -22,6 +23,18 @@ _KEPT_IN_EXTRA = (
     "slices",
     "trust_basis",
 )
+#: The fields that hold one name each.
+NAMES = (
+    "agent_id",
+    "task_type",
+    "zone",
+    "agent_version",
+    "profile_version",
+    "judge_version",
+    "reviewer_id",
+)
+_INVISIBLE = " \t\n\r\0\ufeff\u200b"
+_EARLIEST, _LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 
 Id = str | int
 
@@ -33,8 +46,21 @@ class Recorder:
     system when its call returns, and on the disk after `close`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        """Make the two folders under `folder` if they are missing."""
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        max_line_bytes: int = 16 * 2**20,
+        max_nesting: int = 64,
+        max_signals: int = 256,
+    ) -> None:
+        """Make the two folders under `folder` if they are missing.
+
+        A record that the job would quarantine is refused at the call. The limits are those under
+        `[ingest]` in the config: where you change one there, pass it here too.
+        """
+        self._max_line_bytes, self._max_nesting = max_line_bytes, max_nesting
+        self._max_signals = max_signals
         self._folder = os.path.join(os.getcwd(), folder)
         self._written: set[str] = set()
         self._closed = False
@@ -176,8 +202,45 @@ class Recorder:
         record_id = _optional_id(given_id, "id") or os.urandom(16).hex()
         record = {"id": record_id} | {k: v for k, v in fields.items() if v is not None}
         line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+        self._check(record, line)
         self._written.add(logfiles.append_line(os.path.join(self._folder, kind), line))
         return record_id
+
+    def _check(self, record: Mapping[str, Any], line: bytes) -> None:
+        """Refuse a record that the job would quarantine."""
+        for field in ("decision_id", "agent_id"):
+            # The job trims these characters too.
+            if field in record and not record[field].strip(_INVISIBLE):
+                raise ValueError(f"{field} must not be blank")
+        for field in NAMES:
+            checks.printed_name(record.get(field, ""), field)
+        for field in ("signals", "evidence_sources", "slices"):
+            for name in record.get(field, ()):
+                checks.printed_name(name, f"a name in {field}")
+        for value in record.get("slices", {}).values():
+            checks.printed_name(value, "a slice's value")
+        if len(record.get("signals", ())) > self._max_signals:
+            raise ValueError(
+                f"the decision has more than {self._max_signals:,} signals (max_signals)"
+            )
+        if len(line) > self._max_line_bytes:
+            raise ValueError(f"the record is over {self._max_line_bytes:,} bytes (max_line_bytes)")
+        if line.count(b"[") + line.count(b"{") > self._max_nesting:
+            for field, value in record.items():
+                if field != "notes" and _depth(value) > self._max_nesting:
+                    raise ValueError(f"{field} nests over {self._max_nesting} deep (max_nesting)")
+
+
+def _depth(value: object) -> int:
+    """Return how deep a field's lists and objects nest. The job reads JSON in a text as JSON."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError):
+            value = json.loads(value)
+    depth, level = 0, [value]
+    while nested := [each for each in level if isinstance(each, dict | list | tuple)]:
+        depth += 1
+        level = [v for each in nested for v in (each.values() if isinstance(each, dict) else each)]
+    return depth
 
 
 def _extra_columns(extra: Mapping[str, object]) -> dict[str, object]:
@@ -209,6 +272,10 @@ def _answer(answer: object) -> str:
 def _time(given: datetime | None, what: str) -> str:
     """Return the given time, or else the present, as ISO text in UTC."""
     moment = datetime.now(UTC) if given is None else checks.moment(given, what)
+    if not _EARLIEST <= moment <= _LATEST or moment.timestamp() == 0:
+        raise ValueError(
+            f"{what} is before 1900, after 2200 or the zero of computer time: {moment}"
+        )
     return moment.isoformat(timespec="microseconds")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -33,6 +34,19 @@ if TYPE_CHECKING:
 _ADDRESS = r"(?i)\s*(https?:/|[a-z][a-z0-9+.-]+://)"
 #: Stands for a score that cannot be made yet. It is a red flag, and is never logged.
 _NO_SCORE = 0.5
+
+# Held only while a reload compares two profiles. It is not a scorer's own, which must pickle.
+_swapping = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """Give a forked child a lock that no thread of its parent holds."""
+    global _swapping
+    _swapping = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _draw_from_system() -> float:
@@ -106,11 +120,22 @@ class Scorer:
         return self._profile.version
 
     def reload(self) -> bool:
-        """Read the profile again. If that fails, log a warning, keep the last and return False."""
+        """Read the profile again, and return whether the one that was read is now in use.
+
+        One that cannot be read, or is older than the one in use, is passed over with a warning.
+        """
         if self._source is None:
             raise ProfileError("This scorer has no file to reload: make it with Scorer.load(path).")
         try:
-            self._profile = self._read(self._source)
+            found = self._read(self._source)
+            with _swapping:
+                if not found.is_older_than(self._profile):
+                    self._profile = found
+                elif found.version != self._profile.version:
+                    raise ProfileError(
+                        f"{self._source} gave the older profile {found.version}. To go back on "
+                        "purpose, use `confidence-ledger profile rollback` or Scorer.load."
+                    )
         except ProfileError as error:
             import logging  # only here, as it would add a third to the import time
 

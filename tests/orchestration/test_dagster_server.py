@@ -58,13 +58,19 @@ def dagster_dev(folder, home):
             return json.load(answer)["data"]["result"]
 
     command = [sys.executable, "-m", "ledger_pipelines", "ui", "--port", str(port)]
-    with subprocess.Popen(
-        command, cwd=folder, env=environment(home), start_new_session=True
-    ) as server:
+    # As a script starts a background job.
+    script = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]
+    place = {"cwd": folder, "env": environment(home)}
+    with subprocess.Popen(script, **place, start_new_session=True) as server:
         try:
             yield ask
+            second = subprocess.run(command, **place, capture_output=True, text=True, timeout=60)
+            assert second.returncode == 2 and "already running" in second.stderr
+            server.terminate()
+            assert server.wait(120) == 0
+            with pytest.raises(ConnectionRefusedError):
+                socket.create_connection(("127.0.0.1", port))
         finally:
-            # Started in the background, `dagster dev` ignores SIGTERM.
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
 

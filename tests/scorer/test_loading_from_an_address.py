@@ -254,3 +254,55 @@ def test_a_refused_signature_is_explained(serve):
     assert "may have expired" in refusal(store.url)
     front = serve((307, {"Location": f"{store.plain}/profile.json?token={SECRET}"}, b""))
     assert "not given your query string" in refusal(front.url)
+
+
+def test_neither_a_slow_reload_nor_a_stale_server_lifts_a_pause(serve, write_profile, caplog):
+    def answer(sequence, paused=()):
+        pauses = [{"agent_id": agent, "task_type": None} for agent in paused]
+        top = {"sequence": sequence, "paused": pauses}
+        path = write_profile(top, last_outcome_at=None)
+        return 200, {}, path.read_bytes()
+
+    def hold():
+        return scorer.score("reader", "totals", raw=0.99).hold
+
+    before, paused, resumed = answer(1), answer(2, ["reader"]), answer(3)
+    server = serve(before)
+    scorer = Scorer.load(f"http://127.0.0.1:{server.server_port}/profile.json")
+    first, asked, overtaken, results = (
+        scorer.profile_version,
+        threading.Event(),
+        threading.Event(),
+        [],
+    )
+    server.answer = lambda _: (asked.set(), overtaken.wait(30), before)[-1]
+    slow = threading.Thread(target=lambda: results.append(scorer.reload()))
+    slow.start()
+    assert asked.wait(30)
+    server.answer = paused
+    assert scorer.reload() and hold() == "paused"
+    overtaken.set()
+    slow.join()
+    assert results == [False] and hold() == "paused"
+
+    server.answer = before
+    scorer = pickle.loads(pickle.dumps(scorer))
+    assert not scorer.reload() and hold() == "paused" and "older profile" in caplog.text
+    server.answer = resumed
+    assert scorer.reload() and (hold(), scorer.profile_version) == (None, first)
+    server.answer = before
+    assert scorer.reload()
+    server.answer = paused
+    assert not scorer.reload() and hold() is None
+
+
+def test_profiles_with_no_sequence_are_ordered_by_their_day(write_profile):
+    scorer = Scorer.load(write_profile({"format": 2, "as_of": "2026-03-02"}))
+    for top, taken in [
+        ({"format": 2, "as_of": "2026-03-01"}, False),
+        ({"format": 2, "as_of": "2026-03-03"}, True),
+        ({"sequence": 1, "as_of": "2026-03-03"}, True),
+        ({"format": 2, "as_of": "2026-03-04"}, False),
+    ]:
+        write_profile(top)
+        assert scorer.reload() == taken

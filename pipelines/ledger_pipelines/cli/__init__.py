@@ -4,7 +4,6 @@ Each command is a module with a `command`. It imports the library inside its bod
 appears at once.
 """
 
-import errno
 import gc
 import importlib
 import os
@@ -12,7 +11,7 @@ import sys
 
 import click
 
-from ledger_pipelines.errors import LedgerError
+from ledger_pipelines.errors import LedgerError, is_disk_failure
 from ledger_pipelines.text import printable
 from ledger_pipelines.version import __version__
 
@@ -81,14 +80,12 @@ def _as_failure(error: Exception) -> LedgerError | None:
     import duckdb
     from polars.exceptions import PolarsError
 
-    untouched = "What was published stays whole, and the next run finishes the work."
+    untouched = "Then try again. What was published stays whole."
     if isinstance(error, LedgerError):
         return error
     if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
         return LedgerError(f"Out of memory. Raise or set `engine.memory_limit`. {untouched}")
-    if isinstance(error, OSError) and error.errno == errno.EPIPE:
-        return None
-    if isinstance(error, OSError | duckdb.IOException) or "os error" in str(error):
+    if is_disk_failure(error):
         return LedgerError(
             f"{error}\nCheck disk space, permissions and `confidence-ledger verify`. {untouched}"
         )

@@ -146,10 +146,14 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     from msgspec.structs import replace
 
     from ledger_pipelines import night
-    from ledger_pipelines.built_with import origin_of
+    from ledger_pipelines.built_with import origin_of, require_own_settings
     from ledger_pipelines.cli import terminal
 
     config, lake = open_project(flags.config_file, flags.lake_dir)
+    sources = sources_of(flags, config)
+    origin, dry_run = origin_of(lake, flags.config_file), flags.dry_run
+    if origin.file and not dry_run:
+        require_own_settings(lake, config, sources, flags.window_days, days[-1])
     if flags.window_days is not None:
         config = replace(config, window_days=flags.window_days)
     if flags.tolerance is not None:
@@ -162,8 +166,6 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
         config = config.with_tolerance(flags.tolerance)
     if flags.scheduler is not None:
         config = replace(config, engine=replace(config.engine, scheduler=flags.scheduler))
-    sources = sources_of(flags, config)
-    origin, dry_run = origin_of(lake, flags.config_file), flags.dry_run
     with night.rehearsal(lake, config, sources, origin) if dry_run else nullcontext(lake) as target:
         with terminal.progress() as progress:
             read, built = night.run(
@@ -218,6 +220,7 @@ def sources_of(flags: JobFlags, config: "Config") -> list["Source"]:
     """Return the sources that the flags name, else the config's, with the flags' settings."""
     from msgspec.structs import replace
 
+    from ledger_pipelines.built_with import is_same_source
     from ledger_pipelines.config.sources import Source
     from ledger_pipelines.ingest.recipe import KINDS_OF_KEY
 
@@ -226,6 +229,8 @@ def sources_of(flags: JobFlags, config: "Config") -> list["Source"]:
         *(Source(kind="outcomes", path=path) for path in flags.outcomes),
         *(Source(kind="sqlite", path=path) for path in flags.sqlite),
     ]
+    # A source of the config is read as the config says, also when a flag names it.
+    named = [next((own for own in config.sources if is_same_source(own, s)), s) for s in named]
     if flags.exact is not None and not (named or config.sources):
         raise UsageError(
             f"--{'' if flags.exact else 'no-'}exact is about the sources of this run, and it has "

@@ -1,6 +1,7 @@
 """`confidence-ledger profile`."""
 
 import getpass
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +10,8 @@ from ledger_pipelines.cli.options import json_option, lake_flags, lake_options, 
 from ledger_pipelines.errors import UsageError
 
 if TYPE_CHECKING:
-    from ledger_pipelines.operations.releases import Pauses, Release
+    from ledger_pipelines.operations.pauses import Pauses
+    from ledger_pipelines.operations.releases import Release
     from ledger_pipelines.store.approvals import Action
 
 _MOST_ROWS = 20
@@ -111,13 +113,19 @@ def rollback_command(
     from ledger_pipelines.operations.releases import rollback
 
     config, lake = open_project(config_file, lake_dir)
-    release = rollback(lake, config, _who(by))
-    headline = (
-        f"Went back to the approval of {release.approval}."
-        if release.approval
-        else "The first approval is undone, so approved/profile.json sends everything to review."
-    )
-    _show_release(headline, release, as_json, lake_flags(config_file, lake_dir))
+    with rollback(lake, config, _who(by)) as release:
+        headline = (
+            f"Went back to the approval of {release.approval}."
+            if release.approval
+            else "The first approval is undone, so approved/profile.json sends all work to review."
+        )
+        if earlier := release.completed:
+            headline = (
+                f"The rollback by {earlier.by} on {earlier.at:%Y-%m-%d} was interrupted. It is "
+                f"now complete, and no further approval was undone. {headline}"
+            )
+        _show_release(headline, release, as_json, lake_flags(config_file, lake_dir))
+        sys.stdout.flush()
 
 
 @command.command("pause")
@@ -138,7 +146,7 @@ def pause_command(
 
     Its record is kept, and the pause lasts until you resume it.
     """
-    from ledger_pipelines.operations.releases import pause
+    from ledger_pipelines.operations.pauses import pause
 
     lake = open_project(config_file, lake_dir)[1]
     _show_pauses("Paused", "It was already paused.", pause(lake, agent, task, _who(by)), as_json)
@@ -159,7 +167,7 @@ def resume_command(
     lake_dir: str | None,
 ) -> None:
     """Lift an agent's pause, or with no agent every pause."""
-    from ledger_pipelines.operations.releases import resume
+    from ledger_pipelines.operations.pauses import resume
 
     if agent is None and task is not None:
         raise UsageError("--task needs the agent: confidence-ledger profile resume AGENT --task T")

@@ -12,6 +12,7 @@ import polars as pl
 
 from ledger_pipelines.cli import phrases, production_text
 from ledger_pipelines.cli.terminal import bullet, figures, heading, line, say
+from ledger_pipelines.clock import today
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.night import BuiltDay
@@ -93,16 +94,17 @@ def show(
     if change and (change.previous_version or dry_run):
         production_text.show(change, flags, dry_run=dry_run)
     production_text.show_waiting(built.approved, flags)
+    stays = "`latest` stays on a later day."
+    if days[-1] > today():
+        stays = "That day has not come, so `latest` stays as it is."
     if dry_run:
-        unchanged = "" if built.is_latest else " `latest` is on a later day, and would not change."
+        unchanged = "" if built.is_latest else f" {stays}"
         heading(f"Nothing was stored, published or sent.{unchanged}")
     elif built.is_latest:
         heading(f"Report: {_short(lake.latest / 'report.html')}")
         say(f"Profile: {_short(lake.latest / 'profile.json')} ({found.manifest.profile_version})")
     else:
-        heading(
-            f"Tables: {_short(lake.history)}/<table>/{days[-1]}/. `latest` stays on a later day."
-        )
+        heading(f"Tables: {_short(lake.history)}/<table>/{days[-1]}/. {stays}")
 
 
 def _show_reading(read: IngestReport, flags: Sequence[str]) -> None:
@@ -155,7 +157,9 @@ def _show_window(found: Findings, days: Sequence[date]) -> None:
     if undated and dated:
         bullet(f"{counted(undated, 'decision')} with no date: in every window, and in no trend.")
     if before := manifest.decisions_before_window:
-        bullet(f"{counted(before, 'older decision')} left out; --window-days 0 takes all.")
+        origin = manifest.config_origin
+        setting = "`window_days = 0` in the config" if origin and origin.file else "--window-days 0"
+        bullet(f"{counted(before, 'older decision')} left out; {setting} takes all.")
     if after := manifest.decisions_after_day:
         bullet(f"{counted(after, 'decision')} timed after {manifest.as_of} left for a later day.")
 

@@ -22,11 +22,7 @@ def command(config_file: str | None, port: int) -> None:
     It keeps its run history in .dagster beside the config, and sends no telemetry, whatever
     DAGSTER_HOME says.
     """
-    import os
+    from ledger_pipelines.operations.dagster_home import serve
 
-    from ledger_pipelines.operations.dagster_home import prepare_server
-
-    server = prepare_server(config_file, port)
-    click.echo(f"Dagster is starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
-    os.chdir(server.home)
-    os.execve(server.command[0], server.command, server.environment)
+    starting = f"Dagster is starting at http://127.0.0.1:{port}. Ctrl-C stops it."
+    serve(config_file, port, lambda: click.echo(starting))

@@ -45,18 +45,6 @@ SIGNAL_PREFIX = "signals."
 SLICE_PREFIX = "slices."
 #: A field that starts so is one member of the object `signals` or `slices`.
 MEMBER_PREFIXES = (SIGNAL_PREFIX, SLICE_PREFIX)
-#: The most characters in a name. Names are printed in reports, alerts and metrics.
-LONGEST_NAME = 200
-#: The fields that hold one name each.
-NAMES = (
-    "agent_id",
-    "task_type",
-    "zone",
-    "agent_version",
-    "profile_version",
-    "judge_version",
-    "reviewer_id",
-)
 #: From a tool's reader only: a second name by which a verdict may point at a decision.
 ALIAS = "logged_id"
 

@@ -1,10 +1,14 @@
 """Gives Dagster a home of its own, in which it finds nothing of the user's to upload."""
 
 import os
+import runpy
+import signal
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ledger_pipelines.built_with import origin_of, require_own_config
 from ledger_pipelines.config.load import CONFIG_VARIABLE, find_config, load_config
@@ -15,17 +19,8 @@ from ledger_pipelines.store import Lake
 from ledger_pipelines.store.demo import demo_config, holds_demo
 
 
-@dataclass(frozen=True)
-class Server:
-    """How to start Dagster. It must start in `home`, or it would load another folder's `.env`."""
-
-    home: Path
-    command: list[str]
-    environment: dict[str, str]
-
-
-def prepare_server(config_file: str | None, port: int) -> Server:
-    """Write the home's settings, and return how to start a server on it."""
+def serve(config_file: str | None, port: int, on_start: Callable[[], None]) -> None:
+    """Run Dagster in this process until it is stopped. A project has one at a time."""
     found, default_lake = find_config(config_file), Lake(load_config(config_file).lake)
     if found is None and not holds_demo(default_lake):
         raise UsageError(
@@ -37,17 +32,35 @@ def prepare_server(config_file: str | None, port: int) -> Server:
     home = config.parent / ".dagster"
     require_private(load_config(config).sources, home)
     home.mkdir(exist_ok=True)
+    try:
+        only_one = FileLock(home / "ui.lock", fallback_to_soft=False).acquire(timeout=0)
+    except Timeout:
+        raise UsageError(
+            f"`confidence-ledger ui` is already running for {config}, and a second one would "
+            "build each night twice. Use that one, or stop it first."
+        ) from None
+    with only_one:
+        _move_in(home, config)
+        # A script starts its background jobs with SIGINT ignored, and Dagster gives SIGTERM the
+        # same handler.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        on_start()
+        sys.argv = ["dagster", "dev", "--host", "127.0.0.1", "--port", str(port)]
+        runpy.run_module("dagster", run_name="__main__")
+
+
+def _move_in(home: Path, config: Path) -> None:
+    """Write the home's settings, and make it the only one that Dagster sees."""
     settings = (files(starter) / "dagster.yaml").read_text("utf-8")
     # The rest of that file moves the run history into this very folder.
     (home / "dagster.yaml").write_text(
         settings[settings.index("telemetry:") : settings.index("# Run history")], "utf-8"
     )
     (home / "workspace.yaml").write_bytes((files(starter) / "workspace.yaml").read_bytes())
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("DAGSTER_")}
-    ours = {
-        "DAGSTER_HOME": str(home),
-        "DAGSTER_DISABLE_TELEMETRY": "1",
-        CONFIG_VARIABLE: str(config),
-    }
-    command = [sys.executable, "-m", "dagster", "dev", "--host", "127.0.0.1", "--port", str(port)]
-    return Server(home, command, kept | ours)
+    for name in [name for name in os.environ if name.startswith("DAGSTER_")]:
+        del os.environ[name]
+    os.environ.update(
+        {"DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1", CONFIG_VARIABLE: str(config)}
+    )
+    # Anywhere else, Dagster would load that folder's `.env`.
+    os.chdir(home)

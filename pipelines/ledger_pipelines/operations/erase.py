@@ -1,5 +1,6 @@
 """Removes some decisions' free text from every file of the lake, and keeps their numbers."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.engine import connect
 from ledger_pipelines.ingest.reviews import take_in_inbox
 from ledger_pipelines.store import Lake, scrubbing
+from ledger_pipelines.store.approvals import between_actions
+from ledger_pipelines.store.journal import Put, flush
 from ledger_pipelines.store.ledger import journal
 from ledger_pipelines.store.ledger.erasure import LedgerErasure
 
@@ -35,18 +38,31 @@ class Erasure:
 def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool) -> Erasure:
     """Erase the decisions whose `field` has `value`, in one commit, or only count them."""
     lake.require()
-    with lake.lock():
-        take_in_inbox(lake, config)
-        with lake.scratch() as scratch, connect(config.engine, scratch / "spill") as sql:
-            ledger = LedgerErasure(lake, config, sql, scratch)
-            digests = len(ledger.erased.digests)
-            ledger.draft(field, value)
-            built = scrubbing.Scrubbing(lake, ledger.replacements, ledger.erased.decisions, scratch)
-            revision, has_work = ledger.revision, ledger.changes_ledger or bool(built.steps)
-            if confirmed and has_work:
-                manifest = replace(revision.manifest, revision=revision.manifest.revision + 1)
-                others = [*built.steps, *scrubbing.leftovers(lake)]
-                journal.commit(lake, manifest, revision.added, revision.removed, others)
+    with ExitStack() as held:
+        with lake.all_or_nothing("no text was erased"):
+            held.enter_context(lake.lock())
+            take_in_inbox(lake, config)
+            with lake.scratch() as scratch, connect(config.engine, scratch / "spill") as sql:
+                ledger = LedgerErasure(lake, config, sql, scratch)
+                digests = len(ledger.erased.digests)
+                ledger.draft(field, value)
+                revision = ledger.revision
+
+                def scrub() -> scrubbing.Scrubbing:
+                    decisions = ledger.erased.decisions
+                    built = scrubbing.Scrubbing(lake, ledger.replacements, decisions, scratch)
+                    drafts = (step.content for step in built.steps if isinstance(step, Put))
+                    flush([*revision.added.values(), *drafts])
+                    return built
+
+                def commit(built: scrubbing.Scrubbing) -> None:
+                    if confirmed and (ledger.changes_ledger or built.steps):
+                        now = replace(revision.manifest, revision=revision.manifest.revision + 1)
+                        others = [*built.steps, *scrubbing.leftovers(lake)]
+                        journal.commit(lake, now, revision.added, revision.removed, others)
+
+                built = between_actions(lake, scrub, commit)
+        has_work = ledger.changes_ledger or bool(built.steps)
         # A reviewer may have written a note on one of these decisions meanwhile.
         take_in_inbox(lake, config)
         is_sought = field != "id" and (confirmed or not has_work)
@@ -59,5 +75,7 @@ def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool
             reports=sum(path.suffix == ".html" for path in built.files),
             profiles=built.versions,
             keeps_digest=len(ledger.erased.digests) > digests,
-            remains=scrubbing.find(lake, value) if is_sought else None,
+            remains=between_actions(lake, lambda: scrubbing.find(lake, value))
+            if is_sought
+            else None,
         )

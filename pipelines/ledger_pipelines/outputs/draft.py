@@ -14,7 +14,6 @@ import duckdb
 import msgspec
 import polars as pl
 
-from confidence_ledger.scopes import Scope
 from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.build.rounds import Receiver
 from ledger_pipelines.config import Config
@@ -48,7 +47,6 @@ class Circumstances:
     simulated: bool
     #: The lake's folder.
     lake: str
-    paused: tuple[Scope, ...] = ()
 
 
 def write_draft(
@@ -79,7 +77,7 @@ def write_draft(
             versions = all_versions(tables, others)
             _write_table([versions.lazy()], folder / VERSIONS)
             tables = Inputs(tables.day, {**tables.tables, VERSIONS: versions})
-        document = profile.compose(tables, others, circumstances.paused)
+        document = profile.compose(tables, others)
         version = document["version"]
         for name, text in (
             ("profile.json", json.dumps(document, allow_nan=False)),

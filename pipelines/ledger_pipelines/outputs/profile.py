@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from confidence_ledger.profile import FORMAT, Policy, held_digest, parse_profile, profile_version
+from confidence_ledger.profile import Policy, parse_profile
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.chunks import Key
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.store.profiles import sealed as sealed
 
 INPUTS = (
     "drift_status",
@@ -63,24 +64,6 @@ def compose(
     # A profile that the scorer would refuse must fail the build, not the agents.
     parse_profile(document)
     return document
-
-
-def sealed(content: dict[str, Any], paused: Collection[Scope]) -> dict[str, Any]:
-    """Return a profile with exactly these pauses, under the version that its content then has."""
-    pauses = [{"agent_id": agent, "task_type": task} for agent, task in sorted(paused, key=str)]
-    document = {"format": FORMAT, "version": None} | content | {"format": FORMAT, "paused": pauses}
-    document["groups"] = [with_slices_hashed(entry) for entry in content["groups"]]
-    return document | {"version": profile_version(document)}
-
-
-def with_slices_hashed(entry: dict[str, Any]) -> dict[str, Any]:
-    """Return a group's entry with a hash in place of each held slice's value."""
-    if slices := entry.get("held_slices"):
-        hashed = sorted({(each["field"], held_digest(each)) for each in slices})
-        entry = entry | {"held_slices": [{"field": f, "digest": digest} for f, digest in hashed]}
-    if others := entry.get("other_versions"):
-        entry = entry | {"other_versions": [with_slices_hashed(other) for other in others]}
-    return entry
 
 
 def with_overlaps(scopes: Iterable[Scope]) -> list[Scope]:

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -12,10 +12,13 @@ from confidence_ledger.profile import ProfileError, profile_version, read_profil
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.builds import PROFILE
-from ledger_pipelines.store.folder import Lake
-from ledger_pipelines.store.journal import Put
+from ledger_pipelines.store.folder import Lake, if_writable
+from ledger_pipelines.store.journal import Put, turn
+from ledger_pipelines.store.profiles import numbered
 
 _LOG = "log.json"
+
+Draft = TypeVar("Draft")
 
 
 class Action(msgspec.Struct, frozen=True):
@@ -73,7 +76,7 @@ def read_log(lake: Lake) -> ApprovalLog:
         if stored.sha256 == _digest(stored.log):
             return stored.log
     except FileNotFoundError:
-        in_latest = _whole_document(lake, "latest") or {}
+        in_latest = read_latest(lake) or {}
         if not (lake.approved / PROFILE).exists() and not in_latest.get("paused"):
             return ApprovalLog()
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -90,9 +93,45 @@ def read_approved(lake: Lake) -> dict[str, Any] | None:
     return _whole_document(lake, lake.approved.name)
 
 
-def approval_steps(lake: Lake, log: ApprovalLog, profile: dict[str, Any]) -> list[Put]:
+def read_latest(lake: Lake) -> dict[str, Any] | None:
+    """Return the profile in `latest`, or None if it is missing or damaged."""
+    return _whole_document(lake, lake.latest.name)
+
+
+def between_actions(
+    lake: Lake, prepare: Callable[[], Draft], finish: Callable[[Draft], object] = lambda draft: None
+) -> Draft:
+    """Prepare at leisure and finish in one turn, starting again if a person has acted meanwhile.
+
+    People's actions do not wait for the lake's lock, so whoever holds it could else undo a pause.
+    """
+
+    def logged() -> bytes | None:
+        with if_writable(turn(lake.root)):
+            path = lake.approved / _LOG
+            return path.read_bytes() if path.is_file() else None
+
+    while True:
+        before = logged()
+        try:
+            draft = prepare()
+        except Exception:
+            if logged() == before:
+                raise
+            continue
+        with if_writable(turn(lake.root)):
+            if logged() == before:
+                finish(draft)
+                return draft
+
+
+def approval_steps(
+    lake: Lake, log: ApprovalLog, profile: dict[str, Any], latest_version: str
+) -> list[Put]:
     """Return the steps that store the log, and make `profile` the approved one."""
-    content = json.dumps(profile, allow_nan=False).encode()
+    if profile["version"] not in (latest_version, *log.derived):
+        log = ApprovalLog(log.actions, (*log.derived, profile["version"]))
+    content = numbered(profile, read_approved(lake))
     stored = msgspec.json.format(msgspec.json.encode(_Stored(log, _digest(log))))
     return [
         Put(lake.profile_path(profile["version"]), content),

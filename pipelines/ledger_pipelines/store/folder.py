@@ -9,13 +9,13 @@ import socket
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ledger_pipelines.errors import LedgerError, UsageError
-from ledger_pipelines.store.journal import recover
+from ledger_pipelines.errors import LedgerError, UsageError, is_disk_failure
+from ledger_pipelines.store.journal import is_unfinished, recover
 from ledger_pipelines.store.marker import FORMAT_VERSION, MARKER, mark
 
 #: Ends the name of a file that says which version an erasure made of a profile.
@@ -144,16 +144,26 @@ class Lake:
         finally:
             lock.release()
 
-    @contextmanager
-    def lock_if_writable(self) -> Iterator[None]:
+    def lock_if_writable(self) -> AbstractContextManager[None]:
         """Keep writers out while the caller reads. A read-only lake is read as it stands."""
-        with ExitStack() as held:
-            try:
-                held.enter_context(self.lock())
-            except OSError as error:
-                if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-                    raise
+        return if_writable(self.lock())
+
+    @contextmanager
+    def all_or_nothing(self, consequence: str) -> Iterator[None]:
+        """Surround the work up to a commit, and say what became of it if the disk fails."""
+        try:
             yield
+        except Exception as error:
+            if not is_disk_failure(error):
+                raise
+            outcome = (
+                "A change is recorded, but not complete."
+                if is_unfinished(self.root)
+                else f"Nothing was done: {consequence}."
+            )
+            raise LedgerError(
+                f"{error}\n{outcome} Check disk space and permissions, and try again."
+            ) from None
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -165,3 +175,15 @@ class Lake:
                 yield folder
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def if_writable(lock: AbstractContextManager[None]) -> Iterator[None]:
+    """Hold a lock, unless the lake is read-only."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+        yield

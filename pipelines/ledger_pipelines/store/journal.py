@@ -3,16 +3,21 @@
 New files are written in full outside the folders that users read. The journal, a list of renames,
 is then written in one step. Before that nothing has happened. After it the change is certain,
 because whoever next takes the lake's lock finishes the renames.
+
+Commits take turns under a lock of their own. A run holds the lake's lock for minutes and this one
+for moments, so a pause, which needs only this one, never waits for a run.
 """
 
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from filelock import FileLock
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.files import sync, write_atomically
@@ -40,11 +45,33 @@ class Remove(NamedTuple):
 Step = Put | Remove
 
 
+@contextmanager
+def turn(root: Path) -> Iterator[None]:
+    """Keep all other commits out, and first finish any that a crash interrupted. Be brief."""
+    with FileLock(root / "state/commit.lock", is_singleton=True, fallback_to_soft=False):
+        _finish(root)
+        yield
+
+
 def commit(root: Path, steps: Sequence[Step]) -> None:
-    """Make all of `steps` in their order, or none of them. The caller holds the lake's lock."""
-    recover(root)
-    if not steps:
-        return
+    """Make all of `steps` in their order, or none. The caller holds the lake's lock, or a turn."""
+    flush(step.content for step in steps if isinstance(step, Put))
+    with turn(root):
+        if steps:
+            _write_journal(root, steps)
+            _finish(root)
+
+
+def flush(contents: Iterable[Path | bytes]) -> None:
+    """Wait until these files and folders are on the disk. That is slow, so it precedes a turn."""
+    for content in contents:
+        if isinstance(content, Path) and not content.is_symlink():
+            for path in (*content.rglob("*"), content):
+                sync(path)
+
+
+def _write_journal(root: Path, steps: Sequence[Step]) -> None:
+    """Put the new content beside the journal, and then make the change certain."""
     mark(root)
     incoming = root / _INCOMING
     incoming.mkdir(parents=True, exist_ok=True)
@@ -61,7 +88,6 @@ def commit(root: Path, steps: Sequence[Step]) -> None:
     sync(incoming.parent)
     names = [[path.relative_to(root).as_posix() for path in rename] for rename in renames]
     write_atomically(root / _JOURNAL, msgspec.json.encode(names))
-    recover(root)
 
 
 def is_unfinished(root: Path) -> bool:
@@ -70,6 +96,12 @@ def is_unfinished(root: Path) -> bool:
 
 
 def recover(root: Path) -> None:
+    """Wait for any commit that is under way, and settle one that was interrupted."""
+    with turn(root):
+        pass
+
+
+def _finish(root: Path) -> None:
     """Finish a change that was journalled, and discard one that was not."""
     journal = root / _JOURNAL
     if journal.exists():
@@ -92,11 +124,9 @@ def _park(content: Path | bytes, parked: Path) -> None:
     """Put `content` beside the journal, and wait until all of it is on the disk."""
     if isinstance(content, bytes):
         parked.write_bytes(content)
+        sync(parked)
     else:
         content.rename(parked)
-    if not parked.is_symlink():
-        for path in (*parked.rglob("*"), parked):
-            sync(path)
 
 
 def _rename(origin: Path, target: Path, aside: Path) -> None:

@@ -1,15 +1,17 @@
 """The last step of a day: a finished draft becomes a build, and `latest` is switched to it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import journal, links
+from ledger_pipelines.store.approvals import between_actions
 from ledger_pipelines.store.builds import (
     MANIFEST,
     PROFILE,
@@ -32,33 +34,51 @@ from ledger_pipelines.version import __version__
 def becomes_latest(lake: Lake, as_of: date, today: date) -> bool:
     """Return whether a build of `as_of` should replace `latest`.
 
-    `latest` never moves back, unless it stands on a day that has not come.
+    `latest` never moves on to a day that has not come, and never back unless it stands on one.
     """
-    latest = latest_build(lake)
-    return latest is None or latest.as_of <= as_of or latest.as_of > today
+    if (latest := latest_build(lake)) is None or latest.as_of == as_of:
+        return True
+    return as_of <= today and not as_of < latest.as_of <= today
 
 
 def publish(
-    lake: Lake, draft: Path, facts: BuildFacts, retention: Retention, also: Sequence[Step] = ()
+    lake: Lake,
+    draft: Path,
+    facts: BuildFacts,
+    retention: Retention,
+    complete: Callable[[], tuple[str, Sequence[Step]]] | None = None,
 ) -> PublishedBuild:
     """Move `draft` into the lake as a build, add its day to `history/`, and return the build.
 
     `draft` is a folder inside `lake.scratch()` with one folder of Parquet files for each table.
     If `facts` names a profile, the draft also holds `profile.json`, and it becomes `latest`.
-    The steps in `also` are part of the same commit.
+    `complete` brings that file up to date with what people have done, as often as they act. It
+    returns the version, and further steps for the same commit.
     """
+
+    def prepare() -> tuple[PublishedBuild, list[Step]]:
+        version, also = complete() if complete else (facts.profile_version, ())
+        build, final = next_build(lake, facts.as_of), replace(facts, profile_version=version)
+        _write_manifest(draft, build, final)
+        journal.flush([draft])
+        return build, _steps(lake, draft, build, final, also, scratch)
+
     with lake.scratch() as scratch:
         _finish_marked_days(lake, scratch)
-        build = next_build(lake, facts.as_of)
-        _write_manifest(draft, build, facts)
-        _commit(lake, draft, build, facts, also, scratch)
-        prune(lake, retention, build)
+        build, _ = between_actions(lake, prepare, lambda made: journal.commit(lake.root, made[1]))
+        with journal.turn(lake.root):
+            prune(lake, retention, build)
     return build
 
 
 def replace_profile(lake: Lake, version: str, profile: bytes, also: Sequence[Step]) -> None:
-    """Publish `latest` again with another profile. A build never changes, so this is a new one."""
-    with lake.scratch() as scratch:
+    """Publish `latest` again with another profile. A build never changes, so this is a new one.
+
+    The caller holds a turn, and need not hold the lake's lock.
+    """
+    scratch = lake.staging / "turn"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
         old, draft = require_latest(lake), scratch / "draft"
         build, manifest = next_build(lake, old.as_of), old.manifest()
         links.link_tree(old.path, draft)
@@ -66,22 +86,22 @@ def replace_profile(lake: Lake, version: str, profile: bytes, also: Sequence[Ste
         write_atomically(draft / PROFILE, profile)
         # The other files keep their recorded checksums, so that damage to them still shows.
         files = manifest.files | {PROFILE: describe(draft / PROFILE)}
-        manifest = msgspec.structs.replace(
-            manifest, build=build.path.name, profile_version=version, files=files
-        )
+        manifest = replace(manifest, build=build.path.name, profile_version=version, files=files)
         write_atomically(draft / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
-        _commit(lake, draft, build, manifest, also, scratch)
+        journal.commit(lake.root, _steps(lake, draft, build, manifest, also, scratch))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _commit(
+def _steps(
     lake: Lake,
     draft: Path,
     build: PublishedBuild,
     facts: BuildFacts,
     also: Sequence[Step],
     scratch: Path,
-) -> None:
-    """Move a draft that has its manifest into the lake, and point the links at it."""
+) -> list[Step]:
+    """Return the steps that move a draft with its manifest into the lake, and link to it."""
     steps = [
         Put(build.path, draft),
         *links.link_day(lake, build, facts.history_tables, draft, scratch),
@@ -91,14 +111,17 @@ def _commit(
         # Whoever finds a profile in `latest` must also find it under its version.
         steps.insert(0, Put(lake.profile_path(version), (draft / PROFILE).read_bytes()))
         steps.append(links.point(lake.latest, build.path, draft, scratch))
-    journal.commit(lake.root, steps)
+    return steps
 
 
 def restore_links(lake: Lake) -> None:
     """Put back the links that a copy of the lake has lost."""
+
+    def point(lost: dict[Path, Path]) -> None:
+        journal.commit(lake.root, [links.point(link, to, to, scratch) for link, to in lost.items()])
+
     with lake.scratch() as scratch:
-        lost = links.lost_links(lake).items()
-        journal.commit(lake.root, [links.point(link, to, to, scratch) for link, to in lost])
+        between_actions(lake, lambda: links.lost_links(lake), point)
 
 
 def _finish_marked_days(lake: Lake, scratch: Path) -> None:
@@ -125,7 +148,7 @@ def _write_manifest(draft: Path, build: PublishedBuild, facts: BuildFacts) -> No
         files={
             path.relative_to(draft).as_posix(): describe(path)
             for path in sorted(draft.rglob("[!.]*"))
-            if path.is_file()
+            if path.is_file() and path != draft / MANIFEST
         },
     )
     (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))

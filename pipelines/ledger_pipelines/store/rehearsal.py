@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from ledger_pipelines.store.builds import latest_build
 from ledger_pipelines.store.folder import Lake
+from ledger_pipelines.store.journal import turn
 from ledger_pipelines.store.links import link_tree
 
 #: A night needs none of these, apart from the latest build and the summary of old decisions.
@@ -22,8 +23,13 @@ def twin_of(lake: Lake) -> Iterator[Lake]:
     with lake.scratch() if lake.exists() else TemporaryDirectory() as folder:
         twin = Lake(Path(folder, "lake"), place=lake.root)
         if lake.exists():
-            paths = [path for path in lake.root.iterdir() if path.name not in _LEFT_OUT]
-            paths += [latest.path] if (latest := latest_build(lake)) else []
-            for path in (*paths, lake.staging / "summaries"):
+            paths = {path for path in lake.root.iterdir() if path.name not in _LEFT_OUT}
+            # The rows are many, and only the holder of the lake's lock changes them.
+            rows = {lake.root / name for name in ("decisions", "outcomes", "rejected")}
+            with turn(lake.root):
+                latest = latest_build(lake)
+                for path in (*(paths - rows), *([latest.path] if latest else [])):
+                    link_tree(path, twin.root / path.relative_to(lake.root))
+            for path in (*rows, lake.staging / "summaries"):
                 link_tree(path, twin.root / path.relative_to(lake.root))
         yield twin

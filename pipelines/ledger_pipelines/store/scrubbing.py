@@ -157,6 +157,8 @@ class Scrubbing:
                 score["floors"] = dict.fromkeys(score["floors"])
         if new != value and {"version", "groups"} <= value.keys():
             new["version"] = profile_version(new)
+            if "sequence" in new:
+                new["sequence"] += 1
             try:
                 decode_profile(json.dumps(new).encode(), "the profile")
             except ProfileError:

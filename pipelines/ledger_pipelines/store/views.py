@@ -8,14 +8,15 @@ import duckdb
 from ledger_pipelines import engine
 from ledger_pipelines.store import Lake, journal, ledger
 from ledger_pipelines.store.builds import builds_by_day, latest_build
+from ledger_pipelines.store.folder import if_writable
 
 
 def add_views(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
     """Create a view of each table of the ledger, of the latest build and of the history."""
     lake.require()
     if journal.is_unfinished(lake.root):
-        # A reading may be half replaced. Taking the lock finishes that.
-        with lake.lock_if_writable():
+        # A reading may be half replaced. Taking a turn finishes that.
+        with if_writable(journal.turn(lake.root)):
             pass
     views = ledger.relations(lake, ledger.snapshot(lake))
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from confidence_ledger.checks import LONGEST_NAME
 from ledger_pipelines.ingest.fields import (
     ALIAS,
     ALL_FIELDS,
-    LONGEST_NAME,
     MEMBER_PREFIXES,
     VERDICT_FIELDS,
     belongs_to,

@@ -7,12 +7,11 @@ from importlib.resources import files
 
 import duckdb
 
-from confidence_ledger.recorder import EXTRA_COLUMNS
+from confidence_ledger.checks import LONGEST_NAME
+from confidence_ledger.recorder import EXTRA_COLUMNS, NAMES
 from ledger_pipelines.engine import define_once, literal
 from ledger_pipelines.ingest.fields import (
     ALIAS,
-    LONGEST_NAME,
-    NAMES,
     SIGNAL_PREFIX,
     SLICE_PREFIX,
     VERDICT_FIELDS,

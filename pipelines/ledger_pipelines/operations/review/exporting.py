@@ -45,7 +45,7 @@ def export_sheet(
     if (ending := path.suffix.lower()) not in sheet.ENDINGS:
         raise UsageError(f"{path} must end in .csv or .xlsx, which decides its format.")
     lake.require()
-    with lake.scratch() as scratch:
+    with lake.all_or_nothing("no sheet was written"), lake.scratch() as scratch:
         if path.exists() and not _is_untouched(lake, config, path, scratch):
             raise UsageError(
                 f"{path} exists and is not an untouched sheet, so it may have verdicts in it. "

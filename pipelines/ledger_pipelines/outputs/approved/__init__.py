@@ -12,6 +12,7 @@ from ledger_pipelines.outputs.profile import sealed
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.approvals import ApprovalLog, approval_steps
 from ledger_pipelines.store.journal import Put
+from ledger_pipelines.store.profiles import content_of
 from ledger_pipelines.text import command, listed
 
 
@@ -37,11 +38,10 @@ def refresh(
     lake: Lake, log: ApprovalLog, allowed: Document | None, latest: Document
 ) -> tuple[Approved, list[Put]]:
     """Return the approved profile that these allow, and the steps that store it with the log."""
+    allowed, latest = allowed and content_of(allowed), content_of(latest)
     profile = sealed(limited(allowed if log.approvals() else None, latest), log.pauses())
     version = profile["version"]
-    if version != latest["version"] and version not in log.derived:
-        log = ApprovalLog(log.actions, (*log.derived, version))
-    steps = approval_steps(lake, log, profile)
+    steps = approval_steps(lake, log, profile, latest["version"])
     if not any(each.action == "approve" for each in log.actions):
         return Approved(version, [], []), steps
     # A profile that the scorer would refuse must fail here, and not in the agents.

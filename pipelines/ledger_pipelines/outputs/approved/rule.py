@@ -9,7 +9,7 @@ from confidence_ledger.profile import Policy
 from confidence_ledger.weighting import most_specific
 from ledger_pipelines.outputs.approved.formulas import Document, formula_of
 from ledger_pipelines.outputs.approved.records import held, stricter
-from ledger_pipelines.outputs.profile import with_slices_hashed
+from ledger_pipelines.store.profiles import with_slices_hashed
 
 #: The parts of a profile that come from the config.
 SETTINGS = ("policy", "zones", "weights", "scopes", "formerly")
