@@ -21,7 +21,7 @@ def one_zone(**settings: object) -> list[dict[str, object]]:
 
 def measure(quick: bool) -> list[Finding]:
     automation, unsafe, covered, best = np.mean(
-        [_fleet(seed) for seed in range(1 if quick else 3)], axis=0
+        [_fleet(seed) for seed in range(1 if quick else 4)], axis=0
     )
     name = f"40 groups, {_WEEKS} weekly sheets of 4,000 rows: automation (best possible {best:.0%})"
     return [
@@ -64,11 +64,12 @@ def _fleet(seed: int) -> tuple[float, float, float, float]:
             (
                 share[0],
                 error_rate[0] > TOLERANCE,
-                low <= chance.mean() <= high,
+                np.nan if low is None else low <= chance.mean() <= high,
                 _best(chance, False),
             )
         )
-    return tuple(np.mean(found, axis=0))
+    # A group that was given no label has no interval.
+    return tuple(np.nanmean(found, axis=0))
 
 
 def _best(chance: Floats, of_all: bool, tolerance: float = TOLERANCE) -> float:
