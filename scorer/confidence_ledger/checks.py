@@ -77,7 +77,7 @@ def printed_name(spelled: str, what: str) -> None:
 def signal_name(logged: str) -> str:
     """Return a logged signal's name as the scorer spells it, or "" if it would refuse it."""
     try:
-        return name(logged, "a signal's name")
+        return name(logged, "a name in signals")
     except ValueError:
         return ""
 
@@ -96,9 +96,9 @@ def slices(given: Mapping[str, object]) -> dict[str, str]:
     if type(given) is not dict and not isinstance(given, Mapping):
         raise TypeError(f"slices must be a dict of name to text, not {given!r}")
     return {
-        name(field, "a slice's name"): str(value).lower()
+        name(field, "a name in slices"): str(value).lower()
         if isinstance(value, bool)
-        else identifier(value, "a slice's value")
+        else identifier(value, "a value in slices")
         for field, value in given.items()
         if value is not None and not (isinstance(value, str) and not value.strip())
     }
@@ -116,7 +116,7 @@ def moment(value: object, what: str) -> datetime:
 def weights(given: Mapping[str, float]) -> dict[str, float]:
     """Return checked weights by signal name. They need not sum to 1."""
     checked = {
-        name(signal, "a signal's name"): number(weight, f"the weight of {signal!r}")
+        name(signal, "a name in signals"): number(weight, f"the weight of {signal!r}")
         for signal, weight in given.items()
     }
     if not all(0.0 <= weight < inf for weight in checked.values()) or not any(checked.values()):

@@ -105,7 +105,9 @@ class Recorder:
             claimed_confidence_scale=100,
             decided_at=_time(score.scored_at, "decided_at"),
             zone=score.zone,
-            evidence_sources=[checks.name(tag, "an evidence tag") for tag in evidence_sources],
+            evidence_sources=[
+                checks.name(tag, "a tag in evidence_sources") for tag in evidence_sources
+            ],
             signals=score.signals or None,
             slices=score.slices or None,
             calibrated_confidence=score.confidence if score.has_score else None,

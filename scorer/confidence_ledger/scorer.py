@@ -273,6 +273,11 @@ def scorer_of(profile: Profile, draw: Callable[[], float] | None = None) -> Scor
     return scorer
 
 
+def profile_of(scorer: Scorer) -> Profile:
+    """Return the profile that a scorer now follows."""
+    return scorer._profile
+
+
 def _present(
     signals: Mapping[str, float | None],
 ) -> tuple[dict[str, float], Hold | None, list[str]]:
@@ -291,19 +296,21 @@ def _present(
                 flags.append(f"{name}: {value.reason}")
             else:
                 value = checked
-        name = _spelled(name) if type(name) is str else checks.name(name, "a signal's name")
+        name = _spelled(name) if type(name) is str else checks.name(name, "a name in signals")
         present[name] = value
         if not 0.0 <= value <= 1.0:
             unbounded.append(name)
     if not present:
-        raise ValueError("no signal has a value; give at least one, such as a method prior")
+        raise ValueError(
+            "no signal has a value; put at least one in signals, such as a method prior"
+        )
     return present, _red_flag("; ".join(flags)) if flags else None, unbounded
 
 
 @lru_cache(maxsize=1024)
 def _spelled(name: str) -> str:
     """Return a signal's name, checked. The same few come with every decision."""
-    return checks.name(name, "a signal's name")
+    return checks.name(name, "a name in signals")
 
 
 def _red_flag(reason: str) -> Hold:

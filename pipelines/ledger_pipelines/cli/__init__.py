@@ -32,6 +32,7 @@ _COMMANDS = (
     "withdraw",
     "erase",
     "review",
+    "serve",
     "ui",
 )
 
@@ -47,7 +48,7 @@ Exit status:
   0  done, also with quarantined rows
   1  failed
   2  a wrong call or config, or nothing usable to read
-  3  alerts are open and --fail-on-alert is set
+  3  a gate failed: --fail-on-alert, --fail-under or --fail-if-worse
   4  the day was built, but a file was refused
 """
 
