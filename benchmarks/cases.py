@@ -129,6 +129,16 @@ def grading(bench: Workbench) -> Iterator[Figure]:
         yield Figure(f"longest wait, groups: {groups:,}", max(waits), " ms", at_most=100)
 
 
+def serve(bench: Workbench) -> Iterator[Figure]:
+    """`serve` on one core with 1,000 groups: at 1,000 a second, flat out, and killed."""
+    found = bench.program("requests", "benchmarks.serving", bench.folder()).output
+    yield Figure("at 1,000 a second, 99% are answered within", found["p99"], " ms", at_most=10)
+    yield Figure("the median", found["median"], " ms")
+    yield Figure("the server's CPU time for each", found["cpu"], " ms", at_most=1)
+    yield Figure("requests a second, flat out", found["rate"], "", at_least=1000)
+    yield Figure("acknowledged, and lost to SIGKILL", found["lost"], "", at_most=0)
+
+
 def night(bench: Workbench) -> Iterator[Figure]:
     """One new night on a year's ledger and on 90 days, with a profile named each day."""
     quarter, year = (_third_night(bench, days) for days in (90, 365))
@@ -203,6 +213,7 @@ CASES: dict[str, Callable[[Workbench], Iterator[Figure]]] = {
         fits,
         lookups,
         grading,
+        serve,
         night,
         backfill,
         cold_50m,

@@ -111,7 +111,8 @@ def main() -> None:
             print(f"{label:<36}{call_seconds(call) * 1e6:7.1f} µs   target 25")
         score = scorer.score("agent-7", "task", SIGNALS)
         print(f"{'record a decision':<36}{call_seconds(lambda: log.decision(score)) * 1e6:7.1f} µs")
-        print(f"{'load the profile':<36}{call_seconds(scorer.reload, 1, 3) * 1e3:7.1f} ms")
+        load = call_seconds(lambda: Scorer.load(path), 1, 3)
+        print(f"{'load the profile':<36}{load * 1e3:7.1f} ms")
 
 
 if __name__ == "__main__":

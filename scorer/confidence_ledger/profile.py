@@ -296,16 +296,20 @@ def profile_version(document: Mapping[str, Any]) -> str:
 
 def read_profile(path: str | os.PathLike[str]) -> Profile:
     """Read and check a profile file."""
+    return decode_profile(read_content(path), os.fspath(path))
+
+
+def read_content(path: str | os.PathLike[str]) -> bytes:
+    """Return the bytes of a profile file."""
     origin = os.fspath(path)
     try:
         with open(path, "rb") as file:
-            content = file.read()
+            return file.read()
     except OSError as error:
         raise ProfileError(
             f"{origin} cannot be read: {error.strerror}. `confidence-ledger run` publishes "
             "latest/profile.json in the lake; until it has, use Scorer()."
         ) from None
-    return decode_profile(content, origin)
 
 
 def decode_profile(content: bytes, origin: str = "The profile") -> Profile:

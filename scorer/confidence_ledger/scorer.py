@@ -21,7 +21,7 @@ from confidence_ledger.profile import (
     Weights,
     blank_profile,
     decode_profile,
-    read_profile,
+    read_content,
 )
 from confidence_ledger.score import RedFlag, Score, new_score
 from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean
@@ -71,7 +71,7 @@ class Scorer:
             self._profile = self._profile._replace(weights={(None, None): checks.weights(weights)})
         self._draw = draw or _draw_from_system
         self._source: str | Address | None = None
-        self._fetched: tuple[Conditions, Profile] = ({}, self._profile)
+        self._fetched: tuple[Conditions, bytes | None, Profile] = ({}, None, self._profile)
 
     @classmethod
     def load(
@@ -98,20 +98,21 @@ class Scorer:
                     raise ValueError(f"{name} must be above 0 and finite, not {limit!r}")
             scorer._profile = scorer._read(scorer._source)
         else:
-            scorer._profile = read_profile(path)
+            scorer._profile = scorer._read(os.fsdecode(path))
             # Links stay unresolved: `latest` is one, and must be followed anew at each reload.
             scorer._source = os.path.join(os.getcwd(), path)
         return scorer
 
     def _read(self, source: "str | Address") -> Profile:
         """Return the profile that is now in the file, or at the address."""
-        if isinstance(source, str):
-            return read_profile(source)
-        # One pair, so that reloads in two threads cannot leave one's ETag with the other's profile.
-        conditions, profile = self._fetched
-        if changed := source.fetch(conditions):
-            profile = decode_profile(changed[0], str(source))
-            self._fetched = changed[1], profile
+        # One value, so that two threads' reloads cannot leave one's ETag with the other's profile.
+        conditions, content, profile = self._fetched
+        found = (read_content(source), {}) if isinstance(source, str) else source.fetch(conditions)
+        if found:
+            # Decoding holds up every thread that scores, so the same bytes are decoded once.
+            if found[0] != content:
+                profile = decode_profile(found[0], str(source))
+            self._fetched = found[1], found[0], profile
         return profile
 
     @property

@@ -126,7 +126,7 @@ def test_a_placeholder_is_not_given_as_a_score(server):
         ("/score", {"agent_id": "a", "signals": {"prior": "high"}}, "signals.prior"),
         ("/score", {"agent_id": "a", "signals": {"prior": 10**400}}, "signals.prior"),
         ("/score", b'{"agent_id": "a", "raw": NaN}', "JSON"),
-        ("/score", b'{"agent_id": "\xff", "raw": 1}', "utf-8"),
+        ("/score", b'{"agent_id": "\xff", "raw": 1}', "UTF-8"),
         ("/score", b'{"answer": ' + b"[" * 50_000, "depth"),
         ("/score", b"[]", "object"),
         ("/outcome", {"correct": True}, "decision_id"),
