@@ -19,3 +19,9 @@ def is_disk_failure(error: Exception) -> bool:
         return False
     from_library = type(error).__name__ == "IOException" or "os error" in str(error)
     return isinstance(error, OSError) or from_library
+
+
+class GateError(LedgerError):
+    """The work was done, and its result is one on which the user asked to fail."""
+
+    exit_status = 3

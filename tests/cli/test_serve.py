@@ -38,7 +38,7 @@ def certified(tmp_path_factory):
     folder, at = tmp_path_factory.mktemp("serve"), clock.now() - timedelta(days=1)
     with Recorder(folder / "logs") as log:
         for _ in range(400):
-            log.outcome(log.decision(Scorer().score(**SURE, at=at)), True, "human")
+            log.outcome(log.decision(Scorer().score(**SURE, at=at)), True, "human", resolved_at=at)
     flags = [f"--{kind}={folder}/logs/{kind}" for kind in ("decisions", "outcomes")]
     result = CliRunner().invoke(cli, ["run", *flags, f"--lake={folder}/lake"])
     assert result.exit_code == 0, result.output

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ledger_pipelines.cli.job_flags import JobFlags, mapping_options, sources_of
-from ledger_pipelines.cli.options import Day, config_option, json_option, tolerance_option
-from ledger_pipelines.errors import UsageError
+from ledger_pipelines.cli.options import Day, Share, config_option, json_option, tolerance_option
+from ledger_pipelines.errors import GateError, UsageError
+from ledger_pipelines.text import apart
 
 if TYPE_CHECKING:
+    from ledger_pipelines.operations.check.reading import ReadLogs
     from ledger_pipelines.operations.check.tables import Tables
 
 _EXAMPLES = """\b
@@ -35,29 +37,21 @@ Examples:
     metavar="OUT.html",
     help="Also write the full report to this file.",
 )
+@click.option(
+    "--fail-under",
+    type=Share(),
+    help="Exit with 3 if less than this share, such as 50%, can go unreviewed.",
+)
 @json_option
-def command(as_of: date | None, report: Path | None, **options: Any) -> None:
+def command(
+    as_of: date | None, report: Path | None, fail_under: float | None, **options: Any
+) -> None:
     """Audit files by themselves. It needs no lake, and leaves none."""
-    from msgspec.structs import replace
-
-    from ledger_pipelines.clock import today
-    from ledger_pipelines.config import load_config
-    from ledger_pipelines.operations.check.reading import read_logs
-
     flags = JobFlags(**options)
-    config = load_config(flags.config_file)
-    if flags.window_days is not None:
-        config = replace(config, window_days=flags.window_days)
-    if flags.tolerance is not None:
-        config = config.with_tolerance(flags.tolerance)
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         # The ending also keeps a slip of the hand from overwriting a log.
         raise UsageError(f"--report {report} must end in .html, and be in a folder that exists.")
-    sources = sources_of(flags, config)
-    with ThreadPoolExecutor(1) as background:
-        # Polars and SciPy load while DuckDB reads the logs.
-        background.submit(importlib.import_module, "ledger_pipelines.operations.check.answer")
-        logs = read_logs(config, sources, as_of or today(), Path.cwd(), ["rejected"])
+    logs = read_files(flags, as_of)
 
     from ledger_pipelines.operations.check.answer import INPUTS, TABLES
     from ledger_pipelines.operations.check.tables import Tables
@@ -72,6 +66,39 @@ def command(as_of: date | None, report: Path | None, **options: Any) -> None:
     else:
         tables.build(wanted, INPUTS)
     (_print_json if flags.as_json else _print)(tables, report)
+    if fail_under is not None:
+        _require_share(tables, fail_under)
+
+
+def read_files(flags: JobFlags, as_of: date | None) -> "ReadLogs":
+    """Return the rows of the files that the flags name, under the config that they make."""
+    from msgspec.structs import replace
+
+    from ledger_pipelines.clock import today
+    from ledger_pipelines.config import load_config
+    from ledger_pipelines.operations.check.reading import read_logs
+
+    config = load_config(flags.config_file)
+    if flags.window_days is not None:
+        config = replace(config, window_days=flags.window_days)
+    if flags.tolerance is not None:
+        config = config.with_tolerance(flags.tolerance)
+    sources = sources_of(flags, config)
+    with ThreadPoolExecutor(1) as background:
+        # Polars and SciPy load while DuckDB reads the logs.
+        background.submit(importlib.import_module, "ledger_pipelines.operations.check.answer")
+        return read_logs(config, sources, as_of or today(), Path.cwd(), ["rejected"])
+
+
+def _require_share(tables: "Tables", least: float) -> None:
+    """Fail unless this share of all the work can go unreviewed."""
+    from ledger_pipelines.outputs.answer import fleet_answer
+
+    # Rounded, so that a share which equals the limit is not a float's last digit short of it.
+    share = round(fleet_answer(tables.get).safe_share or 0.0, 12)
+    if share < least:
+        found, wanted = apart(share, least)
+        raise GateError(f"{found} of the work can go unreviewed, and --fail-under is {wanted}.")
 
 
 def _print(tables: "Tables", report: Path | None) -> None:

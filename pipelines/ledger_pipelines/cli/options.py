@@ -26,7 +26,7 @@ class Day(click.ParamType[date]):
             self.fail(str(error), param, ctx)
 
 
-class Tolerance(click.ParamType[float]):
+class Share(click.ParamType[float]):
     name = "share"
 
     def convert(
@@ -43,7 +43,7 @@ class Tolerance(click.ParamType[float]):
 
 tolerance_option = click.option(
     "--tolerance",
-    type=Tolerance(),
+    type=Share(),
     help="Try this share of errors, such as 2% or 0.02, in place of the config's.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")

@@ -98,7 +98,7 @@ def answer(tables: Tables) -> Answer:
     return Answer(
         fleet.headline,
         [*filter(None, details)],
-        [*_left_out(tables)],
+        [*left_out(tables)],
         [choice.cells for choice in fleet.choices],
         cells,
         notes,
@@ -195,7 +195,7 @@ def _quarantined(rejected: pl.DataFrame, form: Form) -> Iterator[str]:
         yield f"and {rejected.height - _MOST_QUARANTINED:,} more: {where} lists them all"
 
 
-def _left_out(tables: Tables) -> Iterator[str]:
+def left_out(tables: Tables) -> Iterator[str]:
     """Yield a sentence for each kind of row that was read and is in no figure."""
     day, sources = tables.builder.day(tables.logs.day), tables.get("data_quality")
     start, rows = day.window_start.date(), tables.builder.source_days

@@ -9,7 +9,7 @@ import numpy as np
 
 from ledger_calibration.assessment.contrast import stand_out
 from ledger_pipelines.config import Config
-from ledger_pipelines.errors import UsageError
+from ledger_pipelines.errors import GateError, UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.operations.compare.sides import Side, Sides
 from ledger_pipelines.operations.compare.task import compare_task
@@ -50,6 +50,8 @@ def compare(
     b: str,
     task: str | None = None,
     scratch: Path | None = None,
+    *,
+    has_lake: bool = True,
 ) -> Comparison:
     """Return how `b` differs from `a`. Each is an agent, or is written `AGENT@VERSION`."""
     if a.strip() == b.strip():
@@ -68,7 +70,7 @@ def compare(
     tasks = [compare_task(first[name], second[name], zones) for name in shared]
     for number, row in enumerate(tasks, 1):
         own = first[row["task_type"]], second[row["task_type"]]
-        row["commands"] = _sheets_to_grade(own, number, config)
+        row["commands"] = _sheets_to_grade(own, number, config) if has_lake else []
     barred = [row["reason"] is not None for row in tasks]
     _name_winners(tasks, barred, if_lower=a, if_higher=b)
     _name_winners([row["calibration"] for row in tasks], barred, if_lower=b, if_higher=a)
@@ -82,6 +84,16 @@ def compare(
             if "judge" in (row["rests_on_a"], row["rests_on_b"]):
                 zone["more_face_value"] = None
     return Comparison(as_of, a, b, tasks, only_a, only_b)
+
+
+def require_no_worse(found: Comparison) -> None:
+    """Fail if B is shown to be less accurate on some task, or if a task could not show it."""
+    if worse := [row["task_type"] for row in found.tasks if row["winner"] == found.a]:
+        raise GateError(f"{found.b} is less accurate than {found.a} on {listed(worse)}.")
+    # A gate that could never close must not look like one that was passed.
+    for row in found.tasks:
+        if row["reason"]:
+            raise UsageError(f"--fail-if-worse cannot judge {row['task_type']}. {row['reason']}")
 
 
 def _sheets_to_grade(sides: tuple[Side, Side], number: int, config: Config) -> list[str]:

@@ -12,7 +12,8 @@ from ledger_pipelines.outputs.findings import Row
 _UNGRADED = "One of them has no usable verdict on this work."
 _UNCHECKED = (
     "There is no winner until people check the judge, which may be more lenient with one of them. "
-    "If it is an answer key or a test, set `exact` under [[judges]]."
+    "If it is an answer key or a test, pass `--exact` where the files are read, or "
+    "set `exact` under [[judges]]."
 )
 _EARLIER_VERSION = (
     " A sheet draws only from an agent's current version. For an earlier one, have people grade a "
