@@ -220,7 +220,7 @@ class Recorder:
             for name in record.get(field, ()):
                 checks.printed_name(name, f"a name in {field}")
         for value in record.get("slices", {}).values():
-            checks.printed_name(value, "a slice's value")
+            checks.printed_name(value, "a value in slices")
         if len(record.get("signals", ())) > self._max_signals:
             raise ValueError(
                 f"the decision has more than {self._max_signals:,} signals (max_signals)"

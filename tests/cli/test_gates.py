@@ -84,6 +84,7 @@ def test_the_share_that_must_go_unreviewed(command):
     assert "90.0% of the work can go unreviewed, and --fail-under is 90.1%." in failed.stderr
     assert json.loads(failed.stdout)["answer"].startswith("90%")
     command("check", "eval.csv", "--fail-under=1%", status=3)
+    command("check", "eval.csv", "--fail-under=0")
     command("check", "eval.csv", "--exact", "--fail-under=50%", "--tolerance=0.1%", status=3)
     assert "2%" in command("check", "eval.csv", "--fail-under=50", status=2).stderr
 

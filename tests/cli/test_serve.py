@@ -120,6 +120,7 @@ def test_a_placeholder_is_not_given_as_a_score(server):
         ("/score", SURE | {"evidence_sources": "scan"}, "evidence_sources"),
         ("/score", SURE | {"evidence_sources": [""]}, "evidence_sources"),
         ("/score", SURE | {"extra": [1]}, "extra"),
+        ("/score", SURE | {"task_type": "t" * 300}, "task_type"),
         ("/score", {"agent_id": "a", "signals": [0.5]}, "signals"),
         ("/score", {"agent_id": "a", "signals": {}}, "signals"),
         ("/score", {"agent_id": "a", "signals": {"": 0.5}}, "signals"),

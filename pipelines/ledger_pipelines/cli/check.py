@@ -39,7 +39,7 @@ Examples:
 )
 @click.option(
     "--fail-under",
-    type=Share(),
+    type=Share(also=(0, 1)),
     help="Exit with 3 if less than this share, such as 50%, can go unreviewed.",
 )
 @json_option

@@ -29,6 +29,9 @@ class Day(click.ParamType[date]):
 class Share(click.ParamType[float]):
     name = "share"
 
+    def __init__(self, also: tuple[float, ...] = ()) -> None:
+        self._also = also
+
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
@@ -36,7 +39,7 @@ class Share(click.ParamType[float]):
         from ledger_pipelines.config.load import parse_tolerance
 
         try:
-            return parse_tolerance(value)
+            return parse_tolerance(value, self._also)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

@@ -70,14 +70,17 @@ def parse_config(content: Mapping[str, Any], file: str | Path) -> Config:
     return config
 
 
-def parse_tolerance(written: str | float) -> float:
-    """Return a tolerance that is written as `2%` or `0.02`, or raise a ValueError."""
+def parse_tolerance(written: str | float, also: tuple[float, ...] = ()) -> float:
+    """Return a tolerance that is written as `2%` or `0.02`, or raise a ValueError.
+
+    It lies strictly between 0 and 1, or is one of `also`.
+    """
     text = str(written).strip()
     try:
         share = float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))
     except ArithmeticError:
-        share = 0
-    if not 0 < share < 1:
+        share = -1
+    if not (0 < share < 1 or share in also):
         raise ValueError(f"{text!r} is no share between 0 and 1. Write two percent as 2% or 0.02.")
     return share
 
