@@ -15,7 +15,7 @@ _MAY_DIFFER = {
 
 def held(record: Document) -> Document:
     """Return the record with all of its work sent to review."""
-    closed = {"floors": {}, "as_logged": None, "unapproved": True}
+    closed: Document = {"floors": {}, "as_logged": None, "unapproved": True}
     return {name: record[name] for name in record if name != "sliced"} | closed
 
 
