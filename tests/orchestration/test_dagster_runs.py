@@ -297,7 +297,11 @@ def test_changes_that_wait_for_approval_are_logged(project, caplog):
     project.decide("a", 3)
     assert project.command("run").exit_code == 0
     assert project.command("profile", "approve").exit_code == 0
-    project.grade(project.decide("a", 400), 400)
+    # A person's verdicts open a zone. Without that, approving would gain nothing.
+    verdict = {"correct": True, "verifier": "human", "resolved_at": project.at(2)}
+    project.write(
+        "outcomes", [{"decision_id": each, **verdict} for each in project.decide("a", 400)]
+    )
     log = logging.getLogger("night")
     steps.read_logs(project.config, project.today, log)
     made = steps.build_day(project.config, project.today, {"published"}, log, notify=False)
