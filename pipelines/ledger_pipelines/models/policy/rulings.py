@@ -99,7 +99,8 @@ class Ruling:
         """Return the lowest score at which a missing verdict stands in the way of a floor."""
         ladder, aim = self.certificate.ladder, self.plan and self.plan.aim()
         next_floor = np.inf if ladder is None or aim is None else ladder.cuts[aim]
-        lowest = min(next_floor, self._believed.floor, self.certificate.floor)
+        attainable = self.record.attainable(self.question)
+        lowest = min(next_floor, attainable, self._believed.floor, self.certificate.floor)
         return lowest if lowest < np.inf else 0
 
     def review_plan(self) -> list[float]:
