@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from ledger_pipelines import connect
+
 HEADER = "id,agent_id,p,correct\n"
 MAPPING = ("--column", "claimed_confidence=p")
 
@@ -55,3 +57,16 @@ def test_one_refused_file_stops_it(command, log):
 def test_a_report_never_overwrites_a_log(command, log):
     command("check", log, *MAPPING, "--report", log, status=2)
     assert Path(log).read_text().startswith(HEADER)
+
+
+def test_the_flags_that_a_refusal_names_read_the_file(command):
+    rows = "".join(f"{n},читатель,0.9,true,01/02/2026\n" for n in range(3))
+    Path("ru.csv").write_bytes(f"{HEADER[:-1]},decided_at\n{rows}".encode("cp1251"))
+    flags = ["ru.csv", *MAPPING]
+    assert "such as" in command("check", *flags, "--encoding", "russian!", status=2).output
+    for advice in ("--encoding windows-1251", "--date-order day_first"):
+        assert advice in " ".join(command("check", *flags, status=2).output.split())
+        flags += advice.split()
+    command("run", "--decisions", *flags)
+    stored = connect("lake").sql("select distinct agent_id, month(decided_at) from decisions")
+    assert stored.fetchall() == [("читатель", 2)]

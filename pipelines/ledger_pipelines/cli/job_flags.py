@@ -42,6 +42,8 @@ class JobFlags:
     levels: tuple[str, ...] = ()
     no_confidence: bool = False
     records: str | None = None
+    date_order: Literal["day_first", "month_first"] | None = None
+    encoding: str | None = None
     exact: bool | None = None
     window_days: int | None = None
     tolerance: float | None = None
@@ -115,6 +117,17 @@ def mapping_options(body: Body) -> Body:
             "--records", metavar="PATH", help="Where a JSON document keeps its records: run.rows."
         ),
         click.option(
+            "--date-order",
+            type=click.Choice(["day_first", "month_first"]),
+            help="How to read 01/02/2026, where a file's other dates do not say.",
+        ),
+        click.option(
+            "--encoding",
+            type=_encoding,
+            metavar="NAME",
+            help="The text encoding, such as windows-1251.",
+        ),
+        click.option(
             "--exact/--no-exact",
             default=None,
             help="Whether these sources' verdicts come from an answer key or a test. Remembered.",
@@ -127,6 +140,14 @@ def mapping_options(body: Body) -> Body:
         ),
     ]
     return _with_options(body, options)
+
+
+def _encoding(name: str) -> str:
+    """Return the name if a source may have it. Click turns a ValueError into a usage error."""
+    from ledger_pipelines.config.sources import Source
+
+    Source(kind="decisions", path=".", encoding=name)
+    return name
 
 
 def _repeatable(flag: str, name: str, metavar: str, text: str) -> object:
@@ -251,6 +272,8 @@ def sources_of(flags: JobFlags, config: "Config") -> list["Source"]:
             levels={**source.levels, **_pairs("--level", flags.levels)},
             no_confidence=source.no_confidence or flags.no_confidence,
             scale=scale or source.scale,
+            date_order=flags.date_order or source.date_order,
+            encoding=flags.encoding or source.encoding,
             correct=(*source.correct, *flags.correct),
             wrong=(*source.wrong, *flags.wrong),
             void=(*source.void, *flags.void),

@@ -108,8 +108,8 @@ def count_rows(
 def decide_month_first(tally: Tally) -> bool:
     """Say whether the month comes first, or raise `Refusal` if the dates leave doubt."""
     advice = (
-        'Set date_order = "day_first" or "month_first" in its [[sources]] entry, or write the '
-        "dates as 2026-01-31."
+        "Give --date-order day_first or month_first (`date_order` in a [[sources]] entry), or "
+        "write the dates as 2026-01-31."
     )
     if tally.order_clues & _DAY_FIRST and tally.order_clues & _MONTH_FIRST:
         raise Refusal(f"some of its dates have the day first and others the month. {advice}")

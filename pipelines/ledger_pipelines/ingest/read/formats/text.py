@@ -53,7 +53,8 @@ def find_encoding(path: Path, declared: str | None, *, start_only: bool = False)
     if not start_only and 2 * sum(map(len, _FOREIGN_WORD.findall(examined))) > damaged:
         raise Refusal(
             "it is not UTF-8, and reads as nonsense in Windows-1252. Save it as UTF-8, or name its "
-            '`encoding` in its [[sources]] entry, such as encoding = "windows-1251" for Cyrillic.'
+            "encoding, such as --encoding windows-1251 for Cyrillic (`encoding` in a [[sources]] "
+            "entry)."
         )
     return "cp1252"
 
