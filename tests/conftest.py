@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,11 @@ MIDDLE_BAND = [{"tolerance": {"log_and_proceed": 0.25}}]
 def without_lake_flags(table):
     """The table without the part of each suggested command that names the lake."""
     return table.with_columns(pl.col("^(command|reason)$").str.replace(r" --lake \S+", ""))
+
+
+def profile_text(folder):
+    """The folder's profile without its sequence, which tells when it was published."""
+    return re.sub(r', "sequence": \d+', "", (folder / "profile.json").read_text())
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ from ledger_pipelines.demo.fleet import write_fleet
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
-from tests.conftest import without_lake_flags
+from tests.conftest import profile_text, without_lake_flags
 
 DAY = date(2026, 3, 31)
 ODD_NAMES = ["'", "$as_of", "--", "Z", "a", "a\nb", "é", "\uffff", "😀"]
@@ -106,7 +106,7 @@ def assert_same_results(latest, expected):
         if table == "verdicts":
             frames = [frame.sort("decision_id") for frame in frames]
         assert_frame_equal(*map(without_lake_flags, frames), check_exact=True)
-    assert (latest / "profile.json").read_bytes() == (expected / "profile.json").read_bytes()
+    assert profile_text(latest) == profile_text(expected)
 
 
 def test_a_small_ledger_is_not_cut(whole):

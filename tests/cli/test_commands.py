@@ -86,12 +86,12 @@ def test_deleting_exact_from_the_config_takes_it_back(command):
     source = f'[[sources]]\nkind = "decisions"\npath = "{graded_file(n=5)}"\n'
     for key, flags, expected in (
         ("exact = true", [], True),
+        ("exact = true", ["--no-exact"], True),
         ("", [], False),
-        ("", ["--exact"], True),
-        ("", [], True),
+        ("", ["--exact"], False),
     ):
         Path("ledger.toml").write_text(source + key)
-        command("run", *flags)
+        command("run", *flags, status=2 if flags else 0)
         assert [tally.exact for tally in ledger.snapshot(Lake("lake")).sources] == [expected]
 
 

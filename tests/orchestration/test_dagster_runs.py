@@ -100,8 +100,7 @@ def test_dagster_and_the_command_give_the_same_day(project):
             twin = project.table(f"../twin/latest/{table.name}")
             assert_frame_equal(ours, twin, check_exact=True, check_row_order=not table.row_level)
             assert assets[table.name]["dagster/row_count"] == ours.height
-    profile = (project.lake.latest / "profile.json").read_text()
-    assert profile == (project.folder / "twin/latest/profile.json").read_text()
+    assert profile_text(project.lake.latest) == profile_text(project.folder / "twin/latest")
 
     counts = [assets[name]["dagster/row_count"] for name in ("decisions", "outcomes", "rejected")]
     assert counts == [203, 201, 5]
