@@ -17,6 +17,7 @@ from ledger_pipelines.ingest import ingest
 from ledger_pipelines.models import catalog
 from ledger_pipelines.orchestration import steps
 from ledger_pipelines.store.builds import all_builds, latest_build
+from tests.conftest import profile_text
 
 # It builds every table too, and spares Dagster most of its bookkeeping.
 BRIEFLY = ("decisions", "verdicts", "published")
@@ -100,7 +101,8 @@ def test_dagster_and_the_command_give_the_same_day(project):
             twin = project.table(f"../twin/latest/{table.name}")
             assert_frame_equal(ours, twin, check_exact=True, check_row_order=not table.row_level)
             assert assets[table.name]["dagster/row_count"] == ours.height
-    assert profile_text(project.lake.latest) == profile_text(project.folder / "twin/latest")
+    profile = profile_text(project.lake.latest)
+    assert profile == profile_text(project.folder / "twin/latest")
 
     counts = [assets[name]["dagster/row_count"] for name in ("decisions", "outcomes", "rejected")]
     assert counts == [203, 201, 5]

@@ -43,7 +43,7 @@ def test_only_a_change_shuts_out_the_release_that_made_it(command):
 
     # That release knows no pauses, so its next run would lift this one.
     command("profile", "pause", "reader", "--by", "desk-1")
-    assert json.loads(marker.read_text()) == {"format": 2}
+    assert json.loads(marker.read_text()) == {"format": 3}
 
 
 def test_its_profile_scores():
