@@ -104,9 +104,10 @@ class GroupQueue:
         return plan.gain[aim] * self.rows.height / plan.cost[aim], ceil(plan.cost[aim])
 
     def owed(self) -> Ints:
-        """Return the rows that a log drew and that wait, at the scores that the next floor needs."""
+        """Return the rows that a log drew and that wait, if they are overdue or a floor needs them."""
         lowest = self.ruling.lowest_in_reach() if self.ruling else 0
-        return np.flatnonzero(self._owed & self._waiting & (self.score >= lowest))
+        overdue = (self.rows["due_at"].dt.epoch("d") <= self._today).fill_null(False).to_numpy()
+        return np.flatnonzero(self._owed & self._waiting & ((self.score >= lowest) | overdue))
 
     def upkeep(self) -> int:
         """Return how many verdicts a certified zone needs on its latest work, to stay watched."""
