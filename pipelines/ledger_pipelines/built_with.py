@@ -1,20 +1,19 @@
 """The config that a lake was built with. No other may take its place by accident."""
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.load import REMOVED_KEYS, find_config, load_config, named_config
+from ledger_pipelines.config.hints import Form
+from ledger_pipelines.config.load import find_config, load_config, named_config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store import Lake
@@ -24,12 +23,11 @@ from ledger_pipelines.store.builds import (
     ConfigOrigin,
     all_builds,
     latest_build,
+    recorded_config,
 )
 from ledger_pipelines.store.demo import demo_config
 from ledger_pipelines.store.publishing import becomes_latest
 from ledger_pipelines.text import listed
-
-_OLD_DEFAULT = [None, None, 0.25, 0.05]
 
 
 def origin_of(lake: Lake, config_file: str | Path | None) -> ConfigOrigin:
@@ -53,25 +51,6 @@ def flags_to_find(lake: Lake, origin: ConfigOrigin | None) -> tuple[str, ...]:
         if Path(load_config(named).lake).resolve() == lake.root.resolve():
             return flags
     return (*flags, "--lake", str(lake.root).removeprefix(here))
-
-
-def recorded_config(manifest: BuildManifest) -> Config:
-    """Return the settings that a build's figures came from. Its sources cannot be read."""
-    sources = [source | {"path": "."} for source in manifest.config.get("sources", [])]
-    settings: dict[str, Any] = manifest.config | {"sources": sources}
-    floors = settings["floors"].items()
-    settings["floors"] = {
-        key: value for key, value in floors if f"floors.{key}" not in REMOVED_KEYS
-    }
-    if "tolerance" not in settings and [z["tolerance"] for z in settings["zones"]] == _OLD_DEFAULT:
-        # Until there was one tolerance, builds recorded the zones' default ones as if chosen.
-        settings["zones"] = [zone | {"tolerance": None} for zone in settings["zones"]]
-    try:
-        return msgspec.convert(settings, Config)
-    except msgspec.ValidationError as error:
-        raise LedgerError(
-            f"The settings of build {manifest.build} cannot be read: {error}. Pass --config."
-        ) from None
 
 
 def config_for_reading(built: BuildManifest, config: Config, origin: ConfigOrigin) -> Config:
@@ -137,7 +116,8 @@ def require_own_settings(
         if changed.get("exact") is False and own.exact is None:
             del changed["exact"]
         plain = Source(kind=given.kind, path=given.path)
-        if keys := [f"`{k} = {_toml(v)}`" for k, v in changed.items() if v != getattr(plain, k)]:
+        changed = {key: value for key, value in changed.items() if value != getattr(plain, key)}
+        if keys := [f"`{Form.TOML.spell(**{key: value})}`" for key, value in changed.items()]:
             raise _one_off(f"give the [[sources]] entry for {own.path} {listed(keys, None)}")
 
 
@@ -153,13 +133,6 @@ def _overlap(one: Source, other: Source) -> bool:
         Path(inner).is_relative_to(outer) or fnmatch(inner, outer)
         for inner, outer in (paths, paths[::-1])
     )
-
-
-def _toml(value: object) -> str:
-    """Return a setting as the config would have it."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _one_off(remedy: str) -> UsageError:

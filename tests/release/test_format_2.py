@@ -24,12 +24,11 @@ import pytest
 
 from confidence_ledger import Scorer
 from ledger_pipelines import connect
-from ledger_pipelines.built_with import recorded_config
 from ledger_pipelines.config.load import REMOVED_KEYS
 from ledger_pipelines.outputs.answer import fleet_answer
 from ledger_pipelines.outputs.findings import read_table
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.builds import require_latest
+from ledger_pipelines.store.builds import recorded_config, require_latest
 
 STORED = Path(__file__).with_name("format_2")
 DAY = "2026-03-15"

@@ -9,13 +9,12 @@ import polars as pl
 from msgspec.structs import replace
 
 from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.built_with import recorded_config
 from ledger_pipelines.config.groups import GroupPolicy
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.operations.audit import groups_of
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table
 from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.builds import BuildManifest, require_latest
+from ledger_pipelines.store.builds import BuildManifest, recorded_config, require_latest
 from ledger_pipelines.store.frames import read_ledger
 from ledger_pipelines.text import first_few
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ledger_pipelines import night
-from ledger_pipelines.built_with import recorded_config
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.builds import ConfigOrigin, PublishedBuild, latest_build
+from ledger_pipelines.store.builds import (
+    ConfigOrigin,
+    PublishedBuild,
+    latest_build,
+    recorded_config,
+)
 from ledger_pipelines.store.ledger.withdrawal import snapshot_without
 
 # A build does not record its retention, so pruning is left to the next run.

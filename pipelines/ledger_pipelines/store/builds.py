@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ledger_pipelines.config import Config
+from ledger_pipelines.config.load import REMOVED_KEYS
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store.files import FileFacts
 from ledger_pipelines.store.folder import Lake
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 MANIFEST = "manifest.json"
 PROFILE = "profile.json"
+_OLD_DEFAULT = [None, None, 0.25, 0.05]
 _BUILD_NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d+)")
 
 
@@ -150,3 +153,22 @@ def require_latest(lake: Lake) -> PublishedBuild:
     if build := latest_build(lake):
         return build
     raise UsageError(f"Nothing is published in {lake.root} yet. Run `confidence-ledger run`.")
+
+
+def recorded_config(manifest: BuildManifest) -> Config:
+    """Return the settings that a build's figures came from. Its sources cannot be read."""
+    sources = [source | {"path": "."} for source in manifest.config.get("sources", [])]
+    settings: dict[str, Any] = manifest.config | {"sources": sources}
+    floors = settings["floors"].items()
+    settings["floors"] = {
+        key: value for key, value in floors if f"floors.{key}" not in REMOVED_KEYS
+    }
+    if "tolerance" not in settings and [z["tolerance"] for z in settings["zones"]] == _OLD_DEFAULT:
+        # Until there was one tolerance, builds recorded the zones' default ones as if chosen.
+        settings["zones"] = [zone | {"tolerance": None} for zone in settings["zones"]]
+    try:
+        return msgspec.convert(settings, Config)
+    except msgspec.ValidationError as error:
+        raise LedgerError(
+            f"The settings of build {manifest.build} cannot be read: {error}. Pass --config."
+        ) from None

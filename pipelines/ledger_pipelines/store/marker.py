@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ledger_pipelines.store.files import write_atomically
 
-#: Format 2 adds to format 1. A release that knows only 1 would undo its pauses and erasures.
+#: Each format adds to the last. An older release would undo or misread what it does not know.
 FORMAT_VERSION = 3
 MARKER = "lake.json"
 

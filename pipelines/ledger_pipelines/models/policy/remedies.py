@@ -54,11 +54,14 @@ def _unchecked_judge(row: Row) -> str:
         return f"{ask}: it is declared exact, but people overturn it too often for that."
     if row["corrects_judge"]:
         return f"{ask}."
-    return f"{ask}. {declaring_verdicts(Form.FLAGS)}"
+    return f"{ask}. {declaring_verdicts()}"
 
 
-def declaring_verdicts(form: Form) -> str:
-    """Return how to say that verdicts need no check."""
+def declaring_verdicts(form: Form | None = None) -> str:
+    """Return how to say that verdicts need no check. With no `form`, it suits any kind of source."""
+    if form is None:
+        exact, people = Form.TOML.spell(exact=True), Form.TOML.spell(set={"verifier": "human"})
+        return f"{declaring_verdicts(Form.FLAGS)} In the config, the source takes `{exact}` or `{people}`."
     exact, people = form.spell(exact=True), form.spell(set={"verifier": "human"})
     return f"If the verdicts come from an answer key, pass `{exact}`; if from people, `{people}`."
 

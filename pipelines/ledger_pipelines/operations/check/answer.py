@@ -149,7 +149,7 @@ def _next_step(zone: Row, form: Form, nearest: str | None = None) -> str:
     if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
         return ""  # Better evidence of these errors would open nothing.
     if zone["remedy"]:
-        remedy: str = zone["remedy"].replace(*map(declaring_verdicts, (Form.FLAGS, form)))
+        remedy: str = zone["remedy"].replace(declaring_verdicts(), declaring_verdicts(form))
         return f"Start with {nearest}. " * bool(nearest) + remedy
     if zone["reason"] != TOO_FEW_LABELS:
         return ""

@@ -8,11 +8,10 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from ledger_pipelines.built_with import recorded_config
 from ledger_pipelines.models.alerts.slices import shown_subject
 from ledger_pipelines.outputs.findings import read_findings
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.builds import PublishedBuild
+from ledger_pipelines.store.builds import PublishedBuild, recorded_config
 from ledger_pipelines.store.deliveries import save_deliveries
 
 
