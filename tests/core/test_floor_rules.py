@@ -144,7 +144,7 @@ def test_the_planner_asks_for_what_a_clean_queue_then_needs():
         return certify(ladder(np.full(labels, 0.9), 0, RIGHT, queue_step=steps), Question(0.05))
 
     early = state_after(40)
-    plan = planner.plan(early, np.zeros(RUNGS), FIVE_PERCENT)
+    plan = planner.plan(early, np.zeros(RUNGS), FIVE_PERCENT, np.zeros(RUNGS))
     needed = 40 + int(np.ceil(plan.cost[plan.aim()]))
     assert state_after(needed).floor == 0.9 and state_after(needed - 12).floor == np.inf
 
@@ -152,5 +152,7 @@ def test_the_planner_asks_for_what_a_clean_queue_then_needs():
 def test_the_planner_gives_up_on_an_agent_that_errs_too_often():
     random, score, _, _ = live(3, days=2)
     found = certify(ladder(score, 0, graded(random, np.full(400, 0.2))), Question(0.05))
-    plan = planner.plan(found, planner.likely_rates(found.ladder, 0.05), FIVE_PERCENT)
+    plan = planner.plan(
+        found, planner.likely_rates(found.ladder, 0.05), FIVE_PERCENT, np.zeros(RUNGS)
+    )
     assert plan.aim() is None and plan.refuted and not plan.worthwhile

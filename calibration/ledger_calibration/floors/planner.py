@@ -39,10 +39,17 @@ class Plan:
     gain: Floats
     #: The verdicts already show every rung to be over the tolerance.
     refuted: bool
+    #: The decisions in the rung that are left to grade.
+    supply: Floats
 
-    def aim(self, batch: float = 0) -> int | None:
-        """Return the rung that adds the most work per verdict, if at least `batch` are given."""
+    def aim(self, batch: float = 0, *, ahead: bool = False) -> int | None:
+        """Return the rung that adds the most work per verdict, if at least `batch` are given.
+
+        Rungs that today's decisions can prove come first, unless the plan is for work `ahead`.
+        """
         worth = self.gain / np.maximum(self.cost, batch)
+        if not ahead and (in_hand := worth * (self.cost <= self.supply)).any():
+            worth = in_hand
         return int(worth.argmax()) if worth.max() > 0 else None
 
     @property
@@ -90,7 +97,7 @@ def attainable(rates: Floats, tolerance: Floats) -> int | None:
     return max(np.flatnonzero(rates <= _ATTAINABLE * tolerance).tolist(), default=None)
 
 
-def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
+def plan(certificate: Certificate, rates: Floats, tolerance: Floats, supply: Floats) -> Plan:
     """Return the plan for a record that is not empty, if its rungs err at these `rates`."""
     ladder, proof = certificate.ladder, certificate.proof
     assert ladder is not None and proof is not None
@@ -119,7 +126,7 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats) -> Plan:
     at_least = np.nan_to_num(betaincinv(errors, ladder.labels - errors + 1, 0.05))
     in_view = ladder.labels[FIRST_RUNG] >= _FIRST_LOOK or errors[FIRST_RUNG] >= 2
     refuted = bool(in_view and (at_least > tolerance)[-1] and (rates > tolerance).all())
-    return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted)
+    return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted, supply)
 
 
 def next_rows(score: Floats, state: Ints, cut: float, count: int, tolerance: float) -> Ints:

@@ -108,8 +108,13 @@ class Ruling:
         record, ladder, plan = self.record, self.certificate.ladder, self.plan
         budget, cut = record.facts["budget"], self.certificate.floor
         days = _PLANNED_DAYS[bool(cut < np.inf)]
-        ahead = days * budget * record.facts["daily_decisions"]
-        if ladder and plan and plan.worthwhile and (aim := plan.aim(ahead)) is not None:
+        verdicts = days * budget * record.facts["daily_decisions"]
+        if (
+            ladder
+            and plan
+            and plan.worthwhile
+            and (aim := plan.aim(verdicts, ahead=True)) is not None
+        ):
             cut = float(ladder.cuts[aim])
         cut = cut if cut < np.inf else 0.0
         chances = planner.review_chances(budget, record.share_from(cut))
@@ -121,7 +126,10 @@ class Ruling:
         ladder = self.certificate.ladder
         if ladder is None or self._rates is None:
             return None
-        return planner.plan(self.certificate, self._rates, self.question.tolerances(ladder.shares))
+        ungraded = self.record.own["ungraded"]
+        supply = np.array([self.record.total_from(cut, ungraded) for cut in ladder.cuts])
+        tolerances = self.question.tolerances(ladder.shares)
+        return planner.plan(self.certificate, self._rates, tolerances, supply)
 
     @cached_property
     def _believed(self) -> Certificate:
@@ -182,7 +190,7 @@ class Ruling:
             return {}
         if record.at_face_value_labels < planner.FIRST_LABELS or self._too_dear(plan.cost[aim]):
             return {}
-        lacking = plan.cost[aim] - record.total_from(ladder.cuts[aim], record.own["ungraded"])
+        lacking = plan.cost[aim] - plan.supply[aim]
         decisions = max(lacking, 0) / max(self._share(ladder.cuts[aim]), 0.01)
         return {
             "labels_needed": ceil(round(plan.cost[aim], 6)),
