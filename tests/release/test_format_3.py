@@ -2,7 +2,7 @@
 
 The lake was made from `logs/` in a folder called /srv/audits, on 30 December 2026:
 
-1. `run`, then twice `review export` of the router's decisions and `review import` of simulated verdicts.
+1. `run`, and twice `review export` for the router and `review import` of simulated verdicts.
 2. `run` and `profile approve`.
 3. `review serve`, which was killed after three simulated answers.
 4. To save space, `staging/` and all builds but the last were deleted.
