@@ -19,16 +19,20 @@ select
 from logged
 """
 
-# Equal verdicts are passed on once, however often an input recurs.
+# Equal verdicts are passed on once, however often an input recurs, and once more after the start
+# of each version or baseline, since an earlier verdict does not certify that.
 _SHARED = """
-with verdicts as (
+with starts as (select first_ran as start from answers union select unnest($baselines::date[])),
+verdicts as (
     select task_type, input_id, answer, outcomes.*
     from outcomes
     join answers on id = decision_id
+    asof left join starts on known_at >= start
     where known_at >= decided_at - interval 1 day
     qualify row_number() over (
         partition by
-            task_type, input_id, answer, verifier, reviewer_id, correct, source, judge_version
+            task_type, input_id, answer, start,
+            verifier, reviewer_id, correct, source, judge_version
         order by known_at, decision_id
     ) = 1
 )
@@ -104,6 +108,7 @@ def with_twins(ledger: Ledger, config: Config) -> Ledger:
         connection.execute(
             _ANSWERS + "; delete from answers where input_id is null or answer is null"
         )
-        return replace(
-            ledger, twins=Twins(connection.sql(_DRAWS).pl(), connection.sql(_SHARED).pl())
-        )
+        shared = connection.sql(
+            _SHARED, params={"baselines": [b.date for b in config.baselines]}
+        ).pl()
+        return replace(ledger, twins=Twins(connection.sql(_DRAWS).pl(), shared))

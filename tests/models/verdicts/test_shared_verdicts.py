@@ -105,3 +105,14 @@ def test_verdicts_from_before_a_baseline_date_certify_nothing_after_it(ledger):
     answer(ledger, range(400), "v1", 3)
     ledger.configure(baselines=[{"agent_id": "a", "date": ledger.at(5).date()}])
     assert top(ledger)["certified_floor"] is None
+
+
+@pytest.mark.parametrize("version", ["v2", "v1"])
+def test_a_verdict_that_repeats_one_from_before_the_version_is_shared(ledger, version):
+    if version == "v1":
+        ledger.configure(baselines=[{"agent_id": "a", "date": ledger.at(5).date()}])
+    ledger.grade(answer(ledger, range(400), "v1", 20), True, at=ledger.at(19), verifier="human")
+    answer(ledger, range(400), version, 4)
+    again = answer(ledger, range(400), "v1", 3, agent_id="b")
+    ledger.grade(again, True, at=ledger.at(2), verifier="human")
+    assert ledger.row("zone_thresholds", agent_id="a", zone="auto_approve")["graded_count"] == 400
