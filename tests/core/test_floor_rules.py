@@ -156,3 +156,15 @@ def test_the_planner_gives_up_on_an_agent_that_errs_too_often():
         found, planner.likely_rates(found.ladder, 0.05), FIVE_PERCENT, np.zeros(RUNGS)
     )
     assert plan.aim() is None and plan.refuted and not plan.worthwhile
+
+
+@pytest.mark.parametrize("chance_below", [0, 0.005])
+def test_thin_reviews_under_the_floor_do_not_deafen_the_alarm(chance_below):
+    found = ladder(
+        [0.9, 0.8, 0.9, 0.9, 0.9, 0.8],
+        [1, 1, 2, 2, 2, 2],
+        [RIGHT, RIGHT, RIGHT, WRONG, UNDRAWN, UNDRAWN],
+        count=[1000, 1000, 40, 10, 450, 500],
+        chance=[1, 1, 0.1, 0.1, 0.1, chance_below],
+    )
+    assert [day for day, _ in rules.watch(found, RUNGS - 1, FIVE_PERCENT).drawn] == [2]

@@ -7,8 +7,10 @@ verdicts are weighed together: a day, ten rows of the review queue, or all undat
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summable
 from ledger_calibration.evidence.coverage import stretches
@@ -24,6 +26,10 @@ _LADDER_DECISIONS, _RECENT_DECISIONS = 500, 200
 #: An unlogged chance of review is estimated afresh for each period of this many days.
 _PERIOD_DAYS = 14
 _QUEUE_STEPS = 2**24
+#: More blanks than this at the end of a draw, in one band, are rows that people have not reached.
+_STRAY_BLANKS = 2
+#: A step of the queue is dated a week before its draw, and a skipped row is overdue a week after.
+_SKIPPED_DAYS = 14
 
 
 @dataclass(frozen=True)
@@ -72,12 +78,12 @@ class Ladder:
         self.recent_days = self.latest(self.daily, _RECENT_DECISIONS)
 
         self.in_queue = np.zeros(len(self.days), dtype=np.bool_)
-        self.step = self.day
+        self.step, self._step_day = self.day, self.days
         if record.queue_step.any():
             keys, self.step = np.unique(
                 record.step_day * _QUEUE_STEPS + record.queue_step, return_inverse=True
             )
-            self.in_queue = keys % _QUEUE_STEPS > 0
+            self.in_queue, self._step_day = keys % _QUEUE_STEPS > 0, keys // _QUEUE_STEPS
         self._day_cell = self.day * (RUNGS + 1) + self.band
         self._step_cell = self.step * (RUNGS + 1) + self.band
         self.drawn = (record.state >= RIGHT) & (record.state <= PENDING)
@@ -160,16 +166,18 @@ class Ladder:
         return np.minimum(least / np.maximum(self.chance, 1e-12), 1)
 
     def daily_states(self, rung: int) -> Floats:
-        """Return a rung's decisions by state and day, with the drawn ones as an even sample."""
+        """Return a rung's decisions by state and day, with the drawn ones as an even sample.
+
+        No band is thinned to match a lower one, or a backlog under the floor would hide the zone.
+        """
         if rung not in self._daily_states:
-            even = self.weights(self.least_chance[:, : rung + 1].min(axis=1).take(self.step))
+            even = self.weights(self._of_entries(np.minimum.accumulate(self.least_chance, axis=1)))
             counts = (
                 summable(np.where(self.drawn, even, 1)) * self.record.count * (self.band <= rung)
             )
             days = len(self.days)
-            sums = np.bincount(
-                self.record.state * np.int64(days) + self.day, counts, (NOT_YET + 1) * days
-            )
+            state = np.where(self._overdue, WRONG, self.record.state)
+            sums = np.bincount(state * np.int64(days) + self.day, counts, (NOT_YET + 1) * days)
             self._daily_states[rung] = sums.reshape(-1, days).astype(np.float64)
         return self._daily_states[rung]
 
@@ -182,8 +190,9 @@ class Ladder:
     @cached_property
     def verdicts(self) -> tuple[Floats, Floats]:
         """Return the errors and the verdicts by day and band, as even samples of each band."""
-        weight = self.weights(self.least_chance[self.step, self.band.clip(max=RUNGS - 1)])
-        wrong, graded = self.in_state(WRONG), self.in_state(RIGHT, WRONG)
+        weight = self.weights(self._of_entries(self.least_chance))
+        overdue = self.record.count * self._overdue
+        wrong, graded = self.in_state(WRONG) + overdue, self.in_state(RIGHT, WRONG) + overdue
         return self.by_day(weight * wrong), self.by_day(weight * graded)
 
     @cached_property
@@ -195,9 +204,12 @@ class Ladder:
     @cached_property
     def skipped(self) -> Bools:
         """Return which entries are blank rows of the queue that people passed over."""
-        before_end = self._worked[self.step, self.band.clip(max=RUNGS - 1)] & (self.band < RUNGS)
-        skipped: Bools = before_end & (self.record.state == PENDING)
-        return skipped
+        return self._blank_in(self._worked)
+
+    @cached_property
+    def gaps(self) -> Bools:
+        """Return the queue's blank rows that are skipped, or will be once later ones are filled."""
+        return self._blank_in(self._nearly_filled)
 
     @cached_property
     def queue_depth(self) -> Floats:
@@ -227,15 +239,45 @@ class Ladder:
         return reached
 
     @cached_property
+    def _overdue(self) -> Bools:
+        """Return the skipped rows that people have had a week to fill."""
+        overdue: Bools = self.skipped & (self.record.step_day <= self.days[-1] - _SKIPPED_DAYS)
+        return overdue
+
+    @cached_property
     def _worked(self) -> Bools:
-        """Return the queue's steps before that in which a band's verdicts lead its blanks most."""
-        worked = np.zeros((len(self.in_queue), RUNGS), dtype=np.bool_)
+        """Return by step and band where people have gone on past any blank in the queue."""
+        worked = self._nearly_filled.copy()
         if self.in_queue.any():
-            net = self.by_step(self.in_state(RIGHT, WRONG) - self.in_state(PENDING))
-            lead = net[self.in_queue].cumsum(axis=0)
-            end = np.where(lead.max(axis=0) > 0, lead.argmax(axis=0), 0)
-            worked[self.in_queue] = np.arange(len(lead))[:, None] < end
+            worked[self.in_queue] &= _before_lead((self._net * worked)[self.in_queue])
         return worked
+
+    @cached_property
+    def _nearly_filled(self) -> Bools:
+        """Return the queue's steps by band, but for each draw's end that nobody has reached."""
+        filled = np.zeros((len(self.in_queue), RUNGS), dtype=np.bool_)
+        if self.in_queue.any():
+            blanks = self.by_step(self.in_state(PENDING))
+            for day in np.unique(self._step_day[self.in_queue]):
+                draw = self.in_queue & (self._step_day == day)
+                before = _before_lead(self._net[draw])
+                filled[draw] = before | ((blanks[draw] * ~before).sum(axis=0) <= _STRAY_BLANKS)
+        return filled
+
+    @cached_property
+    def _net(self) -> Floats:
+        """Return the verdicts less the blanks, by step and band."""
+        return self.by_step(self.in_state(RIGHT, WRONG) - self.in_state(PENDING))
+
+    def _blank_in(self, cells: Bools) -> Bools:
+        """Return the pending entries in these steps and bands."""
+        blank: Bools = (self.record.state == PENDING) & (self.band < RUNGS)
+        return blank & self._of_entries(cells) if cells.any() else np.zeros_like(blank)
+
+    def _of_entries(self, cells: NDArray[Any]) -> NDArray[Any]:
+        """Return the value of each entry's step and band."""
+        values: NDArray[Any] = cells[self.step, self.band.clip(max=RUNGS - 1)]
+        return values
 
     def _sums(self, cell: Ints, periods: int, values: Floats) -> Floats:
         sums = np.bincount(cell, values, periods * (RUNGS + 1)).astype(np.float64, copy=False)
@@ -267,6 +309,14 @@ class Ladder:
         part, whole = (np.bincount(stratum, each).astype(np.float64) for each in (drawn, size))
         share = ratio(part, whole, 0.0)
         return np.where(np.isnan(record.chance), share.take(stratum), record.chance)
+
+
+def _before_lead(net: Floats) -> Bools:
+    """Return the steps before that in which a band's verdicts lead its blanks most."""
+    lead = net.cumsum(axis=0)
+    end = np.where(lead.max(axis=0) > 0, lead.argmax(axis=0), 0)
+    before: Bools = np.arange(len(lead))[:, None] < end
+    return before
 
 
 def from_the_top(score: Floats, count: Floats) -> tuple[Floats, Floats]:

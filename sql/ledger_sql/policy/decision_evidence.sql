@@ -39,7 +39,7 @@ with rules as (
 verdicts as not materialized (
     select
         *,
-        if(undated, 0, day - date '1970-01-01') as day_number,
+        if(undated, 0, greatest(day - date '1970-01-01', 1)) as day_number,
         if(machine_is_monitor, monitor_samples, downstream_samples) as machine_samples,
         cleared
             or human_samples and (person_right or person_wrong)
@@ -104,12 +104,8 @@ day_rules as (
         "group",
         zone_number,
         day_number,
-        -- Draws with many blanks can prove nothing, so once there is a queue they must not spoil it.
-        unreached or sum(queued_count) over whole >= 50 and coalesce(
-            sum(mature_graded) filter (not unreached) over whole
-                < $verifiers_complete_share * sum(mature_draws) filter (not unreached) over whole,
-            false
-        ) as backlog,
+        unreached,
+        sum(queued_count) over whole >= 50 as has_queue,
         -- Where undrawn work is graded as fully as drawn work, the draw does not matter.
         coalesce(ratio(sum(graded_undrawn) over whole, sum(undrawn) over whole) >= greatest(
             ratio(sum(mature_graded) over whole, sum(mature_draws) over whole) - 0.01, 0.9
@@ -121,12 +117,31 @@ day_rules as (
     window whole as (partition by "group"), own_zone as (partition by "group", zone_number)
 ),
 
+-- Draws with many blanks can prove nothing, so once there is a queue they must not spoil it.
+-- They are kept from the lowest score from which they are complete.
+complete as (
+    select "group", coalesce(min(percent) filter (graded_share >= $verifiers_complete_share), 101) as kept_from
+    from (
+        select
+            "group",
+            floor(100 * coalesce(score, 0)) as percent,
+            sum(count(*) filter (graded or set_aside)) over higher / sum(count(*)) over higher as graded_share
+        from verdicts
+        semi join (from day_rules where has_queue and not unreached) using ("group", zone_number, day_number)
+        where mature and not queued and not left_out and review_drawn is not false
+        group by "group", percent
+        window higher as (partition by "group" order by percent desc)
+    )
+    group by all
+),
+
 draws as (
     select
         *,
         queued and not as_logged or all_graded and not declared and not queued or review_drawn is null and not declared
             as certain,
-        not queued and not declared and backlog as in_backlog,
+        not queued and not declared and (unreached or coalesce(100 * coalesce(score, 0) < kept_from, false))
+            as in_backlog,
         not (set_aside and not graded) and not in_backlog and case
             when certain then true
             when declared and not queued then graded_itself or voided
@@ -152,6 +167,7 @@ draws as (
         end::evidence_doubt as own_doubt
     from verdicts
     left join day_rules using ("group", zone_number, day_number)
+    left join complete using ("group")
 )
 
 select

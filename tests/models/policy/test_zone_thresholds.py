@@ -278,3 +278,9 @@ def test_labels_are_asked_for_as_a_range(ledger):
     proposed = ledger.row("recommendations", subject="auto_approve floor")["proposed"]
     _, low, high = (int(each.replace(",", "")) for each in re.findall(r"[\d,]+", proposed))
     assert low < row["labels_needed"] < high
+
+
+def test_a_stray_date_before_1970_leaves_the_floor_as_it_is(ledger):
+    ledger.decide(95, n=400, right=400, verifier="human")
+    ledger.decide(95, days_ago=21_000)
+    assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.95

@@ -159,3 +159,50 @@ def test_a_small_ledger_is_graded_towards_a_floor_that_its_own_decisions_can_pro
     assert (zone["certified_floor"], zone["decisions_needed"]) == (None, 0)
     fill(ledger, ledger.export_sheet(ledger.DAY, zone["labels_needed"] * 3 // 2))
     assert top_zone(ledger)["certified_floor"] is not None
+
+
+def test_a_reviewer_who_skips_the_errors_does_not_keep_a_zone_open(ledger):
+    work(ledger)
+    fill(ledger, ledger.export_sheet(ledger.DAY, 400))
+    work(ledger, 4000, range(-20, 0))
+    day = ledger.DAY + timedelta(days=10)
+    sheet = ledger.export_sheet(day, 200)
+    fill(ledger, [each for place, each in enumerate(sheet) if place % 5], day=day)
+    assert top_zone(ledger, day)["certified_floor"] is not None
+    day += timedelta(days=7)
+    assert top_zone(ledger, day)["blocked_by"] == ["sample_unknown"]
+    skipped = ledger.export_sheet(day, 40)
+    assert skipped == sheet[::5]
+    fill(ledger, skipped, day=day)
+    assert top_zone(ledger, day)["certified_floor"] is not None
+
+
+def test_upkeep_grades_new_work_before_what_an_earlier_draw_left(ledger):
+    def log(days):
+        return {
+            i for claim in (95, 90) for d in days for i in ledger.decide(claim, 100, days_ago=d)
+        }
+
+    old = pl.Series(sorted(log(range(1, 11))))
+    fill(
+        ledger,
+        list({*ledger.export_sheet(ledger.DAY, 400), *old.filter(lots(old, Config()) < 0.2)}),
+    )
+    assert top_zone(ledger)["certified_floor"] == 0.9
+    new, day = log(range(-18, 0)), ledger.DAY + timedelta(days=18)
+    assert top_zone(ledger, day)["blocked_by"] == ["reviews_stopped"]
+    sheet = ledger.export_sheet(day, 30)
+    assert set(sheet) <= new
+    fill(ledger, sheet, day=day)
+    assert top_zone(ledger, day)["certified_floor"] == 0.9
+
+
+def test_a_queue_keeps_the_logged_draws_above_those_with_many_blanks(ledger):
+    high = work(ledger, 600, **HELD)
+    low = [i for ago in range(1, 21) for i in ledger.decide(40, n=200, days_ago=ago, **HELD)]
+    ledger.grade(high, True, verifier="human", at=ledger.at(0))
+    ledger.grade([i for n, i in enumerate(low) if n % 5], False, verifier="human", at=ledger.at(0))
+    assert top_zone(ledger)["certified_floor"] == 0.95
+    ledger.decide(95, n=1000, days_ago=2, review_drawn=False, review_probability=0.1)
+    fill(ledger, ledger.export_sheet(ledger.DAY, 60))
+    assert top_zone(ledger)["graded_count"] == 660

@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_calibration.floors import planner
 from ledger_calibration.floors.certificate import Certificate, Question, certify
 from ledger_calibration.floors.rules import FIRST_RUNG
@@ -102,6 +102,12 @@ class Ruling:
         attainable = self.record.attainable(self.question)
         lowest = min(next_floor, attainable, self._believed.floor, self.certificate.floor)
         return lowest if lowest < np.inf else 0
+
+    def gaps(self) -> Bools:
+        """Return the record's stray blanks in the queue, which endanger the floor that it has earned."""
+        floor = min(self._believed.floor, self.certificate.floor)
+        gaps: Bools = self.record.ladder.gaps & (self.record.own["score"] >= floor)
+        return gaps
 
     def review_plan(self) -> list[float]:
         """Return the score from which a budget is mostly spent, and the chances of `review_chances`."""

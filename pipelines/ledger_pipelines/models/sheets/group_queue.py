@@ -84,6 +84,7 @@ class GroupQueue:
         )
         by_day = np.argsort(entries["day_number"], kind="stable")
         entries = {name: values[by_day] for name, values in entries.items()}
+        entries["place"] = by_day
         record = zone_record(entries, self._zones, self._top, np.inf, self.facts)
         if not record.inside.any() or zone.tolerance is None:
             return None
@@ -104,10 +105,11 @@ class GroupQueue:
         return plan.gain[aim] * self.rows.height / plan.cost[aim], ceil(plan.cost[aim])
 
     def owed(self) -> Ints:
-        """Return the rows that a log drew and that wait, if they are overdue or a floor needs them."""
+        """Return the rows that were drawn and that wait, if they are overdue or a floor needs them."""
         lowest = self.ruling.lowest_in_reach() if self.ruling else 0
         overdue = (self.rows["due_at"].dt.epoch("d") <= self._today).fill_null(False).to_numpy()
-        return np.flatnonzero(self._owed & self._waiting & ((self.score >= lowest) | overdue))
+        logged = self._owed & self._waiting & ((self.score >= lowest) | overdue)
+        return np.flatnonzero(logged | self._gaps)
 
     def upkeep(self) -> int:
         """Return how many verdicts a certified zone needs on its latest work, to stay watched."""
@@ -123,29 +125,42 @@ class GroupQueue:
         return max(ceil(missing), 0)
 
     def next_rows(self, count: int) -> Ints:
-        """Return the next rows of the queue: for the rung aimed at, the certified one, or any."""
+        """Return the next rows: the upkeep, then for the rung aimed at, the certified one, or any."""
         plan = self.plan
         certified = self.ruling.certificate.rung if self.ruling else None
         rung = plan.aim(count) if plan else certified
         # With too few verdicts for a plan, the highest scores show soonest whether there is hope.
-        return self._toward(FIRST_RUNG if plan and rung is None else rung, count)
+        rows = self._toward(FIRST_RUNG if plan and rung is None else rung, count)
+        if upkeep := min(self.upkeep(), count):
+            # What earlier draws left ungraded is old work, and would not keep the zone watched.
+            fresh = self._toward(certified, upkeep, fresh=True)
+            rows = np.append(fresh, rows[~np.isin(rows, fresh)])[:count]
+        return rows
 
     def any_rows(self, count: int) -> Ints:
         """Return the next rows at any score."""
-        return np.flatnonzero(self._waiting & ~self._owed)[:count]
+        return np.flatnonzero(self._waiting & ~self._owed & ~self._gaps)[:count]
 
     @property
     def _waiting(self) -> Bools:
         waiting: Bools = self.verdict == PENDING
         return waiting
 
-    def _toward(self, rung: int | None, count: int) -> Ints:
-        """Return the next rows for a rung of the present record."""
+    @property
+    def _gaps(self) -> Bools:
+        gaps = np.zeros(self.rows.height, dtype=np.bool_)
+        if self.ruling:
+            gaps[self.ruling.record.own["place"][self.ruling.gaps()]] = True
+        return gaps
+
+    def _toward(self, rung: int | None, count: int, *, fresh: bool = False) -> Ints:
+        """Return the next rows for a rung of the present record; if `fresh`, from beyond the queue."""
         ladder = self.ruling.certificate.ladder if self.ruling else None
         if rung is None or self.ruling is None or ladder is None:
             return self.any_rows(count)
         # Rows from before an alarm prove nothing, and held work is reviewed anyway.
         counts = (self.rows["day_number"].to_numpy() >= ladder.days[0]) & self._free
+        counts &= (self.rows["queue_step"].to_numpy() == 0) if fresh else ~self._gaps
         kept = np.flatnonzero(counts & ~(self._owed & self._waiting) & (self.verdict != NOT_YET))
         tolerance = self.ruling.question.tolerance
         score, cut = self.score[kept], ladder.cuts[rung]

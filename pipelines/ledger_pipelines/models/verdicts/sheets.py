@@ -131,12 +131,14 @@ def _sample(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     """Return which rows the queue has sampled, and the chance that each had of it.
 
     People see the high scores further down the queue than the low ones. A row is sampled if one
-    with no higher score was graded after it, and its chance is the sampled share of its band.
+    with no higher score was graded after it in the same day's draws, and its chance is the sampled
+    share of its band.
     """
     record, queued = ["group", "agent_version"], ~pl.col("as_logged")
     place = pl.when(queued).then(pl.col("sheet") + pl.col("queue_lot"))
     ordered = rows.with_row_index("position").sort(*record, "score", -place, nulls_last=True)
-    depth = pl.when("from_sheet").then(place).otherwise(0).fill_null(0).cum_max().over(record)
+    depth = pl.when("from_sheet").then(place).otherwise(0).fill_null(0).cum_max()
+    depth = depth.over(*record, "sheet_day")
     newest = pl.col("decided_at").filter(queued).max().over(record)
     # Work that is a little newer than the last queued row was still open to the draw.
     covered = pl.col("day") <= newest.dt.date()
