@@ -70,7 +70,7 @@ _FLEET = tuple(
 
 def measure(quick: bool) -> list[Finding]:
     if quick:
-        return _findings(simulate(_FLEET[4:6], seed=0, builds=(9, 20, 33, 46)))
+        return _findings(simulate(_FLEET[4:6], seed=0, builds=(9, 19, 20, 33, 45, 46)))
     return _findings(simulate(_FLEET, seed=0, builds=tuple(range(_NIGHTS))))
 
 
@@ -104,7 +104,7 @@ def simulate(fleet: tuple[_Agent, ...], seed: int, builds: tuple[int, ...]) -> p
                     raise RuntimeError(f"the profile of {day} did not load")
             days += [
                 {"night": night, "agent": agent.name, "swapped": agent.swapped, **row}
-                | {"stops": agent.stops}
+                | {"stops": agent.stops, "after_two_runs": {night - 2, night - 1} <= {*builds}}
                 | {"alerted": agent.name in alerted, "reweighed": agent.name in advised}
                 for agent, row in zip(fleet, figures, strict=True)
             ]
@@ -177,7 +177,9 @@ def _findings(days: pl.DataFrame) -> list[Finding]:
 
     start, late = mean(days, "ece", 0, 0), mean(settled, "ece", 20, 59)
     worst = float(settled.select(pl.max("ece")).item())
-    swings = settled.select((pl.col("approved").diff().over("agent").abs() > 0.1).sum()).item()
+    # A swing is from one night to the next. Across weeks with no run, a rise is mere growth.
+    swung = (pl.col("approved").diff().over("agent").abs() > 0.1) & pl.col("after_two_runs")
+    swings = settled.select(swung.sum()).item()
     swings /= steady["agent"].n_unique()
     falls = steady.select((pl.col("approved").diff().over("agent") < -0.1).sum()).item()
     falls /= steady["agent"].n_unique()

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from ledger_calibration.floors.recent import refute
-from scipy.stats import binom, t
+from scipy.stats import t
 
 from ledger_calibration.evidence import items
 from ledger_calibration.evidence.coverage import stretches, unwatched_days
@@ -36,21 +35,10 @@ def test_a_checked_judge_gives_the_stratified_closed_form():
     assert found.size[0] == pytest.approx(m * (1 - m) / variance)
 
 
-def test_a_cell_that_nobody_checked_is_all_wrong_for_a_certificate():
+def test_a_cell_that_nobody_checked_is_taken_on_the_judges_word_and_its_share_is_given():
     only_failures = tally((PASSED, 950, 0, 0), (FAILED, 50, 50, 10))
     assert only_failures.estimate().error_rate[0] == pytest.approx(0.01)
     assert only_failures.estimate().unchecked_share[0] == pytest.approx(0.95)
-    assert only_failures.estimate(0.05).error_rate[0] == pytest.approx(0.96)
-
-
-def test_oversampled_failures_need_a_hundred_checked_passes():
-    def size(passes, tolerance=0.05):
-        return tally((PASSED, 4950, passes, 0), (FAILED, 50, 50, 50)).estimate(tolerance).size[0]
-
-    assert size(99) == 0
-    # The passes are given the variance that they would have at the tolerance.
-    assert size(150) == pytest.approx(150 * 0.05 * 0.95 / (0.04 * 0.96), rel=0.06)
-    assert size(150, None) > size(150)
 
 
 def test_heavy_errors_are_worth_less_than_kish_says():
@@ -144,13 +132,3 @@ def test_only_reviewers_who_find_too_few_errors_are_flagged(errors, flagged):
     same, ones = np.zeros(len(errors), int), np.ones(len(errors))
     found = compare_reviewers(np.arange(len(errors)), same, same, 500 * ones, errors * ones, ones)
     assert np.flatnonzero(found.flagged).tolist() == flagged
-
-
-def test_a_bad_day_restarts_the_record_for_good_at_the_exact_binomial_level():
-    def age_of_restart(errors, days_since):
-        age = np.repeat(np.arange(60), 100)
-        wrong = np.arange(6000) % 100 < np.where(age == days_since, errors, 1)
-        return refute(0 * age, age, np.ones(6000), wrong, np.ones(1), np.array([0.05])).age[0]
-
-    assert binom.sf(12, 100, 0.05) < 0.002 < binom.sf(11, 100, 0.05)
-    assert [age_of_restart(12, 0), age_of_restart(13, 0), age_of_restart(13, 30)] == [-1, 0, 30]

@@ -233,9 +233,9 @@ def test_a_small_undated_file_leaves_earlier_groups_in_the_tables(project):
 
 
 def test_withdraw_frees_the_ids_and_forgets_the_scale(project):
-    rows = [project.decision(n, claimed_confidence=0.8) for n in range(2)]
+    rows = [project.decision(n, claimed_confidence=1) for n in range(2)]
     project.write("d.csv", rows)
-    project.write("overlap.csv", [*rows[1:], project.decision(2, claimed_confidence=0.8)])
+    project.write("overlap.csv", [*rows[1:], project.decision(2, claimed_confidence=1)])
     project.write("o.csv", [project.outcome(0)])
     wrong = project.read("d.csv", "o.csv", scale=100).files[0].batch
     assert project.counts(*project.read("overlap.csv", scale=1).files) == (1, 0, 1)
@@ -251,7 +251,7 @@ def test_withdraw_frees_the_ids_and_forgets_the_scale(project):
 
     assert project.counts(*project.read("overlap.csv", scale=1).files) == (1, 1, 0)
     assert project.counts(*project.read("d.csv").files) == (1, 1, 0)
-    assert project.verdicts() == [("a", 80, True), ("a", 80, None), ("a", 80, None)]
+    assert project.verdicts() == [("a", 100, True), ("a", 100, None), ("a", 100, None)]
     with pytest.raises(UsageError, match="The newest are"):
         ledger.withdraw(project.lake, project.config, wrong)
 

@@ -28,7 +28,7 @@ SURE = {"set": {"agent_id": "a", "claimed_confidence": "90%"}}
 def read(project, path, flags):
     """Read a file with these flags of `check`."""
     given = cli.get_command(None, "check").make_context("check", [str(path), *shlex.split(flags)])
-    own = {name: value for name, value in given.params.items() if name not in ("as_of", "report")}
+    own = {name: value for name, value in given.params.items() if hasattr(job_flags.JobFlags, name)}
     return project.run(*job_flags.sources_of(job_flags.JobFlags(**own), Config()))
 
 

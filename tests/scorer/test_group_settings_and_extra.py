@@ -61,7 +61,9 @@ def test_extra_reaches_the_ledger_and_is_never_a_field(tmp_path, ledger):
         "extra_columns": "12",
         "extra.hold": 0,
     }
-    clashing = dict.fromkeys([*FIELDS_IN_EXTRA, "slices", "trust_basis"], "forced")
+    # `input_id` and `answer` mean the same in `extra` as they do as keywords.
+    reserved = FIELDS_IN_EXTRA.keys() - {"input_id", "answer"}
+    clashing = dict.fromkeys([*reserved, "slices", "trust_basis"], "forced")
     score = Scorer().score("a", "t", raw=0.9)
     with Recorder(tmp_path / "logs") as log:
         log.decision(score, id="1", item_id=17, extra=plain | clashing)

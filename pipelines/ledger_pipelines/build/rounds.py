@@ -55,7 +55,7 @@ class JoinedRows:
         self, day: Day, kept: Collection[str], also: Collection[str], receiver: Receiver
     ) -> Inputs:
         """Return the tables named in `kept`. Those in `also` are only handed to `receiver`."""
-        tables, frames = catalog.build_order({*kept, *also}), dict(self._given)
+        tables, frames = catalog.build_order({*kept, *also} - self._given.keys()), dict(self._given)
         held = {shard: dict(joined) for shard, joined in self._shards.items()}
         spent: list[Path] = []
         handed: list[Future[None]] = []

@@ -116,3 +116,16 @@ def test_a_verdict_that_repeats_one_from_before_the_version_is_shared(ledger, ve
     again = answer(ledger, range(400), "v1", 3, agent_id="b")
     ledger.grade(again, True, at=ledger.at(2), verifier="human")
     assert ledger.row("zone_thresholds", agent_id="a", zone="auto_approve")["graded_count"] == 400
+
+
+@pytest.mark.parametrize(("inputs", "repeats", "certified"), [(15, 20, False), (300, 2, True)])
+@pytest.mark.parametrize("also", [[], ["item_id"]])
+def test_a_verdict_that_repeats_share_counts_once(ledger, inputs, repeats, certified, also):
+    for days_ago in range(repeats, 0, -1):
+        for number in range(inputs):
+            extra = {"input_id": f"q{number}", "answer": "a"}
+            extra |= dict.fromkeys(also, f"{days_ago}-{number // 2}")
+            asked = ledger.decide(95, days_ago=days_ago + 2, extra=extra)
+            if days_ago == repeats:
+                ledger.grade(asked, True, at=ledger.at(days_ago + 1), verifier="human")
+    assert (top(ledger)["certified_floor"] is not None) == certified

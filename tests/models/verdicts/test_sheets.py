@@ -152,9 +152,7 @@ def test_a_sheet_that_release_2_drew_keeps_its_worth(ledger, logged, reach):
 def test_a_small_ledger_is_graded_towards_a_floor_that_its_own_decisions_can_prove(ledger):
     for claim in range(80, 100):
         ledger.decide(claim, n=20, days_ago=1)
-    # The first sheet ends with the highest scores, and a count is given from 100 verdicts on.
-    fill(ledger, first := ledger.export_sheet(ledger.DAY, 100))
-    fill(ledger, ledger.export_sheet(ledger.DAY, 100 - len(first)))
+    fill(ledger, ledger.export_sheet(ledger.DAY, 100))
     zone = top_zone(ledger)
     assert (zone["certified_floor"], zone["decisions_needed"]) == (None, 0)
     fill(ledger, ledger.export_sheet(ledger.DAY, zone["labels_needed"] * 3 // 2))

@@ -34,7 +34,8 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
     lifetime = inputs.config.trust.stale_after_days
     queued = set(inputs.frame("draws", *GROUP).rows())
     for row in groups.iter_rows(named=True):
-        if row["graded_count"] and (advice := _calibrator(row, inputs)):
+        has_claims = row["weighted_confidence"] is not None or not row["window_count"]
+        if has_claims and (advice := _calibrator(row, inputs)):
             yield advice
         collect = partial(
             Advice,
@@ -44,7 +45,6 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
             action="collect",
         )
         last = row["last_graded_decision_at"]
-        has_claims = row["weighted_confidence"] is not None or not row["window_count"]
         undecided = row["method"] == "identity" and row["assessment"] == "undecided" and has_claims
         # The planner spends verdicts on the floor, so more of them would hardly test the claims.
         planned = (row["agent_id"], row["task_type"]) in queued or row["review_plan"]

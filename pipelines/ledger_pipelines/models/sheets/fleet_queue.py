@@ -106,6 +106,9 @@ class FleetQueue:
         if not worthwhile and not only_drawn:
             each = ceil(count / max(sum(bool(len(q.any_rows(1))) for q in self._queues), 1))
             picks = [(queue, queue.any_rows(each)) for queue in self._queues]
+        if not only_drawn:
+            # Room that is left goes to the logs' other draws, which no floor needs yet.
+            picks += [(queue, queue.owed(needed=False)) for queue in self._queues]
         return self._draw(picks, count, worthwhile)
 
     def _shares(self, room: int) -> list[tuple[GroupQueue, int]]:
@@ -132,11 +135,11 @@ class FleetQueue:
             return Draw([], 0, none, DRAW_SCHEMA.to_frame(), worthwhile)
         rows = pl.concat(
             queue.rows[places].with_columns(
-                owed=pl.lit(number < len(self._queues) and worthwhile),
+                owed=pl.lit(queue.is_owed(places), pl.Boolean),
                 decided_from=queue.rows["decided_at"].min(),
                 decided_to=queue.rows["decided_at"].max(),
             )
-            for number, (queue, places) in enumerate(picks)
+            for queue, places in picks
         )
         first = pl.col("answer").is_null() | pl.struct(_SHARED_BY).is_first_distinct()
         rows = rows.with_columns(first=first).filter(pl.col("first").cum_sum() <= count)

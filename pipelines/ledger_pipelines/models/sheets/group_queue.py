@@ -104,12 +104,17 @@ class GroupQueue:
             return 1e-9 * self.rows.height, int(planner.FIRST_LABELS - plan.labels)
         return plan.gain[aim] * self.rows.height / plan.cost[aim], ceil(plan.cost[aim])
 
-    def owed(self) -> Ints:
-        """Return the rows that were drawn and that wait, if they are overdue or a floor needs them."""
+    def is_owed(self, places: Ints) -> pl.Series:
+        """Return which of these rows were drawn already, and wait."""
+        return pl.Series((self._owed | self._gaps)[places])
+
+    def owed(self, *, needed: bool = True) -> Ints:
+        """Return the drawn rows that wait, and are overdue or `needed` by a floor; or the others."""
         lowest = self.ruling.lowest_in_reach() if self.ruling else 0
         overdue = (self.rows["due_at"].dt.epoch("d") <= self._today).fill_null(False).to_numpy()
-        logged = self._owed & self._waiting & ((self.score >= lowest) | overdue)
-        return np.flatnonzero(logged | self._gaps)
+        waits = self._owed & self._waiting
+        urgent = waits & ((self.score >= lowest) | overdue) | self._gaps
+        return np.flatnonzero(urgent if needed else waits & ~urgent)
 
     def upkeep(self) -> int:
         """Return how many verdicts a certified zone needs on its latest work, to stay watched."""
@@ -131,6 +136,10 @@ class GroupQueue:
         rung = plan.aim(count) if plan else certified
         # With too few verdicts for a plan, the highest scores show soonest whether there is hope.
         rows = self._toward(FIRST_RUNG if plan and rung is None else rung, count)
+        if plan and len(rows) < (least := int(min(count, planner.FIRST_LABELS - plan.labels))):
+            # Trust and a plan need these first verdicts, also where the highest scores run out.
+            others = self.any_rows(least + len(rows))
+            rows = np.append(rows, others[~np.isin(others, rows)])[:least]
         if upkeep := min(self.upkeep(), count):
             # What earlier draws left ungraded is old work, and would not keep the zone watched.
             fresh = self._toward(certified, upkeep, fresh=True)

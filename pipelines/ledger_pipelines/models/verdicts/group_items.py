@@ -10,11 +10,12 @@ from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
 from ledger_calibration.evidence import items
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.picking import highest, in_window, rows_at, score_band
+from ledger_pipelines.models.verdicts.sharing import with_shared_outcomes
 from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
 
 SPEC = """
 description = "One row per group whose graded decisions share items."
-inputs = ["decisions", "outcomes", "group_names"]
+inputs = ["decisions", "outcomes", "shared_outcomes", "group_names"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -83,6 +84,8 @@ class _Column:
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the item column of each group that has one, and what its items cost."""
+    # A verdict that many repeats of one input share is still one verdict.
+    inputs = with_shared_outcomes(inputs)
     names, decisions = inputs.frame("group_names"), inputs.frame("decisions")
     known = highest(inputs, pl.col("known_at") < inputs.day.cutoff)
     rows = decisions.select("group", "score", "decided_at", "day", "undated", f"^{SPARE}.*$")
@@ -98,7 +101,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     group, has_item = decisions["group"].to_numpy(), decisions["has_item"].to_numpy()
     unnamed = np.bincount(group, 2.0 * has_item - 1, names.height) <= 0
     compared = {name for each in inputs.config.sources for name in (each.match or "").split("=")}
-    for name in sorted(columns, key=lambda name: (-_standing(name), name)):
+    shares = np.bincount(group[inputs.frame("shared_outcomes")["row"]], None, names.height) > 0
+    for name in sorted(columns, key=lambda name: (name == "input_id", -_standing(name), name)):
         is_answer = name in compared or ANSWER_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)
         eligible = (_standing(name) > _FOUND) | (unnamed & (not is_answer))
         standing = np.where(
@@ -106,6 +110,9 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             _DECLARED,
             _standing(name) * (declared.is_null().to_numpy() & eligible),
         )
+        if name == "input_id":
+            # Where verdicts are shared, the input stands as high as any item, and the costlier wins.
+            standing = np.where(shares, np.maximum(best["standing"].to_numpy(), _NAMED), standing)
         open_to = (standing > 0) & (standing >= best["standing"].to_numpy())
         found = _measured(graded, columns[name], open_to, screening=standing == _FOUND)
         fits = np.where(
