@@ -10,6 +10,7 @@ import pytest
 from confidence_ledger import Scorer
 from ledger_pipelines.build.builder import Builder, build
 from ledger_pipelines.frames import REJECTED_SCHEMA
+from ledger_pipelines.models.alerts import floors
 from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.answer import fleet_answer
@@ -386,3 +387,14 @@ def test_verdicts_from_before_the_window_still_count(ledger):
     ledger.configure(window_days=10)
     daily(ledger, "a", range(200, 0, -1), n=2)
     assert ledger.row("zone_thresholds", zone="auto_approve")["graded_count"] == 400
+
+
+def test_a_zone_that_a_drift_closed_says_so_and_not_that_labels_are_few(ledger):
+    ledger.decide(95, n=20, right=20, verifier="human")
+    built = ledger.build(ledger.DAY, *floors.INPUTS)
+    in_force = built.frame("zone_thresholds").with_columns(profile_version=pl.lit("p"))
+    drifted = built.frame("drift_status").with_columns(change_began_on=ledger.DAY)
+    tables = {"zone_thresholds": in_force, "drift_status": drifted}
+    alert = next(floors.check(replace(built, tables=tables)))
+    assert f"By {ledger.DAY} its errors had risen" in alert.message
+    assert "too few labels" not in alert.message

@@ -35,7 +35,7 @@ def check(inputs: Inputs) -> Iterator[Alert]:
                 flags = [f"--task={task}", f"--by={field}", *lake]
                 how_to_see = f" To see which: {command('audit', name=agent, flags=flags)}"
         effect = (
-            f"The profile sends it to review, for callers who pass {field} in `slices=`."
+            f"The profile holds it for review, and any call with no {field} in `slices=`."
             if row["held"]
             else "It is not held back."
         )

@@ -106,9 +106,12 @@ def _dated(reason: str, sentence: str) -> Callable[[Row], str]:
     return lambda row: sentence.format(row["since"].get(reason, "the first reading"))
 
 
+SINCE_A_RISE = (
+    "By {} its errors had risen sharply, so only later verdicts count. Mend the agent, and keep "
+    "grading its new work until that earns a floor."
+)
 _BY_THE_RULES = {
-    "recent_errors": "By {} its errors had risen sharply, so only later verdicts count. Mend the "
-    "agent, and keep grading its new work until that earns a floor.",
+    "recent_errors": SINCE_A_RISE,
     "rising_errors": "Its latest verdicts show more errors than its earlier ones, too many for the "
     "floor that it had earned. Mend the agent and keep grading: the floor returns as they fall.",
     "reported_errors": "By {} the errors that were reported outside the spot checks had put it "
