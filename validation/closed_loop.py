@@ -70,7 +70,7 @@ _FLEET = tuple(
 
 def measure(quick: bool) -> list[Finding]:
     if quick:
-        return _findings(simulate(_FLEET[4:6], seed=0, builds=(9, 19, 20, 33, 45, 46)))
+        return _findings(simulate(_FLEET[4:6], seed=0, builds=(9, 20, 33, 46, 47, 48)))
     return _findings(simulate(_FLEET, seed=0, builds=tuple(range(_NIGHTS))))
 
 
