@@ -233,7 +233,7 @@ def test_a_one_off_flag_does_not_change_the_live_profile(project):
         (["--decisions", "logs/first.csv", "--exact"], "`exact = true`"),
         (["--window-days", 7], "`window_days = 7`"),
         (["--set", "verifier=human"], '`set = { verifier = "human" }`'),
-        (["--column", "agent_id=task_type"], '`columns = { "agent_id" = "task_type" }`'),
+        (["--column", "agent_id=task_type"], '`columns = { agent_id = "task_type" }`'),
         (["--wrong", "1"], '`wrong = ["1"]`'),
         (["--scale", "1"], "`scale = 1`"),
     ]:
