@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-import duckdb
 import polars as pl
 
 from ledger_pipelines import engine
-from ledger_pipelines.build import contract, queries
+from ledger_pipelines.build import contract
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.inputs import Inputs
@@ -39,14 +38,14 @@ def compute_tables(
 
     def make(table: Table, inputs: Inputs) -> pl.DataFrame:
         began = time.perf_counter()
-        rows = compute_table(table, inputs, database)
+        rows = compute_table(table, inputs)
         listener(table, rows, time.perf_counter() - began)
         return rows
 
     def is_ready(table: Table) -> bool:
         return not any(other.name in table.inputs for other in (*waiting, *running.values()))
 
-    with queries.open_database(day.config) as database, ThreadPoolExecutor(width) as pool:
+    with ThreadPoolExecutor(width) as pool:
         while waiting or running:
             while len(running) < width and (table := next(filter(is_ready, waiting), None)):
                 waiting.remove(table)
@@ -60,9 +59,7 @@ def compute_tables(
     return {table.name: frames[table.name] for table in tables if table.name in kept}
 
 
-def compute_table(
-    table: Table, inputs: Inputs, database: duckdb.DuckDBPyConnection
-) -> pl.DataFrame:
+def compute_table(table: Table, inputs: Inputs) -> pl.DataFrame:
     """Return one table, or raise ContractError if it is published and breaks its spec."""
     if table.sql is None:
         rows = catalog.computing_module(table).compute(inputs)
@@ -70,9 +67,7 @@ def compute_table(
         typed = () if table.row_level and not table.published else table.columns
         names = ((engine.identifier(each.name), each.sql_type) for each in typed)
         columns = [f"cast({name} as {kind}) as {name}" for name, kind in names]
-        rows = queries.run_query(
-            database, table.sql, columns, inputs.day, inputs.tables, table.inputs
-        )
+        rows = inputs.query(f"select {', '.join(columns) or '*'} from (\n{table.sql}\n)")
     rows = contract.conformed(table, rows)
     if table.published and (found := contract.breaches(table, rows)):
         raise contract.ContractError(

@@ -17,7 +17,9 @@ def tables() -> dict[str, Table]:
     """Return every table by name: each SQL file, and each module here that has a `SPEC`."""
     found = []
     for folder in files("ledger_sql").iterdir():
-        for file in folder.iterdir() if folder.is_dir() and folder.name != "shared" else ():
+        for file in (
+            folder.iterdir() if folder.is_dir() and folder.name not in ("shared", "queries") else ()
+        ):
             if file.name.endswith(".sql"):
                 spec, _, sql = file.read_text("utf-8").removeprefix("/*").partition("*/")
                 found.append(parse_spec(folder.name, file.name[:-4], spec, sql.strip()))

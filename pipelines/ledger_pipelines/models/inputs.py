@@ -10,6 +10,7 @@ import polars as pl
 from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.day import Day
+from ledger_pipelines.models.queries import run_query
 
 GROUP = ["agent_id", "task_type"]
 
@@ -35,6 +36,15 @@ class Inputs:
     def frame(self, table: str, *columns: str) -> pl.DataFrame:
         """Return an input; with `columns`, only those."""
         return self.tables[table].select(columns) if columns else self.tables[table]
+
+    def query(self, sql: str, **extra: object) -> pl.DataFrame:
+        """Return the rows of a SELECT over the inputs.
+
+        Each frame in `extra` is one more table, and any other value is a `$name` parameter.
+        """
+        frames = {name: each for name, each in extra.items() if isinstance(each, pl.DataFrame)}
+        values = {name: each for name, each in extra.items() if name not in frames}
+        return run_query(sql, self.day, {**self.tables, **frames}, **values)
 
     def scan(self, table: str) -> pl.LazyFrame:
         """Return an input as the start of a lazy query."""

@@ -1,17 +1,15 @@
-"""Runs a table's SQL so that it sees its declared inputs, the day and the config, and no more."""
+"""Runs SQL so that it sees a table's declared inputs, the day and the config, and no more."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import date
+from functools import cache
 from importlib.resources import files
 
-import duckdb
 import msgspec
 import polars as pl
 
 from ledger_pipelines import engine
-from ledger_pipelines.config import Config
 from ledger_pipelines.config.section import Section
 from ledger_pipelines.models.day import Day
 
@@ -23,36 +21,39 @@ CONFIG_LISTS = {
 }
 
 
-@contextmanager
-def open_database(config: Config) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Lend an in-memory database that has the shared macros."""
-    macros = (files("ledger_sql") / "shared" / "macros.sql").read_text("utf-8")
-    with engine.borrow(config.engine) as connection:
-        engine.define_once(connection, macros)
-        yield connection
+@cache
+def stored_query(name: str) -> str:
+    """Return the SELECT in `ledger_sql/queries/NAME.sql`, from which a Python table gets its counts."""
+    return (files("ledger_sql") / "queries" / f"{name}.sql").read_text("utf-8")
 
 
 def run_query(
-    database: duckdb.DuckDBPyConnection,
-    sql: str,
-    columns: list[str],
-    day: Day,
-    frames: Mapping[str, pl.DataFrame],
-    inputs: tuple[str, ...],
+    sql: str, day: Day, frames: Mapping[str, pl.DataFrame], **parameters: object
 ) -> pl.DataFrame:
-    """Return `columns` of a table's SELECT over `frames`, or with none named, all."""
-    lists = [f"{name} as ({_config_list(day, name)})" for name in inputs if name in CONFIG_LISTS]
-    named = set(re.findall(r"\$(\w+)", sql))
-    with database.cursor() as cursor:
-        for name, frame in frames.items():
-            numbered = frame.with_row_index("group") if name == "group_names" else frame
-            cursor.register(name, numbered.to_arrow())
-        select = f"select {', '.join(columns) or '*'} from (\n{sql}\n)"
-        rows: pl.DataFrame = cursor.sql(
-            f"with {', '.join(lists)} {select}" if lists else select,
-            params={name: value for name, value in _parameters(day).items() if name in named},
+    """Return the rows of a SELECT that reads `frames` by their names.
+
+    It may use the shared macros, the config's lists, the day's bounds such as `$cutoff`, each config
+    key as `$section_key`, and any further `parameters`.
+    """
+    words, named = set(re.findall(r"\w+", sql)), set(re.findall(r"\$(\w+)", sql))
+    lists = [f"{name} as ({_config_list(day, name)})" for name in CONFIG_LISTS if name in words]
+    values = _parameters(day) | parameters
+    with engine.borrow(day.config.engine) as connection:
+        engine.define_once(connection, _macros())
+        for name in words & frames.keys():
+            frame = frames[name].with_row_index("group") if name == "group_names" else frames[name]
+            connection.register(name, frame.to_arrow())
+        rows: pl.DataFrame = connection.sql(
+            f"with {', '.join(lists)} from (\n{sql}\n)" if lists else sql,
+            params={name: value for name, value in values.items() if name in named},
         ).pl()
     return rows
+
+
+@cache
+def _macros() -> str:
+    """Return the script that defines the rules which several queries share."""
+    return (files("ledger_sql") / "shared" / "macros.sql").read_text("utf-8")
 
 
 def _parameters(day: Day) -> dict[str, object]:
