@@ -41,7 +41,8 @@ def run_query(
     with engine.borrow(day.config.engine) as connection:
         engine.define_once(connection, _macros())
         for name in words & frames.keys():
-            frame = frames[name].with_row_index("group") if name == "group_names" else frames[name]
+            key = {"group_names": "group", "decisions": "row"}.get(name)
+            frame = frames[name].with_row_index(key) if key else frames[name]
             connection.register(name, frame.to_arrow())
         rows: pl.DataFrame = connection.sql(
             f"with {', '.join(lists)} from (\n{sql}\n)" if lists else sql,

@@ -52,3 +52,17 @@ create macro tolerated_rate(tolerance, of_all, share) as
 -- The number of the highest open zone whose floor a score reaches. Floors are listed from the lowest zone.
 create macro zone_at(floors, score) as
     len(floors) - list_position(list_reverse(list_transform(floors, lambda floor: score >= floor)), true);
+
+-- Which of twenty equal bands a score lies in.
+create macro score_band(score) as if(score is null, null, floor(least(score * 20 + 1e-9, 19)))::tinyint;
+
+-- The verifier in whose sample a verdict counts, given which verifiers report successes as well as errors.
+-- A check that reports only errors takes no decision out of the sample of the people after it.
+create macro sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as case
+    when sampled_by = 'downstream' and downstream_samples or sampled_by = 'monitor' and monitor_samples then sampled_by
+    when (sampled_by = 'human' or rechecked) and human_samples then 'human'
+end;
+
+-- A machine's verdict, if that machine reports successes as well as errors.
+create macro machine_verdict(machine_correct, machine_is_monitor, downstream_samples, monitor_samples) as
+    case when if(machine_is_monitor, monitor_samples, downstream_samples) then machine_correct end;
