@@ -10,11 +10,16 @@ _MOST_NAMES = 3
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def rate(share: float) -> str:
-    """Return a share as a percentage, with a decimal where whole points hide a difference."""
+def rate(share: float | None, *, tenths: bool = False, unknown: str = "null") -> str:
+    """Return a measured share as a percentage that never rounds to 0% or 100%.
+
+    It has a decimal where whole points would hide a difference, and with `tenths` always.
+    """
+    if share is None:
+        return unknown
     if 0 < share < 0.0005 or 0.9995 <= share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+    return f"{share:.1%}" if tenths or 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def exact_rate(share: float) -> str:

@@ -1,17 +1,13 @@
 """How the terminal writes figures. Unknown is `null`, never zero."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ledger_pipelines.cli.terminal import bullet, line
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import interval, on_lake, rate
 
-
-def share(value: float | None) -> str:
-    """Return a share to a tenth of a point, for figures that are read side by side."""
-    if value is None:
-        return "null"
-    return rate(value) if 0 < value < 0.0005 or 0.9995 <= value < 1 else f"{value:.1%}"
+share = partial(rate, tenths=True)
 
 
 def accuracy(row: Row) -> str:

@@ -11,6 +11,7 @@ from ledger_pipelines.outputs import report
 from ledger_pipelines.outputs.report import figures
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import builds_by_day
+from ledger_pipelines.text import rate
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from ledger_pipelines.store.builds import builds_by_day
     [(0, "0%"), (0.0001, "<0.1%"), (0.832, "83%"), (0.99996, ">99.9%"), (1, "100%")],
 )
 def test_rounding_never_turns_doubt_into_certainty(share, text):
-    assert figures.percent(share) == text
+    assert rate(share, unknown=figures.UNKNOWN) == text
 
 
 def test_backticks_become_code_and_the_rest_stays_text():

@@ -7,14 +7,8 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.text import rate
 
 UNKNOWN = Markup('<i class="unknown">unknown</i>')
-
-
-def percent(share: float | None) -> str:
-    """Return a share as every sentence writes it, so that one share is one figure."""
-    return UNKNOWN if share is None else rate(share)
 
 
 def whole(number: float) -> str:

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
 from ledger_pipelines.outputs.report import figures
-from ledger_pipelines.text import counted, exact_rate, interval, listed
+from ledger_pipelines.text import counted, exact_rate, interval, listed, rate
 from ledger_pipelines.version import __version__
 
 _SCRIPTS = ("text.js", "charts.js", "panels.js", "group.js", "fleet.js", "page.js")
@@ -63,7 +64,7 @@ def _template() -> jinja2.Template:
         "interval": interval,
         "listed": listed,
         "money": figures.money,
-        "percent": figures.percent,
+        "percent": partial(rate, unknown=figures.UNKNOWN),
         "prose": figures.prose,
         "setting": exact_rate,
         "whole": figures.whole,
