@@ -13,6 +13,7 @@ from ledger_pipelines.build.rounds import JoinedRows, Receiver
 from ledger_pipelines.build.survey import plan_day, survey
 from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.hints import Form
 from ledger_pipelines.frames import Ledger, Summary
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.day import Day
@@ -51,6 +52,7 @@ class Builder:
         summary: Summary | None = None,
         now: datetime | None = None,
         lake_flags: tuple[str, ...] | None = (),
+        form: Form | None = None,
     ) -> None:
         """Join nothing yet. Only with a `scratch` folder can a large ledger be cut into shards.
 
@@ -63,7 +65,7 @@ class Builder:
             config,
             scratch,
         )
-        self._now, self._lake_flags = now, lake_flags
+        self._now, self._lake_flags, self._form = now, lake_flags, form
         #: The summary to hand to the next builder.
         # A new verdict may be shared with any old decision, so a summary of those would not last.
         self.summary = None if self._ledger.twins else summary
@@ -91,7 +93,7 @@ class Builder:
     def day(self, as_of: date) -> Day:
         """Return the day `as_of` with its window."""
         day = plan_day(self.source_days, self._config, as_of, self._now)
-        return replace(day, lake_flags=self._lake_flags)
+        return replace(day, lake_flags=self._lake_flags, form=self._form)
 
     def build(
         self,

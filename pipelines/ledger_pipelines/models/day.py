@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from ledger_pipelines.config import Config
+from ledger_pipelines.config.hints import Form
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Day:
     period: tuple[date, date] | None = None
     #: What a suggested command needs in order to find the lake; None if there is no lake.
     lake_flags: tuple[str, ...] | None = ()
+    #: Where the user gave the settings, for hints to use; None if hints must suit any source.
+    form: Form | None = None
 
     @property
     def cutoff(self) -> datetime:

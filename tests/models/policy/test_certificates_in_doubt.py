@@ -9,9 +9,11 @@ import pytest
 
 from confidence_ledger import Scorer
 from ledger_pipelines.build.builder import Builder, build
+from ledger_pipelines.build.schedule import compute_table
 from ledger_pipelines.frames import REJECTED_SCHEMA
-from ledger_pipelines.models.alerts import floors
+from ledger_pipelines.models import catalog
 from ledger_pipelines.models.policy.remedies import CHANGES
+from ledger_pipelines.models.policy.rulings import BLOCKED
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.answer import fleet_answer
 from tests.conftest import MIDDLE_BAND, Ledger
@@ -389,12 +391,21 @@ def test_verdicts_from_before_the_window_still_count(ledger):
     assert ledger.row("zone_thresholds", zone="auto_approve")["graded_count"] == 400
 
 
-def test_a_zone_that_a_drift_closed_says_so_and_not_that_labels_are_few(ledger):
+@pytest.mark.parametrize("profile", ["p", None])
+def test_a_zone_that_a_drift_closed_says_so_and_not_that_labels_are_few(ledger, profile):
     ledger.decide(95, n=20, right=20, verifier="human")
-    built = ledger.build(ledger.DAY, *floors.INPUTS)
-    in_force = built.frame("zone_thresholds").with_columns(profile_version=pl.lit("p"))
-    drifted = built.frame("drift_status").with_columns(change_began_on=ledger.DAY)
-    tables = {"zone_thresholds": in_force, "drift_status": drifted}
-    alert = next(floors.check(replace(built, tables=tables)))
-    assert f"By {ledger.DAY} its errors had risen" in alert.message
-    assert "too few labels" not in alert.message
+    table = catalog.tables()["certificates"]
+    built = ledger.build(ledger.DAY, *table.inputs)
+    changed = {
+        "current_zones": built.frame("current_zones").with_columns(
+            profile_version=pl.lit(profile, pl.String)
+        ),
+        "drift_status": built.frame("drift_status").with_columns(change_began_on=ledger.DAY),
+    }
+    zones = compute_table(table, replace(built, tables=built.tables | changed))
+    zone = zones.row(by_predicate=pl.col("is_own") & pl.col("is_top"), named=True)
+    if profile:
+        assert (zone["blocked_by"], zone["reason"]) == (["recent_errors"], BLOCKED)
+        assert f"By {ledger.DAY} its errors had risen" in zone["remedy"]
+    else:
+        assert zone["blocked_by"] == []  # No profile had opened it.

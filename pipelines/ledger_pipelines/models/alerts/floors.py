@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import polars as pl
 
 from ledger_pipelines.models.alerts.alert import Alert
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.remedies import CHANGES, SINCE_A_RISE
+from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.models.policy.rulings import BLOCKED
 
-INPUTS = ("zone_thresholds", "drift_status")
+INPUTS = ("zone_thresholds",)
 
 #: These befall a zone from one day to the next.
 _EVENTS = [*CHANGES, "reviews_stopped"]
@@ -28,13 +28,9 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     closed = inputs.frame("zone_thresholds").filter(
         pl.col("certified_floor").is_null(), in_force | befallen
     )
-    drifts = inputs.frame("drift_status", *GROUP, "change_began_on")
-    closed = closed.join(drifts, on=GROUP, how="left", maintain_order="left")
     # With certification waived, a zone stays open, and `waived_zone` speaks for it.
     for row in closed.iter_rows(named=True) if not inputs.config.scorer.waive_certification else ():
         why = f"No floor is still shown to keep its tolerance: {row['reason']}."
-        if row["change_began_on"]:
-            why = SINCE_A_RISE.format(row["change_began_on"])
         state = (
             "is closed, and its work goes to review"
             if row["profile_version"]

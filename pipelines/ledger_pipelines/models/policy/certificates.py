@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ledger_calibration.floors.certificate import could_certify
 from ledger_pipelines.config.scoring import Zone, is_redundant
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.records import FACTS, Row, ZoneRecord, by_record, group_facts
 from ledger_pipelines.models.policy.rulings import NO_TRAFFIC, REDUNDANT, Ruling
 from ledger_pipelines.models.scoring.plans import read_plans
@@ -24,7 +24,7 @@ _FOR_AN_ESTIMATE = 30
 SPEC = f'''
 description = """One row per group, kind of score and zone with a tolerance. The top zone has a further row for
 each tolerance on offer. `zone_thresholds` and `automation_by_tolerance` describe the columns in full."""
-inputs = {["evidence_counts", "scoring_plans", "group_names", *FACTS]}
+inputs = {["evidence_counts", "scoring_plans", "current_zones", "group_names", *FACTS]}
 key = ["agent_id", "task_type", "score", "zone", "tolerance"]
 keep = "internal"
 by_shard = true
@@ -65,8 +65,12 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         group_facts(inputs, inputs.frame("group_names")),
     )
     plans, rows = read_plans(inputs), []
+    open_zones = inputs.frame("current_zones").drop_nulls(["profile_version", "current_floor"])
+    in_force = open_zones.select(*GROUP, "zone").rows_by_key(GROUP)
     for (key, plan), number in zip(plans.items(), inputs.numbers_of(list(plans)), strict=True):
         own = facts[number] | {"silent": is_silent(inputs, facts[number], plan.profile_version)}
+        own["form"] = inputs.day.form
+        own["open_zones"] = [zone for (zone,) in in_force.get(key, ())]
         own["budget"] = _budget_share(inputs, own)
         for as_logged in (False, True)[: 1 + plan.changes_scale]:
             named = own | {"score": "as_logged" if as_logged else "shipped"}
@@ -145,8 +149,8 @@ def _ruled(record: ZoneRecord, tolerance: float, zone: Zone, hoped: float | None
     """Return a zone's figures, and with the score at which it is `hoped` to end, their explanation."""
     question, row = record.question(tolerance, zone.tolerance_of == "all"), Row(reason=None)
     if hoped is not None or question.of_all or could_certify(record.ladder, tolerance):
-        ruling = Ruling(record, question)
-        row |= ruling.figures() | ({} if hoped is None else ruling.explanation(hoped))
+        ruling, was_open = Ruling(record, question), zone.name in record.facts["open_zones"]
+        row |= ruling.figures() | ({} if hoped is None else ruling.explanation(hoped, was_open))
         if hoped is not None and record.facts["budget"]:
             row["review_plan"] = ruling.review_plan()
     if record.at_face_value_labels >= _FOR_AN_ESTIMATE:

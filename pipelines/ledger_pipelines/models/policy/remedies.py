@@ -54,14 +54,14 @@ def _unchecked_judge(row: Row) -> str:
         return f"{ask}: it is declared exact, but people overturn it too often for that."
     if row["corrects_judge"]:
         return f"{ask}."
-    return f"{ask}. {declaring_verdicts()}"
+    return f"{ask}. {_declaring_verdicts(row['form'])}"
 
 
-def declaring_verdicts(form: Form | None = None) -> str:
+def _declaring_verdicts(form: Form | None) -> str:
     """Return how to say that verdicts need no check. With no `form`, it suits any kind of source."""
     if form is None:
         exact, people = Form.TOML.spell(exact=True), Form.TOML.spell(set={"verifier": "human"})
-        return f"{declaring_verdicts(Form.FLAGS)} In the config, the source takes `{exact}` or `{people}`."
+        return f"{_declaring_verdicts(Form.FLAGS)} In the config, the source takes `{exact}` or `{people}`."
     exact, people = form.spell(exact=True), form.spell(set={"verifier": "human"})
     return f"If the verdicts come from an answer key, pass `{exact}`; if from people, `{people}`."
 
@@ -106,12 +106,9 @@ def _dated(reason: str, sentence: str) -> Callable[[Row], str]:
     return lambda row: sentence.format(row["since"].get(reason, "the first reading"))
 
 
-SINCE_A_RISE = (
-    "By {} its errors had risen sharply, so only later verdicts count. Mend the agent, and keep "
-    "grading its new work until that earns a floor."
-)
 _BY_THE_RULES = {
-    "recent_errors": SINCE_A_RISE,
+    "recent_errors": "By {} its errors had risen sharply, so only later verdicts count. Mend the "
+    "agent, and keep grading its new work until that earns a floor.",
     "rising_errors": "Its latest verdicts show more errors than its earlier ones, too many for the "
     "floor that it had earned. Mend the agent and keep grading: the floor returns as they fall.",
     "reported_errors": "By {} the errors that were reported outside the spot checks had put it "

@@ -55,7 +55,7 @@ class Ruling:
             "graded_count": int(found.ladder.labels[found.rung]),
         }
 
-    def explanation(self, hoped: float) -> Row:
+    def explanation(self, hoped: float, was_open: bool) -> Row:
         """Return why the zone takes no more. At face value it would end at the score `hoped`."""
         record, closed = self.record, self.floor == np.inf
         candidate, doubts = self._candidate()
@@ -73,6 +73,10 @@ class Ruling:
             and record.own["ungraded"].any()
         ):
             candidate, reasons = record.attainable(self.question), ["unchecked_judge"]
+        if closed and not reasons and was_open and self.question.change_day:
+            # What is left of the record may never have proved the floor that the drift took away.
+            self.limits["recent_errors"] = self.question.change_day
+            reasons = ["recent_errors"]
         row |= {
             "blocked_by": reasons if closed else [],
             "narrowed_by": [] if closed else reasons,

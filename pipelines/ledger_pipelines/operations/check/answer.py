@@ -14,7 +14,7 @@ from ledger_pipelines.models.advice import slices
 from ledger_pipelines.models.advice.automation import group_summary
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.models.policy.remedies import declaring_verdicts, labels_wanted, shortage
+from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
 from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
 from ledger_pipelines.operations.check.tables import Tables
 from ledger_pipelines.outputs.answer import GROUP_COLUMNS, about_versions, fleet_answer, group_lines
@@ -83,7 +83,7 @@ def answer(tables: Tables) -> Answer:
             f"{_name(group)}: {group_summary(group, group['zones'])}"
             for group in (opened if len(opened) <= _MOST_TOLD else ())
         ],
-        "What stands in the way": [*_obstacles(groups, form)],
+        "What stands in the way": [*_obstacles(groups)],
         "Where it goes wrong": [*_bad_slices(tables)],
         "How the rows were read": [_counts(tables), *notes],
         "Quarantined rows": [*_quarantined(tables.get("rejected"), form)],
@@ -112,7 +112,7 @@ def _name(group: Row) -> str:
     return f"{group['agent_id']} / {group['task_type']}{version}"
 
 
-def _obstacles(groups: list[Row], form: Form) -> Iterator[str]:
+def _obstacles(groups: list[Row]) -> Iterator[str]:
     """Yield one sentence for each kind of obstacle, with the groups that it holds back.
 
     Where groups need different numbers of labels, it gives the smallest.
@@ -136,12 +136,12 @@ def _obstacles(groups: list[Row], form: Form) -> Iterator[str]:
             yield f"{whom}: {group['reason']}."
             continue
         state = f"cannot open: {zone['reason']}" if zone["reason"] else "could take more"
-        differ = len({_next_step(each, form) for _, each in found if each}) > 1
-        step = _next_step(zone, form, _name(group) if differ else None)
+        differ = len({_next_step(each) for _, each in found if each}) > 1
+        step = _next_step(zone, _name(group) if differ else None)
         yield f"For {whom}, {zone['zone']} {state}. {step}".rstrip()
 
 
-def _next_step(zone: Row, form: Form, nearest: str | None = None) -> str:
+def _next_step(zone: Row, nearest: str | None = None) -> str:
     """Return what would open or widen a zone, or "" if nothing is known to.
 
     `nearest` names the zone's group, where it stands for several that need different things.
@@ -149,8 +149,7 @@ def _next_step(zone: Row, form: Form, nearest: str | None = None) -> str:
     if zone["reason"] == TOO_MANY_ERRORS and not zone["blocked_since"]:
         return ""  # Better evidence of these errors would open nothing.
     if zone["remedy"]:
-        remedy: str = zone["remedy"].replace(declaring_verdicts(), declaring_verdicts(form))
-        return f"Start with {nearest}. " * bool(nearest) + remedy
+        return f"Start with {nearest}. " * bool(nearest) + str(zone["remedy"])
     if zone["reason"] != TOO_FEW_LABELS:
         return ""
     lacking = shortage(zone["labels_needed"] or 0, zone["ungraded_count"], zone["decisions_needed"])

@@ -17,7 +17,7 @@ PUBLISHED = {name: table for name, table in catalog.tables().items() if table.pu
 class Tables:
     def __init__(self, logs: ReadLogs) -> None:
         self.logs = logs
-        self.builder = Builder(logs.ledger, logs.config, now=now(), lake_flags=None)
+        self.builder = Builder(logs.ledger, logs.config, now=now(), lake_flags=None, form=logs.form)
         self._built = dict(logs.tables)
         self._inputs: dict[str, pl.DataFrame] = {}
 
