@@ -1,8 +1,7 @@
 """What a build is given: the ledger's rows as frames, wherever they are kept."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date
 
 import polars as pl
 
@@ -105,25 +104,6 @@ class Ledger:
                 now = pl.when(old).then(pl.lit(new)).otherwise(name).alias(name.meta.output_name())
                 decisions, draws = decisions.with_columns(now), draws.with_columns(now)
         return replace(self, decisions=decisions, draws=draws)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What stands for the decisions before a day. It holds only for the config that made it."""
-
-    before: date
-    #: The day that was built when it was made.
-    made_on: date
-    #: The table `group_summaries` of that day.
-    groups: pl.DataFrame
-    #: Each source's rows by kind and day, in the whole ledger.
-    source_days: pl.DataFrame
-    #: The groups, by agent and task, for which it has ceased to be true.
-    set_aside: frozenset[tuple[str, str]] = frozenset()
-
-    def without(self, groups: Iterable[tuple[str, str]]) -> "Summary":
-        """Return the summary with these groups set aside too."""
-        return replace(self, set_aside=self.set_aside.union(groups))
 
 
 def with_ids_as_logged(outcomes: pl.LazyFrame, decisions: pl.LazyFrame) -> pl.LazyFrame:

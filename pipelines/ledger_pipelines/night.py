@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     from ledger_pipelines.build.rounds import Receiver
     from ledger_pipelines.outputs.approved import Approved
     from ledger_pipelines.outputs.notify import Delivery
-    from ledger_pipelines.store.summaries import StoredSummary
 
 Progress = Callable[[str], None]
 
@@ -171,9 +170,8 @@ def build_days(
         lake_flags: What suggested commands get, if `lake` only stands in for the user's.
     """
     from ledger_pipelines.outputs.approved import refresh
-    from ledger_pipelines.outputs.draft import Circumstances, recorded_policy, write_draft
+    from ledger_pipelines.outputs.draft import Circumstances, write_draft
     from ledger_pipelines.outputs.notify import deliver_alerts
-    from ledger_pipelines.store.summaries import StoredSummary
 
     require_rows(lake)
     with lake.lock(on_wait=lambda: progress(_WAITING)), lake.scratch() as scratch:
@@ -183,9 +181,8 @@ def build_days(
         progress("Joining outcomes to decisions")
         began = time.perf_counter()
         snapshot = snapshot or _whole_ledger(lake, config)
-        stored = StoredSummary(lake, recorded_policy(config), snapshot)
         flags = flags_to_find(lake, origin) if lake_flags is None else lake_flags
-        builder = _builder(lake, config, snapshot, scratch, flags, stored)
+        builder = _builder(lake, config, snapshot, scratch, flags)
         builder.join_for(days[0])
         seconds = {"join": time.perf_counter() - began}
 
@@ -223,8 +220,6 @@ def build_days(
         build = publish(lake, *drafted, config.retention, complete if is_latest else None)
         seconds["publish"] = time.perf_counter() - began
         delivery = deliver_alerts(lake, config.notify, build) if notify and is_latest else None
-        if is_latest:
-            stored.save(builder.summary)
         unmatched = _mistyped_names(lake, config, snapshot, build)
     return BuiltDay(build, is_latest, seconds, delivery, replaced, unmatched, approved, flags)
 
@@ -274,17 +269,9 @@ def _builder(
     snapshot: ledger.Snapshot,
     scratch: Path,
     lake_flags: tuple[str, ...],
-    stored: "StoredSummary | None" = None,
 ) -> "Builder":
     """Return a builder of days on the ledger as it stood at `snapshot`."""
     from ledger_pipelines.build.builder import Builder
-    from ledger_pipelines.build.history import brought_up_to
     from ledger_pipelines.store.frames import read_ledger
 
-    rows, found = read_ledger(lake, snapshot), stored.load() if stored else None
-    summary = (
-        brought_up_to(found[0], rows.renamed(config), added=found[1].renamed(config))
-        if found
-        else None
-    )
-    return Builder(rows, config, scratch, summary, now(), lake_flags)
+    return Builder(read_ledger(lake, snapshot), config, scratch, now(), lake_flags)

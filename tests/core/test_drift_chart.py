@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binom, false_discovery_control
 
 from ledger_calibration.assessment.discoveries import discoveries, excess_error_p_values
-from ledger_calibration.drift import Checkpoint, DriftPolicy, Outcomes, resume_drift
+from ledger_calibration.drift import DriftPolicy, Outcomes, chart_drift
 
 POLICY = DriftPolicy(2.0, 7.0, 14, 53, 50, 500, 0.15)
 BAND_SCORES = np.array([0.5, 0.7, 0.9, 0.99])
@@ -21,12 +21,11 @@ def cells(days, count, errors, band=HIGH, lag=0, stream=0):
 def chart(*parts, policy=POLICY, until=10**6):
     rows = np.array(sorted(row for part in parts for row in part if row[1] + row[2] <= until))
     keys, counts = rows[:, :4].astype(np.int64).T, rows[:, 4:].astype(float).T
-    return resume_drift(
+    return chart_drift(
         Outcomes(np.zeros(keys[0].max() + 1, int), BAND_SCORES, *keys, *counts),
         policy,
         None,
-        Checkpoint(),
-    ).series
+    )
 
 
 def test_a_step_follows_the_formula():

@@ -10,30 +10,31 @@ from dataclasses import replace
 import numpy as np
 
 from ledger_calibration.arrays.segments import Floats, Ints, ratio
-from ledger_calibration.drift.cells import Cells
 from ledger_calibration.drift.chart import Bridging, Chart, Day, DriftPolicy
-from ledger_calibration.drift.checkpoint import Columns
-from ledger_calibration.drift.outcomes import N_LAG_BANDS, distinct, totals
+from ledger_calibration.drift.outcomes import N_LAG_BANDS, Formulas, Outcomes, distinct, totals
 from ledger_calibration.drift.reference import LAG_PRIOR_COUNT, luck_allowance, scale_odds
 from ledger_calibration.drift.schedule import Schedule
-
-_DRAWN = ("drawn_count", "drawn_weight", "drawn_square_weight")
 
 
 class Bridge:
     """Every group's recent corrected error rate, which stands in for a missing reference."""
 
     def __init__(
-        self, cells: Cells, schedule: Schedule, n_groups: int, policy: DriftPolicy
+        self, outcomes: Outcomes, formulas: Formulas, schedule: Schedule, policy: DriftPolicy
     ) -> None:
         """Start with no record of any group."""
-        self._cells, self._schedule, self._policy = cells, schedule, policy
+        self._outcomes, self._formulas = outcomes, formulas
+        self._schedule, self._policy = schedule, policy
+        # Whether each cell was held to its group's corrected error rate.
+        self._bridged = np.zeros(len(outcomes.stream), dtype=np.bool_)
+        # The cells that are kept until their group's chart is at rest.
+        self._uncleared = np.zeros(0, dtype=np.int64)
         self._row_joined = np.zeros(len(schedule.group), dtype=np.bool_)
         self._reference_days = np.zeros(len(schedule.reference_row))
         # Sums of outcomes, weights and squared weights, over each reference's bridged sample.
         self._drawn = np.zeros((3, len(schedule.reference_row)))
         # Sums of weights, weighted errors and squared weights, in which old days fade.
-        self._recent = np.zeros((3, n_groups, N_LAG_BANDS))
+        self._recent = np.zeros((3, outcomes.n_groups, N_LAG_BANDS))
 
     def note_joined(self, rows: Ints) -> None:
         """Count the days that cells in these rows of the schedule add to their references."""
@@ -44,7 +45,7 @@ class Bridge:
 
     def grow(self, cells: Ints) -> None:
         """Take in cells that an unbroken reference would, lest a lucky start be kept for good."""
-        cells = cells[self._cells.bridged.take(cells)]
+        cells = cells[self._bridged.take(cells)]
         self._add(cells, self._schedule.groups_of(cells))
 
     def span(self, today: Day, cells: Ints, number: Ints) -> Day:
@@ -52,7 +53,7 @@ class Bridge:
 
         `cells` are today's, and `number` is the reference of each.
         """
-        self._cells.uncleared = np.concatenate([self._cells.uncleared, cells])
+        self._uncleared = np.concatenate([self._uncleared, cells])
         bridged = self._schedule.after_change.take(self._schedule.row.take(cells))
         if not bridged.any():
             return today
@@ -63,9 +64,9 @@ class Bridge:
         if not bridged.any():
             return today
 
-        self._cells.bridged[cells] = bridged
-        weight = self._cells.weight.take(cells).astype(np.float64, copy=False)
-        added = (np.sign(weight), weight, self._cells.square_weight.take(cells))
+        self._bridged[cells] = bridged
+        weight = self._formulas.weight.take(cells)
+        added = (np.sign(weight), weight, self._formulas.square_weight.take(cells))
         count = today.count * bridged
         for sums, each in zip(self._drawn, added, strict=True):
             np.add.at(sums, number, count * each)
@@ -88,46 +89,30 @@ class Bridge:
 
     def cleared(self, chart: Chart) -> Ints:
         """Return the bridged cells that may now join a reference. Those under an alert never do."""
-        cells = self._cells.uncleared
+        cells = self._uncleared
         group = self._schedule.groups_of(cells)
-        resting, bridged = chart.resting.take(group), self._cells.bridged.take(cells)
-        self._cells.uncleared = cells[~(chart.resting | chart.is_open).take(group)]
+        resting, bridged = chart.resting.take(group), self._bridged.take(cells)
+        self._uncleared = cells[~(chart.resting | chart.is_open).take(group)]
         # The rate takes no recent days while it is in use, or it would follow a slow slide.
         plain = np.flatnonzero(resting & ~bridged)
         self._fade(cells.take(plain), group.take(plain))
         self._add(cells.take(plain), group.take(plain))
         return cells.compress(resting & bridged)
 
-    def group_state(self) -> Columns:
-        """Return writable views of the bridge's arrays that have a row for each group."""
-        names = ("recent_weight", "recent_errors", "recent_square_weight")
-        return dict(zip(names, self._recent, strict=True))
-
-    def row_state(self) -> Columns:
-        """Return what the bridge knows of each row of the schedule, and of the row's reference."""
-        drawn = self._drawn[:, self._schedule.reference]
-        return {"joined": self._row_joined} | dict(zip(_DRAWN, drawn, strict=True))
-
-    def restore_rows(self, days: Columns) -> None:
-        """Take over the columns of `row_state` from a checkpoint's `days`."""
-        rows = self._schedule.stored_rows
-        self.note_joined(rows[days["joined"]])
-        self._drawn[:, self._schedule.reference[rows]] = [days[name] for name in _DRAWN]
-
     def _fade(self, cells: Ints, group: Ints) -> None:
         """Age each group's record by the days on which these cells had a drawn outcome."""
         n_groups = self._recent.shape[1]
         group_day = self._schedule.day.take(cells).astype(np.int64) * n_groups + group
-        seen = distinct(group_day[self._cells.weight.take(cells) > 0])
+        seen = distinct(group_day[self._formulas.weight.take(cells) > 0])
         days = np.bincount(seen % n_groups, minlength=n_groups)
         fade = 0.5 ** (days / self._policy.min_reference_days)[:, None]
         self._recent *= np.array([fade, fade, fade**2])
 
     def _add(self, cells: Ints, group: Ints) -> None:
         """Add these cells to their groups' records."""
-        weight = self._cells.weight.take(cells).astype(np.float64, copy=False)
-        count, errors = self._cells.count.take(cells), self._cells.errors.take(cells)
-        added = (count * weight, errors * weight, count * self._cells.square_weight.take(cells))
+        weight = self._formulas.weight.take(cells)
+        count, errors = self._outcomes.count.take(cells), self._outcomes.errors.take(cells)
+        added = (count * weight, errors * weight, count * self._formulas.square_weight.take(cells))
         stratum = group * N_LAG_BANDS + self._schedule.lag_band.take(cells)
         for sums, each in zip(self._recent, added, strict=True):
             sums += totals(stratum, each, sums.size).reshape(sums.shape)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, starts_of
-from ledger_calibration.drift.checkpoint import Columns
 from ledger_calibration.drift.outcomes import NEVER
 from ledger_calibration.drift.reference import odds, scale_odds
 
@@ -119,24 +118,6 @@ class Chart:
         """Return whether each day is before its group's first alert or after its last."""
         outside: Bools = (day < self._alerted_from[group]) | (day > self._alerted_until[group])
         return outside
-
-    def state(self) -> Columns:
-        """Return the chart's own arrays by name, each with a row for each group."""
-        return {
-            "is_open": self.is_open,
-            "rising_since": self._rising_since,
-            "began_on": self._began_on,
-            "opened_on": self._opened_on,
-            "statistic": self._statistic,
-            "blind_statistic": self._blind_statistic,
-            "mix": self._mix,
-            "rise": self._rise,
-            "alerted_from": self._alerted_from,
-            "alerted_until": self._alerted_until,
-            "variance_excess": self._variance.excess,
-            "variance_scale": self._variance.scale,
-            "variance_days": self._variance.seen,
-        }
 
     def step(self, today: Day, reference_count: Floats) -> DriftSeries:
         """Move the charts of the groups that had outcomes today, and return where they stand."""

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from ledger_calibration.arrays.segments import Floats, Ints
 
+#: Arrays of one length, by name.
+Columns = dict[str, NDArray[Any]]
+
 #: A day that never comes. Two of them still add up within 32 bits.
 NEVER = 2**29
 
@@ -39,6 +42,11 @@ class Outcomes:
     #: For each group, how many of its outcomes count as one because they share items.
     dispersion: Floats | None = None
 
+    @property
+    def n_groups(self) -> int:
+        """Return how many groups the streams belong to."""
+        return int(self.stream_group.max(initial=-1)) + 1
+
 
 @dataclass(frozen=True)
 class Formulas:
@@ -53,6 +61,11 @@ def lag_bands(lag_days: Ints) -> Ints:
     """Return the lag band of each lag, in eight bits."""
     bands: Ints = _BAND_OF_LAG.take(lag_days, mode="clip")  # type: ignore[assignment]
     return bands
+
+
+def select(table: Columns, rows: Ints | slice) -> Columns:
+    """Return the given rows of each column."""
+    return {name: values[rows] for name, values in table.items()}
 
 
 def totals(index: Ints, values: Floats, size: int) -> Floats:

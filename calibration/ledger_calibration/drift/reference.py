@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ledger_calibration.arrays.segments import Bools, Floats, Ints
-from ledger_calibration.drift.checkpoint import Columns
-from ledger_calibration.drift.outcomes import N_LAG_BANDS
+from ledger_calibration.drift.outcomes import N_LAG_BANDS, Columns
 
 # How many outcomes a smoother estimate is worth, against a stratum's own.
 _SCORE_PRIOR_COUNT = 10.0
@@ -76,12 +75,6 @@ class Reference:
         )
         rate = scale_odds(rate, self._allowance.take(number))
         return rate, self._lag_rate.take(lag), self._lag_settled.take(lag)
-
-    def strata(self) -> tuple[Ints, Columns]:
-        """Return the reference of each stratum that has outcomes, and what `add` takes for it."""
-        band, lag, number = where = np.nonzero(self._count)
-        counts = {"count": 1.0 * self._count[where], "errors": 1.0 * self._errors[where]}
-        return number, {"band": band, "lag_band": lag} | counts
 
     def _refit(self, grown: Ints) -> None:
         """Work out the smooth rates of these references from their counts."""

@@ -8,20 +8,16 @@ from pathlib import Path
 
 import polars as pl
 
-from ledger_pipelines.build import history
 from ledger_pipelines.build.rounds import JoinedRows, Receiver
 from ledger_pipelines.build.survey import plan_day, survey
 from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.hints import Form
-from ledger_pipelines.frames import Ledger, Summary
+from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.earlier import OutdatedSummaries
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.spec import Table
 
-_SUMMARIES = "group_summaries"
 #: The one table that has rows for every version, and so takes a part from each version's build.
 VERSIONS = "version_summary"
 
@@ -49,14 +45,12 @@ class Builder:
         ledger: Ledger,
         config: Config,
         scratch: Path | None = None,
-        summary: Summary | None = None,
         now: datetime | None = None,
         lake_flags: tuple[str, ...] | None = (),
         form: Form | None = None,
     ) -> None:
         """Join nothing yet. Only with a `scratch` folder can a large ledger be cut into shards.
 
-        A `summary` must be true of the ledger. It changes no table, and spares joining old rows.
         `now` keeps a claim that falls due later on the day from counting as due already.
         `lake_flags` go into each suggested command. With None there is no lake, and no command.
         """
@@ -66,27 +60,19 @@ class Builder:
             scratch,
         )
         self._now, self._lake_flags, self._form = now, lake_flags, form
-        #: The summary to hand to the next builder.
-        # A new verdict may be shared with any old decision, so a summary of those would not last.
-        self.summary = None if self._ledger.twins else summary
         #: Each source's rows by kind and day.
-        self.source_days = summary.source_days if summary else survey(ledger)
+        self.source_days = survey(ledger)
         self._joining = threading.Lock()
         self._rows: JoinedRows | None = None
-        self._joined_with: Summary | None = None
 
     def join_for(self, as_of: date) -> JoinedRows:
         """Return the rows that the day `as_of` needs, which are joined unless they already are."""
         with self._joining:
-            if self.summary and not history.serves(self.summary, self.day(as_of)):
-                self.summary = None
-            if self._rows is None or self._joined_with is not self.summary:
-                ledger, self._rows, self._joined_with = self._ledger, None, self.summary
+            if self._rows is None:
+                ledger = self._ledger
                 given = {"source_days": self.source_days, "source_tallies": ledger.source_tallies}
                 given["rejected"] = ledger.rejected.collect(engine="streaming")
                 given["draws"] = ledger.draws
-                if self.summary:
-                    given["earlier_summaries"], ledger = history.split(self.summary, ledger)
                 self._rows = JoinedRows(ledger, given, self._config, self._scratch)
             return self._rows
 
@@ -102,37 +88,12 @@ class Builder:
         also: Collection[str] = (),
         receiver: Receiver = lambda table, parts, seconds: None,
         *,
-        renew: bool = False,
         version_rank: int = 0,
         period: tuple[date, date] | None = None,
     ) -> Inputs:
-        """Return the tables named in `kept`. Those in `also` are only handed to `receiver`.
-
-        With `renew` it also makes a summary if one is due. Without, two days may be built at once.
-        """
+        """Return the tables named in `kept`. Those in `also` are only handed to `receiver`."""
         day = replace(self.day(as_of), version_rank=version_rank, period=period)
-        handed_over = set[str]()
-
-        def once(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
-            # An outdated summary is found before any table that it would spoil is finished.
-            if table.name not in handed_over:
-                receiver(table, parts, seconds)
-                handed_over.add(table.name)
-
-        while True:
-            self.join_for(as_of)
-            renewing = renew and not self._ledger.twins and history.is_due(self.summary, day)
-            try:
-                wanted = {*kept, _SUMMARIES} if renewing else kept
-                built = self.join_for(as_of).tables(day, wanted, also, once)
-                break
-            except OutdatedSummaries as outdated:
-                with self._joining:
-                    self.summary = self.summary and self.summary.without(outdated.groups)
-        if renewing:
-            start = day.window_start.date()
-            self.summary = Summary(start, as_of, built.frame(_SUMMARIES), self.source_days)
-        return built
+        return self.join_for(as_of).tables(day, kept, also, receiver)
 
     def other_versions(self, built: Inputs, kept: Collection[str]) -> list[Inputs]:
         """Return the same day's tables for each further version that runs beside the newest."""

@@ -70,7 +70,7 @@ def write_draft(
         receiver(table, parts, took)
 
     read = {*profile.INPUTS, *report.INPUTS, *metrics.INPUTS} if as_latest else set()
-    tables, version = builder.build(as_of, read, written, write, renew=as_latest), None
+    tables, version = builder.build(as_of, read, written, write), None
     if as_latest:
         began = time.perf_counter()
         if others := builder.other_versions(tables, [*profile.INPUTS, VERSIONS]):

@@ -1,6 +1,6 @@
 """Hands the stored ledger to a build, as frames that are read only when it asks."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import msgspec
 import polars as pl
@@ -22,8 +22,8 @@ from ledger_pipelines.store.ledger.verification import require_whole
 from ledger_pipelines.store.profiles import StoredProfiles
 
 
-def read_ledger(lake: Lake, snapshot: Snapshot, leaving_out: Set[str] = frozenset()) -> Ledger:
-    """Return the ledger at `snapshot`, but for the files left out, with the lake's profiles."""
+def read_ledger(lake: Lake, snapshot: Snapshot) -> Ledger:
+    """Return the ledger at `snapshot`, with the lake's profiles."""
     manifest = load_manifest(lake)
     quarantine = manifest.files_of("rejected") if snapshot.quarantined_logs else ()
     # Polars does not say which file it could not read.
@@ -31,13 +31,13 @@ def read_ledger(lake: Lake, snapshot: Snapshot, leaving_out: Set[str] = frozense
         lake, manifest, [*snapshot.decisions, *snapshot.outcomes, *snapshot.draws, *quarantine]
     )
 
-    def scan(table: str, files: Sequence[str], but: Set[str] = leaving_out) -> pl.LazyFrame:
-        paths = [lake.root / name for name in files if name not in but]
+    def scan(table: str, files: Sequence[str]) -> pl.LazyFrame:
+        paths = [lake.root / name for name in files]
         if not paths:
             return with_all_columns(table, pl.DataFrame())
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
-    every_decision = scan("decisions", snapshot.decisions, frozenset())
+    every_decision = scan("decisions", snapshot.decisions)
     outcomes = with_ids_as_logged(scan("outcomes", snapshot.outcomes), every_decision)
     if snapshot.disputed:
         named = pl.col("decision_id")

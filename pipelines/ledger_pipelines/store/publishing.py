@@ -125,7 +125,7 @@ def restore_links(lake: Lake) -> None:
 
 
 def _finish_marked_days(lake: Lake, scratch: Path) -> None:
-    """Link the days that release 1.0 left half linked, and clear what it left in `staging/`."""
+    """Link the days that release 1.0 left half linked, and clear old files from `staging/`."""
     for day in links.half_linked_days(lake):
         try:
             build = builds_by_day(lake)[day]
@@ -134,7 +134,7 @@ def _finish_marked_days(lake: Lake, scratch: Path) -> None:
         except (KeyError, LedgerError):
             steps = links.unlink_day(lake, day)
         journal.commit(lake.root, steps)
-    for folder in ("unlinked", "builds"):
+    for folder in ("unlinked", "builds", "summaries"):
         shutil.rmtree(lake.staging / folder, ignore_errors=True)
 
 

@@ -10,7 +10,7 @@ from ledger_pipelines.store.folder import Lake
 from ledger_pipelines.store.journal import turn
 from ledger_pipelines.store.links import link_tree
 
-#: A night needs none of these, apart from the latest build and the summary of old decisions.
+#: A night needs none of these, apart from the latest build.
 _LEFT_OUT = ("builds", "history", "latest", "staging", "state", "withdrawn", "demo")
 
 
@@ -30,6 +30,6 @@ def twin_of(lake: Lake) -> Iterator[Lake]:
                 latest = latest_build(lake)
                 for path in (*(paths - rows), *([latest.path] if latest else [])):
                     link_tree(path, twin.root / path.relative_to(lake.root))
-            for path in (*rows, lake.staging / "summaries"):
+            for path in rows:
                 link_tree(path, twin.root / path.relative_to(lake.root))
         yield twin

@@ -1,6 +1,5 @@
 """Simulated agents whose profile changes their formula. Only signal A says who is right."""
 
-from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -9,10 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from confidence_ledger.zones import DEFAULT_ZONES
-from ledger_calibration.drift import Checkpoint, DriftPolicy, Formulas, Outcomes, resume_drift
-from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.build.history import brought_up_to
-from ledger_pipelines.frames import Ledger
+from ledger_calibration.drift import DriftPolicy, Formulas, Outcomes, chart_drift
 from validation.harness import InMemory
 
 FIRST_DAY, DAYS, CHANGE, PER_DAY = date(2026, 1, 1), 60, 25, 150
@@ -137,32 +133,12 @@ def test_decisions_before_the_window_keep_their_formulas_apart():
     assert_frame_equal(recent, whole.filter(days), check_exact=True)
 
 
-def test_the_summary_of_old_decisions_keeps_the_formulas_apart(tmp_path):
-    run = fleet(copies=1, seed=1)
-    run.configure(window_days=14)
-    ledger = run.frames()
-    builder = Builder(ledger, run.config, tmp_path)
-    for night in (27, 36, 43, 50, DAYS - 1):
-        day = FIRST_DAY + timedelta(days=night)
-        found = builder.build(day, ["drift_series"], renew=True).frame("drift_series")
-        assert_frame_equal(found, run.table("drift_series", day), check_exact=True)
-    assert builder.summary.groups["complete"].all()
-    assert builder.summary.groups["formulas"].list.len().min() > 1
-
-    nothing = Ledger.of(pl.DataFrame(), pl.DataFrame())
-    assert not brought_up_to(builder.summary, ledger, nothing).set_aside
-    without_profiles = replace(ledger, profiles={})
-    assert len(brought_up_to(builder.summary, without_profiles, nothing).set_aside) == len(KINDS)
-
-
 def bare_chart(rows):
     """The first group's chart. A row is group, day, lag, count, errors, formula and weight."""
     group, day, lag, count, errors, formula, weight = np.array(rows).T
     cells = Outcomes(np.unique(group), np.array([0.9]), group, day, lag, 0 * day, count, errors)
     policy = DriftPolicy(2.0, 7.0, 14, 53, 50, 500, 0.15)
-    series = resume_drift(
-        cells, policy, Formulas(formula, 1.0 * weight, 1.0 * weight**2), Checkpoint()
-    ).series
+    series = chart_drift(cells, policy, Formulas(formula, 1.0 * weight, 1.0 * weight**2))
     return series.expected_errors[series.group == 0], series.statistic[series.group == 0]
 
 

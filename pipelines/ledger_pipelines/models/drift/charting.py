@@ -6,17 +6,15 @@ import polars as pl
 
 from ledger_calibration.arrays.segments import Ints, summable
 from ledger_calibration.drift import (
-    Checkpoint,
     DriftPolicy,
+    DriftSeries,
     Formulas,
     Outcomes,
-    ResumedDrift,
-    resume_drift,
+    chart_drift,
 )
 from ledger_pipelines.models.cells import order_by
-from ledger_pipelines.models.drift.drift_formulas import formula_numbers, formulas_so_far
+from ledger_pipelines.models.drift.drift_formulas import formula_numbers
 from ledger_pipelines.models.drift.sampled_verdicts import chart_dispersion
-from ledger_pipelines.models.earlier import OutdatedSummaries, after, earlier_in_window
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.decision_verdicts import VERIFIER
 
@@ -27,46 +25,21 @@ _BAND_SCORE = 1 / (1 + np.exp(-0.4 * (np.arange(24) - 5.5)))
 _STREAMS = 2 * len(VERIFIER.categories)
 
 
-def chart(inputs: Inputs) -> ResumedDrift:
-    """Return the chart's days that the summaries lack. Raise if a summary is no longer true."""
-    return _resumed(inputs, _cells(inputs), None)
-
-
-def chart_so_far(inputs: Inputs) -> dict[str, pl.DataFrame]:
-    """Return the parts of a summary from which the chart can go on at the window's start."""
-    start, cells = inputs.day.window_start.date(), _cells(inputs)
-    first_day = pl.Series([start]).to_physical().item()
-    parts = formulas_so_far(inputs, start)
-    day = pl.col("day").to_physical()
-    parts["late_verdicts"] = cells.filter(day < first_day, day + pl.col("lag_days") >= first_day)
-    for name, columns in _resumed(inputs, cells, first_day - 1).checkpoint.tables().items():
-        rows = pl.DataFrame(columns)
-        if "stream" in columns:
-            rows = rows.with_columns(pl.col("stream") % _STREAMS)
-        parts[f"chart_{name}"] = rows
-    return {name: inputs.named(rows).drop("group") for name, rows in parts.items()}
-
-
 def _cells(inputs: Inputs) -> pl.DataFrame:
     """Return what the chart needs of each sampled verdict that no checkpoint covers."""
     odds = pl.col("score") / (1.0000001 - pl.col("score"))
-    rows = inputs.frame("sampled_verdicts").select(
+    return inputs.frame("sampled_verdicts").select(
         *("group", "day", "lag_days", "wrong", "draw_weight"),
         stream=(pl.col("verifier").to_physical() * 2 + pl.col("versioned")).cast(pl.UInt8),
         band=((odds.clip(0.1, 1000).log() / 0.4).floor() + 6).cast(pl.Int8),
         formula=formula_numbers(inputs),
     )
-    return after(earlier_in_window(inputs, "late_verdicts"), rows)
 
 
-def _resumed(inputs: Inputs, cells: pl.DataFrame, stop_on: int | None) -> ResumedDrift:
+def chart(inputs: Inputs) -> DriftSeries:
     """Return the chart of these cells. With `stop_on`, it ends on that day with a checkpoint."""
-    tables = {}
-    for name in Checkpoint().tables():
-        if (rows := earlier_in_window(inputs, f"chart_{name}")) is not None:
-            tables[name] = {each.name: each.to_numpy() for each in _with_stream_numbers(rows)}
-    start, cells = Checkpoint(**tables), _with_stream_numbers(cells)
-    bridging = (cells["formula"] > 0).any() or (start.groups and start.groups["has_formulas"].any())
+    cells = _with_stream_numbers(_cells(inputs))
+    bridging = (cells["formula"] > 0).any()
     keys = [*cells.select("stream", "day", "lag_days", "band", "wrong", "formula")]
     if bridging:
         keys.append(cells["draw_weight"].unique().sort().search_sorted(cells["draw_weight"]))
@@ -98,10 +71,7 @@ def _resumed(inputs: Inputs, cells: pl.DataFrame, stop_on: int | None) -> Resume
         formulas = Formulas(column("formula"), weight, summable(weight * weight))
     settings = msgspec.structs.asdict(inputs.config.drift)
     policy = DriftPolicy(**{name: settings[name] for name in DriftPolicy.__dataclass_fields__})
-    found = resume_drift(outcomes, policy, formulas, start, stop_on, stop=stop_on is not None)
-    if found.outdated.any():
-        raise OutdatedSummaries(names.filter(found.outdated).rows())
-    return found
+    return chart_drift(outcomes, policy, formulas)
 
 
 def _with_stream_numbers(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,12 +4,11 @@ import numpy as np
 import polars as pl
 
 from ledger_pipelines.models.cells import Cells
-from ledger_pipelines.models.earlier import after, earlier_in_window
 from ledger_pipelines.models.inputs import Inputs
 
 SPEC = """
 description = "One row per group, zone and day on which sampled verdicts arrived, over all history."
-inputs = ["sampled_verdicts", "group_names", "groups", "earlier_summaries"]
+inputs = ["sampled_verdicts", "group_names", "groups"]
 key = ["agent_id", "task_type", "zone", "day"]
 keep = "internal"
 by_shard = true
@@ -24,9 +23,6 @@ errors = ["count", "Those that were wrong."]
 claimed_errors = ["integer", "The errors that their scores predict, in millionths."]
 variance = ["integer", "The variance of that prediction, in millionths."]
 """
-
-_KEY = ("group", "zone", "day")
-_SUMS = ("count", "errors", "claimed_errors", "variance")
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
@@ -43,10 +39,4 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         claimed_errors=cells.sum(doubt),
         variance=cells.sum(np.rint(doubt * (1 - doubt / 1e6))),
     )
-    if (old := earlier_in_window(inputs, "daily_arrivals")) is not None:
-        # The window's first days also have verdicts on older decisions.
-        zones = pl.concat([old["zone"].unique(), rows["zone"].unique().cast(pl.String)])
-        zone = pl.Enum(zones.drop_nulls().unique().sort())
-        cells = Cells(after(old.cast({"zone": zone}), counts.cast({"zone": pl.String})), *_KEY)
-        counts = cells.keys.with_columns(pl.Series(name, cells.sum(name)) for name in _SUMS)
     return inputs.named(counts)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import date
 
 import msgspec
 import polars as pl
@@ -11,12 +10,11 @@ from confidence_ledger.profile import is_stale
 from ledger_pipelines.models.cells import Cells
 from ledger_pipelines.models.day import midnight
 from ledger_pipelines.models.drift.profile_formulas import RawFormula
-from ledger_pipelines.models.earlier import after, earlier_in_window
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 SPEC = """
 description = "One row per day, group and profile with sampled verdicts, in that order. If no profile is named, only the first day of each group."
-inputs = ["sampled_verdicts", "group_names", "groups", "profile_formulas", "profiles", "earlier_summaries"]
+inputs = ["sampled_verdicts", "group_names", "groups", "profile_formulas", "profiles"]
 keep = "internal"
 by_shard = true
 
@@ -34,9 +32,6 @@ definition = ["text", "The formula as JSON, where it is first used."]
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return which formula scored each group's decisions on each day, under each profile."""
     rows, met = inputs.frame("sampled_verdicts"), defaultdict[int, list[RawFormula]](list)
-    if (old := earlier_in_window(inputs, "formulas")) is not None:
-        for group, definition in old.select("group", "definition").iter_rows():
-            met[group].append(msgspec.json.decode(definition, type=RawFormula))
     if rows["profile_version"].null_count() == rows.height:
         # Only each group's first day can then be the first use of a formula.
         keys = rows.group_by("group").agg(pl.min("day"), pl.first("profile_version"))
@@ -68,18 +63,6 @@ def formula_numbers(inputs: Inputs) -> pl.Series:
         by_group = inputs.by_number("drift_formulas", "formula").to_series()
         return by_group.cast(pl.Int16)[rows["group"]]
     return uses["formula"].cast(pl.Int16)[_uses(rows).index]
-
-
-def formulas_so_far(inputs: Inputs, start: date) -> dict[str, pl.DataFrame]:
-    """Return a summary's parts `formulas` and `named_profiles`, for decisions before `start`."""
-    numbers = inputs.frame("group_names").with_row_index("group")
-    uses = inputs.frame("drift_formulas").filter(pl.col("day") < start)
-    uses = uses.join(numbers, on=GROUP, maintain_order="left")
-    parts = {
-        "formulas": uses.select("group", "definition").drop_nulls(),
-        "named_profiles": uses.select("group", "profile_version", "stored").drop_nulls().unique(),
-    }
-    return {name: after(earlier_in_window(inputs, name), rows) for name, rows in parts.items()}
 
 
 def _uses(rows: pl.DataFrame) -> Cells:

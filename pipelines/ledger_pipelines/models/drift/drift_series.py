@@ -3,14 +3,13 @@
 import polars as pl
 
 from ledger_pipelines.models.drift.charting import chart
-from ledger_pipelines.models.earlier import after, earlier_in_window
 from ledger_pipelines.models.inputs import Inputs
 
 SPEC = '''
 description = """
 The drift chart: one row per group and day on which sampled outcomes arrived, over all history
 since the group's baseline date. Counts are of the reviewed sample, and are not weighted."""
-inputs = ["sampled_verdicts", "group_names", "groups", "drift_formulas", "group_items", "earlier_summaries"]
+inputs = ["sampled_verdicts", "group_names", "groups", "drift_formulas", "group_items"]
 key = ["agent_id", "task_type", "day"]
 keep = "latest"
 by_shard = true
@@ -36,7 +35,7 @@ opened_on = ["date", "While open: the day on which the statistic passed the thre
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return each group's drift chart, from its first sampled verdict."""
-    series = chart(inputs).series
+    series = chart(inputs)
     dates = ("rising_since", "change_began_on", "opened_on")
     days = pl.DataFrame(
         {
@@ -59,6 +58,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         *(pl.when("drift_open").then(name) for name in dates),
         pl.when(pl.col("tested_count") > 0).then("expected_errors"),
     )
-    days = after(earlier_in_window(inputs, "drift_series"), days).sort("group", maintain_order=True)
+    days = days.sort("group", maintain_order=True)
     tested = pl.col("tested_count").cum_sum().over("group") > 0
     return inputs.named(days.with_columns(pl.when(tested).then("statistic")))

@@ -2,17 +2,15 @@
 
 import polars as pl
 
-from ledger_pipelines.models.earlier import OutdatedSummaries
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
 from ledger_pipelines.models.verdicts.decision_verdicts import samplers
-from ledger_pipelines.models.verdicts.reviewer_audit import flagged_reviewers
 
 SPEC = '''
 description = """One row per joined decision, in the window or before it, whose verdict is a fair sample:
 comparable, not hand-picked, and not from a verifier that reports only errors. Only groups in the
 window count, from their baseline date, with their recorded version. A claim counts once it is due."""
-inputs = ["decision_verdicts", "group_names", "groups", "judge_versions", "reviewer_audit", "agent_versions", "group_items", "earlier_summaries"]
+inputs = ["decision_verdicts", "group_names", "groups", "judge_versions", "reviewer_audit", "agent_versions", "group_items"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -30,11 +28,6 @@ _DISPERSION_STEP = 1.4
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the joined decisions' sampled verdicts. Raise if a summary sampled differently."""
-    if "earlier_summaries" in inputs.tables:
-        then = inputs.frame("earlier_summaries", *GROUP, "sampling_rules")
-        now = sampling_rules(inputs).join(then, on=GROUP, how="semi")
-        if changed := now.join(then, on=then.columns, how="anti").select(GROUP).rows():
-            raise OutdatedSummaries(changed)
     rows = inputs.frame("decision_verdicts")
     baseline = inputs.by_number("groups", "baseline_date").to_series()[rows["group"]]
     verifier, drawn = pl.col("verifier"), pl.col("review_drawn")
@@ -61,27 +54,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     )
     counts = (pl.col("day") >= baseline).fill_null(True) & (pl.col("day") <= inputs.as_of)
     return rows.filter(verifier.is_not_null() & counts & recorded)
-
-
-def sampling_rules(inputs: Inputs) -> pl.DataFrame:
-    """Return, as text for each group in the window, what decides which verdicts are its sample.
-
-    The config is left out. Whatever else can change the sample of old decisions belongs here.
-    """
-    judges = inputs.frame("judge_versions").filter(~pl.col("comparable"))
-    left_out = judges.group_by("task_type").agg(left_out=pl.struct("verifier", "judge_version"))
-    roles = (
-        "human_samples",
-        "downstream_samples",
-        "monitor_samples",
-        "baseline_date",
-        "agent_version",
-    )
-    rules = inputs.frame("groups", *GROUP, *roles).join(left_out, on="task_type", how="left")
-    rules = rules.join(chart_dispersion(inputs), on=GROUP, how="left")
-    careless = pl.lit(flagged_reviewers(inputs).str.join("\n").item())
-    fields = pl.struct(*roles, "left_out", "dispersion", careless=careless)
-    return rules.select(*GROUP, sampling_rules=fields.struct.json_encode())
 
 
 def chart_dispersion(inputs: Inputs) -> pl.DataFrame:

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from ledger_pipelines.models.earlier import OutdatedSummaries, earlier_in_window
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.agent_versions import is_recorded_version
 from ledger_pipelines.models.verdicts.sheets import PLACES
 from ledger_pipelines.models.verdicts.standing import STANDING
@@ -12,7 +11,7 @@ from ledger_pipelines.schema import UNSTATED_SCORE
 SPEC = '''
 description = """One row per answered decision of a group's recorded version, since its baseline date, in the
 window or before it. It has the draw as logged, the signals, and the flags of `standing_verdicts`."""
-inputs = ["decision_verdicts", "group_names", "groups", "agent_versions", "earlier_summaries", "draws", "slice_errors", "sampled_verdicts"]
+inputs = ["decision_verdicts", "group_names", "groups", "agent_versions"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -28,23 +27,17 @@ _AS_JOINED = (
     *("sample_correct", "machine_correct", "machine_is_monitor", "machine_exact", "set_aside"),
     *(*STANDING, *PLACES, "graded_itself"),
 )
-#: A summary holds no group with a queue, and no decision that is not yet due.
-NEVER_IN_A_SUMMARY = ("row", "due_at", *PLACES)
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the joined decisions of each record, after those that the summary holds."""
-    if (summaries := inputs.tables.get("earlier_summaries")) is not None and (
-        outdated := summaries.select(GROUP).join(joined_whole(inputs), on=GROUP).rows()
-    ):
-        raise OutdatedSummaries(outdated)
     rows = inputs.frame("decision_verdicts")
     groups = inputs.by_number("groups", "baseline_date", "decisions")[rows["group"]]
     places = {zone.name: place for place, zone in enumerate(inputs.config.zones)}
     zones = rows["zone"].dtype
     assert isinstance(zones, pl.Enum)
     numbers = pl.Series([places.get(name, -1) for name in zones.categories], dtype=pl.Int8)
-    facts = rows.select(
+    return rows.select(
         *_AS_JOINED,
         review_drawn="own_drawn",
         review_probability="own_probability",
@@ -58,14 +51,3 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         (pl.col("day") >= groups["baseline_date"]).fill_null(True),
         pl.col("day") <= inputs.as_of,
     )
-    old = earlier_in_window(inputs, "record_facts")
-    if old is None or old.is_empty():
-        return facts
-    old = old.with_columns(**dict.fromkeys(NEVER_IN_A_SUMMARY))
-    return pl.concat([old.select(facts.columns).cast(facts.schema), facts])
-
-
-def joined_whole(inputs: Inputs) -> pl.DataFrame:
-    """Return the groups whose old decisions need more than a summary keeps: ids, or slices."""
-    sliced = inputs.frame("slice_errors").filter(pl.col("held_under") > 0)
-    return pl.concat([sliced.select(GROUP), inputs.frame("draws", *GROUP)]).unique()

@@ -3,13 +3,12 @@
 import polars as pl
 
 from ledger_pipelines.models.cells import Cells
-from ledger_pipelines.models.earlier import after, earlier
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.verdicts.picking import in_window
 
 SPEC = """
 description = "For each group and source, in one row or several: its outcomes that name a decision."
-inputs = ["decisions", "outcomes", "group_names", "earlier_summaries"]
+inputs = ["decisions", "outcomes", "group_names"]
 keep = "internal"
 by_shard = true
 
@@ -41,4 +40,4 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         wrong_count=cells.count(wrong),
         recent_wrong_count=cells.count(wrong & recent),
     )
-    return after(earlier(inputs, "matched_outcomes"), inputs.named(counts))
+    return inputs.named(counts)

@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from ledger_pipelines.models.earlier import after, earlier
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 SPEC = """
 description = "One row per group, verifier and judge version, over all time: the decisions that it graded."
-inputs = ["decisions", "outcomes", "group_names", "earlier_summaries"]
+inputs = ["decisions", "outcomes", "group_names"]
 key = ["agent_id", "task_type", "verifier", "judge_version"]
 keep = "internal"
 by_shard = true
@@ -43,7 +42,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             .n_unique(),
         )
     )
-    counts = after(earlier(inputs, "judge_counts"), inputs.named(counts))
+    counts = inputs.named(counts)
     return counts.group_by(*GROUP, "verifier", "judge_version").agg(
         pl.min("first_outcome_at"),
         pl.max("last_outcome_at"),

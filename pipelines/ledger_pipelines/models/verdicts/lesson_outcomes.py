@@ -2,13 +2,12 @@
 
 import polars as pl
 
-from ledger_pipelines.models.earlier import after, earlier
 from ledger_pipelines.models.inputs import Inputs
 
 SPEC = '''
 description = """One row per outcome of a decision that relied on a lesson, over all time, and one for
 such a decision with none."""
-inputs = ["decisions", "outcomes", "group_names", "earlier_summaries"]
+inputs = ["decisions", "outcomes", "group_names"]
 keep = "internal"
 by_shard = true
 
@@ -44,4 +43,4 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         outcomes = outcomes.clear().with_columns(run_id=None, round_id=None)
     known = outcomes.filter(pl.col("known_at") < cutoff)
     rows = uses.rename({"id": "decision_id"}).join(known, on="row", how="left")
-    return after(earlier(inputs, "lesson_outcomes"), inputs.named(rows))
+    return inputs.named(rows)

@@ -1,1 +1,0 @@
-"""What a later night needs of the decisions before the window."""
