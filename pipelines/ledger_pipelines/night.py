@@ -1,6 +1,7 @@
 """The one driver of a night: ingest, build, write the outputs, publish, notify.
 
-The command line calls `run`. Dagster calls its two halves, `read_logs` and `build_days`.
+The command line calls `run`. Dagster calls its two halves, `read_logs` and `build_days`, each
+under `locked`.
 """
 
 import importlib
@@ -8,7 +9,7 @@ import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -16,15 +17,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ledger_pipelines.built_with import flags_to_find, require_own_config
 from ledger_pipelines.clock import now, today
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.config.typos import near_twins, unmatched_entries
 from ledger_pipelines.engine import side_by_side
 from ledger_pipelines.errors import LedgerError, UsageError
-from ledger_pipelines.guards import is_blank, keep_demo_apart, require_input, require_rows
 from ledger_pipelines.ingest import IngestReport, ingest
+from ledger_pipelines.ingest.guards import is_blank, keep_demo_apart, require_input
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.approvals import between_actions, read_approved, read_latest, read_log
 from ledger_pipelines.store.builds import (
@@ -35,11 +35,11 @@ from ledger_pipelines.store.builds import (
     builds_by_day,
     latest_build,
 )
-from ledger_pipelines.store.demo import holds_demo
 from ledger_pipelines.store.journal import Step
+from ledger_pipelines.store.links import twin_of
+from ledger_pipelines.store.own_config import flags_to_find, require_own_config
 from ledger_pipelines.store.profiles import numbered, sealed
 from ledger_pipelines.store.publishing import becomes_latest, publish, restore_links
-from ledger_pipelines.store.rehearsal import twin_of
 
 if TYPE_CHECKING:
     from ledger_pipelines.build.builder import Builder
@@ -48,8 +48,6 @@ if TYPE_CHECKING:
     from ledger_pipelines.outputs.notify import Delivery
 
 Progress = Callable[[str], None]
-
-_WAITING = "Waiting for another run on this lake"
 
 
 @dataclass(frozen=True)
@@ -88,15 +86,14 @@ def run(
     lake_flags: tuple[str, ...] | None = None,
 ) -> tuple[IngestReport, BuiltDay]:
     """Read what is new in the logs, publish `days`, and return what came of each half."""
-    require_input(lake, sources)
-    with ThreadPoolExecutor(1) as background, lake.lock(on_wait=lambda: progress(_WAITING)):
+    with ThreadPoolExecutor(1) as background, locked(lake, config, sources, origin, progress):
         # Polars and SciPy load while DuckDB reads the logs.
         loading = background.submit(importlib.import_module, "ledger_pipelines.outputs.draft")
         began = time.perf_counter()
         if not becomes_latest(lake, ingest_day, today()):
             # Dated in the future, undated rows would be missing from every night until then.
             ingest_day = min(ingest_day, today())
-        read = read_logs(lake, config, sources, ingest_day, progress, origin)
+        read = read_logs(lake, config, sources, ingest_day, progress)
         ingest_seconds = time.perf_counter() - began
         loading.result()
         built = build_days(
@@ -113,31 +110,36 @@ def run(
 
 
 @contextmanager
+def locked(
+    lake: Lake,
+    config: Config,
+    sources: Sequence[Source],
+    origin: ConfigOrigin | None,
+    progress: Progress = lambda text: None,
+) -> Iterator[None]:
+    """Hold the lake's lock for a run, or refuse one that would put the lake or the logs at risk."""
+    require_input(lake, sources)
+    with lake.lock(on_wait=lambda: progress("Waiting for another run on this lake")):
+        require_own_config(lake, config, origin)
+        keep_demo_apart(lake, sources)
+        yield
+
+
+@contextmanager
 def rehearsal(
     lake: Lake, config: Config, sources: Sequence[Source], origin: ConfigOrigin
 ) -> Iterator[Lake]:
     """Lend a throwaway twin of the lake to `run` in, after the checks that a real run makes."""
-    require_input(lake, sources)
-    with twin_of(lake) as twin:
-        require_own_config(lake, config, origin)
-        keep_demo_apart(lake, sources)
+    checked = locked(lake, config, sources, origin) if lake.exists() else nullcontext()
+    with checked, twin_of(lake) as twin:
         yield twin
 
 
 def read_logs(
-    lake: Lake,
-    config: Config,
-    sources: Sequence[Source],
-    day: date,
-    progress: Progress,
-    origin: ConfigOrigin | None = None,
+    lake: Lake, config: Config, sources: Sequence[Source], day: date, progress: Progress
 ) -> IngestReport:
     """Ingest what is new, and stop when there is nothing to build from. Undated rows get `day`."""
-    require_input(lake, sources)
-    with lake.lock(on_wait=lambda: progress(_WAITING)):
-        require_own_config(lake, config, origin)
-        keep_demo_apart(lake, sources)
-        read = ingest(lake, config, sources, day, progress)
+    read = ingest(lake, config, sources, day, progress)
     if read.nothing_usable or is_blank(lake):
         raise UsageError(
             "\n".join([*refusals(read), *read.notes]) or "The logs hold no record yet."
@@ -165,7 +167,7 @@ def build_days(
     """Publish each of `days` from one snapshot, and return the last. Only it can become latest.
 
     Args:
-        origin: Where `config` was found. It is checked against the lake's, and recorded.
+        origin: Where `config` was found. The build records it.
         snapshot: What to build from, in place of the whole ledger. The caller holds the lock.
         lake_flags: What suggested commands get, if `lake` only stands in for the user's.
     """
@@ -173,9 +175,7 @@ def build_days(
     from ledger_pipelines.outputs.draft import Circumstances, write_draft
     from ledger_pipelines.outputs.notify import deliver_alerts
 
-    require_rows(lake)
-    with lake.lock(on_wait=lambda: progress(_WAITING)), lake.scratch() as scratch:
-        require_own_config(lake, config, origin)
+    with lake.scratch() as scratch:
         restore_links(lake)
         between_actions(lake, lambda: read_log(lake))  # A damaged log stops the night early.
         progress("Joining outcomes to decisions")
@@ -190,7 +190,7 @@ def build_days(
             earlier = {each: build for each, build in builds_by_day(lake).items() if each < day}
             previous = earlier[max(earlier)] if earlier else None
             circumstances = Circumstances(
-                snapshot, as_latest, previous, holds_demo(lake), str(lake.root)
+                snapshot, as_latest, previous, lake.demo_config.exists(), str(lake.root)
             )
             folder = scratch / f"draft-{day}"
             facts = write_draft(builder, day, circumstances, folder, seconds, receiver)
@@ -256,7 +256,6 @@ def try_tables(
     lake: Lake, config: Config, day: date, names: Collection[str], receiver: "Receiver"
 ) -> None:
     """Build some of a day's tables and hand them to `receiver`. Nothing is published."""
-    require_rows(lake)
     with lake.scratch() as scratch:
         snapshot = _whole_ledger(lake, config)
         builder = _builder(lake, config, snapshot, scratch, flags_to_find(lake, None))

@@ -62,7 +62,7 @@ def read(*names, **keys):
 
 def withdraw_all():
     for batch in ledger.snapshot(Lake("lake")).batches:
-        ledger.withdraw(Lake("lake"), Config(), batch)
+        ledger.withdraw(Lake("lake"), batch)
 
 
 def decision(n, **fields):

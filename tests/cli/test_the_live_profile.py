@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from confidence_ledger import Scorer
 from ledger_pipelines.cli import cli
-from ledger_pipelines.operations.verify import verify
 from ledger_pipelines.store import Lake, ledger
+from ledger_pipelines.store.verify import verify
 
 RELEASED = Path(__file__).parents[1] / "release/format_1"
 DAY = ["--as-of", "2026-03-21"]

@@ -18,9 +18,9 @@ import pytest
 
 from confidence_ledger import Scorer
 from ledger_pipelines.clock import today
-from ledger_pipelines.operations.verify import verify
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.approvals import read_log
+from ledger_pipelines.store.verify import verify
 from tests.cli.test_profile_commands import OPEN, PAUSED, UNAPPROVED, files, project, routed  # noqa: F401
 from tests.cli.test_the_live_profile import CONFIG, DAY, built, log  # noqa: F401
 

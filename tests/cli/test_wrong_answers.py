@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from ledger_pipelines import clock
 from ledger_pipelines.cli import cli
-from ledger_pipelines.extra import as_written, parse_extra
+from ledger_pipelines.store.ledger.extra import as_written, parse_extra
 
 ANSWER = "[bold]x[/bold] \x1b[2J\nnext"
 LOOSE = '{"loss": nan, "tries": [1, 2,], "price": 1.50,}'

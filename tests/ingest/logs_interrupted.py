@@ -48,7 +48,7 @@ def fail_at(point, failure):
 
 def change(action, folder, lake):
     if action == "withdraw":
-        ledger.withdraw(lake, Config(), ledger.snapshot(lake).batches[0])
+        ledger.withdraw(lake, ledger.snapshot(lake).batches[0])
     else:
         sources = [Source(kind=kind, path=str(folder / kind)) for kind in ("decisions", "outcomes")]
         ingest(lake, Config(), sources, date(2026, 3, 31))

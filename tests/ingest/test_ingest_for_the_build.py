@@ -71,7 +71,7 @@ def test_one_files_word_never_covers_its_neighbours(project):
 def test_withdrawing_all_of_a_source_forgets_it(project):
     write(project, "key.csv", "a")
     [file] = project.read(outcomes="key.csv", exact=True).files
-    ledger.withdraw(project.lake, project.config, file.batch)
+    ledger.withdraw(project.lake, file.batch)
     project.read(outcomes="key.csv")
     assert project.column("select decision_id from outcomes") == ["a"] and exact(project) == ""
 

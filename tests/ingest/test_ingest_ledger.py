@@ -240,9 +240,9 @@ def test_withdraw_frees_the_ids_and_forgets_the_scale(project):
     wrong = project.read("d.csv", "o.csv", scale=100).files[0].batch
     assert project.counts(*project.read("overlap.csv", scale=1).files) == (1, 0, 1)
     for day in ("2026-02-28", "2026-03-01", "2026-03-09"):
-        (project.lake.history / "groups" / day).mkdir(parents=True)
+        (project.lake.builds / f"{day}_000001").mkdir(parents=True)
 
-    gone = ledger.withdraw(project.lake, project.config, wrong)
+    gone = ledger.withdraw(project.lake, wrong)
     assert (gone.decisions, gone.outcomes, gone.log_files) == (2, 0, ("d.csv",))
     assert gone.days == (date(2026, 3, 1), date(2026, 3, 9))
     assert pl.read_parquet(gone.kept_in / "*.parquet")["id"].to_list() == ["0", "1"]
@@ -253,12 +253,12 @@ def test_withdraw_frees_the_ids_and_forgets_the_scale(project):
     assert project.counts(*project.read("d.csv").files) == (1, 1, 0)
     assert project.verdicts() == [("a", 100, True), ("a", 100, None), ("a", 100, None)]
     with pytest.raises(UsageError, match="The newest are"):
-        ledger.withdraw(project.lake, project.config, wrong)
+        ledger.withdraw(project.lake, wrong)
 
 
 def test_withdrawing_the_only_batch_leaves_a_lake_that_can_be_read(project):
     project.write("g.csv", "agent_id,claimed_confidence,correct\na,80,1\n")
-    ledger.withdraw(project.lake, project.config, project.read("g.csv").files[0].batch)
+    ledger.withdraw(project.lake, project.read("g.csv").files[0].batch)
     assert project.sql("select count(*) from decisions, outcomes") == [(0,)]
     assert ledger.snapshot(project.lake).sources[0].duplicate_count == 0
     project.read("g.csv")

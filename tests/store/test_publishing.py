@@ -22,11 +22,11 @@ from confidence_ledger.profile import profile_version
 from ledger_pipelines import clock, connect
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.operations.verify import verify
 from ledger_pipelines.store import Lake, journal, links
 from ledger_pipelines.store.builds import BuildFacts, all_builds, read_manifest
 from ledger_pipelines.store.profiles import StoredProfiles
 from ledger_pipelines.store.publishing import becomes_latest, publish, restore_links
+from ledger_pipelines.store.verify import verify
 
 RELEASED = Path(__file__).parents[1] / "release/format_1/lake"
 PROFILE = json.loads((RELEASED / "latest/profile.json").read_bytes())

@@ -167,8 +167,8 @@ def run_job(flags: JobFlags, days: Sequence[date], *, ingest_day: date, notify: 
     from msgspec.structs import replace
 
     from ledger_pipelines import night
-    from ledger_pipelines.built_with import origin_of, require_own_settings
     from ledger_pipelines.cli import terminal
+    from ledger_pipelines.store.own_config import origin_of, require_own_settings
 
     config, lake = open_project(flags.config_file, flags.lake_dir)
     sources = sources_of(flags, config)
@@ -241,9 +241,9 @@ def sources_of(flags: JobFlags, config: "Config") -> list["Source"]:
     """Return the sources that the flags name, else the config's, with the flags' settings."""
     from msgspec.structs import replace
 
-    from ledger_pipelines.built_with import is_same_source
     from ledger_pipelines.config.sources import Source
     from ledger_pipelines.ingest.recipe import KINDS_OF_KEY
+    from ledger_pipelines.store.own_config import is_same_source
 
     named = [
         *(Source(kind="decisions", path=path) for path in flags.decisions),

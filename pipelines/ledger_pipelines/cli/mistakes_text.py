@@ -1,9 +1,9 @@
 """Wrong answers as blocks to read."""
 
 from ledger_pipelines.cli.terminal import bullet, heading, say
-from ledger_pipelines.extra import as_written
 from ledger_pipelines.operations.mistakes import Mistakes
 from ledger_pipelines.outputs.findings import Row
+from ledger_pipelines.store.ledger.extra import as_written
 from ledger_pipelines.text import counted
 
 _LONGEST = 1000

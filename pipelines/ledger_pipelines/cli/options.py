@@ -78,8 +78,8 @@ def open_as_built(config_file: str | None, lake_dir: str | None) -> tuple["Confi
     """Return the same, with the settings of the latest build unless a config is meant for it."""
     from msgspec.structs import replace
 
-    from ledger_pipelines.built_with import config_for_reading, origin_of
     from ledger_pipelines.store.builds import latest_build
+    from ledger_pipelines.store.own_config import config_for_reading, origin_of
 
     config, lake = open_project(config_file, lake_dir)
     lake.require()
@@ -92,7 +92,7 @@ def open_as_built(config_file: str | None, lake_dir: str | None) -> tuple["Confi
 
 def lake_flags(config_file: str | None, lake_dir: str | None) -> tuple[str, ...]:
     """Return the flags that make a further command find the same lake."""
-    from ledger_pipelines.built_with import flags_to_find, origin_of
+    from ledger_pipelines.store.own_config import flags_to_find, origin_of
 
     _, lake = open_project(config_file, lake_dir)
     return flags_to_find(lake, origin_of(lake, config_file))

@@ -14,7 +14,7 @@ def command(config_file: str | None, lake_dir: str | None, as_json: bool) -> Non
     It names each missing, cut or altered file, and exits with 1 if there is any.
     """
     from ledger_pipelines.cli import terminal
-    from ledger_pipelines.operations.verify import verify
+    from ledger_pipelines.store.verify import verify
 
     _, lake = open_project(config_file, lake_dir)
     with terminal.progress() as progress:

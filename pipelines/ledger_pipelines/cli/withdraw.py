@@ -25,10 +25,10 @@ def command(batch: str, as_json: bool, config_file: str | None, lake_dir: str | 
     """
     from dataclasses import asdict
 
-    from ledger_pipelines.built_with import origin_of
     from ledger_pipelines.cli import production_text, terminal
     from ledger_pipelines.operations.production import production_change
     from ledger_pipelines.operations.withdraw import withdraw
+    from ledger_pipelines.store.own_config import origin_of
     from ledger_pipelines.text import counted, listed
 
     config, lake = open_project(config_file, lake_dir)

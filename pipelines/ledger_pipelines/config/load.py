@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,10 @@ def load_config(path: str | Path | None = None) -> Config:
 def parse_config(content: Mapping[str, Any], file: str | Path) -> Config:
     """Return the config with this content. `file` is what errors call it."""
     document = _with_names_as_stored(dict(content))
-    _refuse_unknown_keys(file, document, msgspec.inspect.type_info(Config), "")
+    for _, place, key, known in unknown_keys(document):
+        if why := REMOVED_KEYS.get(place + key):
+            raise UsageError(f"{file}: `{place}{key}` no longer exists, because {why}. Delete it.")
+        raise UsageError(f"{file}: unknown key `{place}{key}`. {suggest_key(key, known)}")
     try:
         config = msgspec.convert(document, Config)
     except msgspec.ValidationError as error:
@@ -100,29 +103,27 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise UsageError(f"{file} is not valid TOML: {error}. Correct that line.") from None
 
 
-def _refuse_unknown_keys(
-    file: str | Path, value: object, kind: msgspec.inspect.Type, at: str
-) -> None:
-    """Raise an error for the first key, at any depth, that the config does not have."""
+def unknown_keys(
+    value: object, kind: msgspec.inspect.Type | None = None, place: str = ""
+) -> Iterator[tuple[dict[str, Any], str, str, list[str]]]:
+    """Yield each key, at any depth, that the config lacks: its table, place, name and siblings."""
+    kind = kind or msgspec.inspect.type_info(Config)
     if isinstance(kind, msgspec.inspect.UnionType):
         for member in kind.types:
-            _refuse_unknown_keys(file, value, member, at)
+            yield from unknown_keys(value, member, place)
     elif isinstance(kind, msgspec.inspect.CollectionType) and isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            _refuse_unknown_keys(file, item, kind.item_type, f"{at[:-1]}[{index}].")
+            yield from unknown_keys(item, kind.item_type, f"{place[:-1]}[{index}].")
     elif isinstance(kind, msgspec.inspect.DictType) and isinstance(value, dict):
         for key, item in value.items():
-            _refuse_unknown_keys(file, item, kind.value_type, f"{at}{key}.")
+            yield from unknown_keys(item, kind.value_type, f"{place}{key}.")
     elif isinstance(kind, msgspec.inspect.StructType) and isinstance(value, dict):
         known = {field.encode_name: field.type for field in kind.fields}
         for key, item in value.items():
-            if why := REMOVED_KEYS.get(at + key):
-                raise UsageError(f"{file}: `{at}{key}` no longer exists, because {why}. Delete it.")
-            if key not in known:
-                raise UsageError(
-                    f"{file}: unknown key `{at}{key}`. {suggest_key(key, list(known))}"
-                )
-            _refuse_unknown_keys(file, item, known[key], f"{at}{key}.")
+            if key in known:
+                yield from unknown_keys(item, known[key], f"{place}{key}.")
+            else:
+                yield value, place, key, list(known)
 
 
 def suggest_key(key: str, known: list[str]) -> str:

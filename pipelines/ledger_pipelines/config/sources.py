@@ -8,12 +8,43 @@ import msgspec
 
 from ledger_pipelines.config.evidence import VerifierName
 from ledger_pipelines.config.section import PositiveCount, Section
-from ledger_pipelines.config.tools import ToolKeys
 
 Bytes = Annotated[int, msgspec.Meta(ge=1, le=2**60)]
 
 
-class Source(ToolKeys, frozen=True):
+class VerdictRule(Section, frozen=True):
+    """This rule turns the score NAME of a tracing or evaluation tool into right or wrong."""
+
+    #: A number is a pass from this value up.
+    at_least: float | None = None
+    #: A number is a pass up to this value; true counts as 1.
+    at_most: float | None = None
+    #: Labels that mean the decision was right, in any case.
+    correct: tuple[str, ...] = ()
+    #: Labels that mean it was wrong. Any other label is then quarantined.
+    wrong: tuple[str, ...] = ()
+    #: Who gives this score. Left out, `human` where the tool says so, else `downstream`.
+    verifier: VerifierName | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.correct) != bool(self.wrong):
+            raise ValueError("list both the `correct` and the `wrong` labels")
+        if {w.strip().lower() for w in self.correct} & {w.strip().lower() for w in self.wrong}:
+            raise ValueError("a label cannot be both `correct` and `wrong`")
+        low, high = self.bounds
+        if not low <= high:
+            raise ValueError("no number can pass: `at_least` must not exceed `at_most`")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Return the lowest and the highest number that passes."""
+        return (
+            float("-inf") if self.at_least is None else self.at_least,
+            float("inf") if self.at_most is None else self.at_most,
+        )
+
+
+class Source(Section, frozen=True):
     """Each entry names log files for the job to read, and says how to read them."""
 
     #: What the files hold.
@@ -85,6 +116,10 @@ class Source(ToolKeys, frozen=True):
     sheet: str | None = None
     #: Passed to fsspec, such as `endpoint_url`. Keep credentials in the environment instead.
     storage_options: dict[str, Any] = {}
+    #: For a tracing or evaluation tool: the scores that are verdicts, by name, each with its rule.
+    verdicts: dict[str, VerdictRule] = {}
+    #: For a tracing tool: only spans of this name are decisions.
+    span_name: str | None = None
 
     def __post_init__(self) -> None:
         if not self.path or "\0" in self.path:

@@ -17,10 +17,9 @@ from ledger_pipelines.schema import SHEET_SOURCE
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.inbox import Answer, Inbox, standing_answers
 from ledger_pipelines.store.journal import Remove
-from ledger_pipelines.store.ledger import journal
-from ledger_pipelines.store.ledger.draws import store_draw
 from ledger_pipelines.store.ledger.erased import load_erased
 from ledger_pipelines.store.ledger.manifest import Batch, load_manifest, new_batch_id
+from ledger_pipelines.store.ledger.revision import Revision, store_draw
 
 #: The `source_file` of the page's verdicts.
 PAGE = "grading page"
@@ -92,12 +91,12 @@ def store_answers(
         if batches or spent:
             manifest = replace(
                 manifest,
-                revision=manifest.revision + bool(batches),
                 batches_made=manifest.batches_made + len(batches),
                 batches=(*manifest.batches, *batches),
             )
-            added = {file: scratch / Path(file).name for batch in batches for file in batch.files}
-            journal.commit(lake, manifest, added, {}, [Remove(file) for file in spent])
+            revision = Revision(lake, manifest, scratch)
+            revision.added = {f: scratch / Path(f).name for batch in batches for f in batch.files}
+            revision.commit([Remove(file) for file in spent])
     return Stored([batch.id for batch in batches], sum(map(len, news.values())), changed)
 
 

@@ -15,7 +15,6 @@ from confidence_ledger.checks import signal_name
 from confidence_ledger.weighting import HISTORY
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
-from ledger_pipelines.extra import logged_slices
 from ledger_pipelines.operations.names import known_name
 from ledger_pipelines.operations.settings import (
     LoadedProfile,
@@ -28,6 +27,7 @@ from ledger_pipelines.operations.settings import (
 )
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import require_latest
+from ledger_pipelines.store.ledger.extra import logged_slices
 from ledger_pipelines.store.profiles import StoredProfiles
 from ledger_pipelines.store.views import add_views
 

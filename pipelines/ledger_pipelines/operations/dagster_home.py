@@ -10,25 +10,24 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ledger_pipelines.built_with import origin_of, require_own_config
 from ledger_pipelines.config.load import CONFIG_VARIABLE, find_config, load_config
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.guards import require_private
+from ledger_pipelines.ingest.guards import require_private
 from ledger_pipelines.operations import starter
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.demo import demo_config, holds_demo
+from ledger_pipelines.store.own_config import origin_of, require_own_config
 
 
 def serve(config_file: str | None, port: int, on_start: Callable[[], None]) -> None:
     """Run Dagster in this process until it is stopped. A project has one at a time."""
     found, default_lake = find_config(config_file), Lake(load_config(config_file).lake)
-    if found is None and not holds_demo(default_lake):
+    if found is None and not default_lake.demo_config.exists():
         raise UsageError(
             "There is no ledger.toml here. Pass --config, or write one with "
             "`confidence-ledger init`."
         )
     require_own_config(default_lake, load_config(config_file), origin_of(default_lake, config_file))
-    config = (found or demo_config(default_lake)).absolute()
+    config = (found or default_lake.demo_config).absolute()
     home = config.parent / ".dagster"
     require_private(load_config(config).sources, home)
     home.mkdir(exist_ok=True)

@@ -3,15 +3,12 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from ledger_pipelines.config import Config
 from ledger_pipelines.engine import connect
 from ledger_pipelines.ingest.reviews import take_in_inbox
 from ledger_pipelines.store import Lake, scrubbing
 from ledger_pipelines.store.approvals import between_actions
 from ledger_pipelines.store.journal import Put, flush
-from ledger_pipelines.store.ledger import journal
 from ledger_pipelines.store.ledger.erasure import LedgerErasure
 
 
@@ -57,9 +54,7 @@ def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool
 
                 def commit(built: scrubbing.Scrubbing) -> None:
                     if confirmed and (ledger.changes_ledger or built.steps):
-                        now = replace(revision.manifest, revision=revision.manifest.revision + 1)
-                        others = [*built.steps, *scrubbing.leftovers(lake)]
-                        journal.commit(lake, now, revision.added, revision.removed, others)
+                        revision.commit([*built.steps, *scrubbing.leftovers(lake)])
 
                 built = between_actions(lake, scrub, commit)
         has_work = ledger.changes_ledger or bool(built.steps)

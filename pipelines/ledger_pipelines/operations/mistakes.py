@@ -5,7 +5,6 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from ledger_pipelines.extra import parse_extra
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.day import midnight
 from ledger_pipelines.operations.audit import bucket_of, groups_of
@@ -13,6 +12,7 @@ from ledger_pipelines.outputs.findings import Row, read_findings
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.frames import read_ledger
+from ledger_pipelines.store.ledger.extra import parse_extra
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.config.groups import GroupPolicy
+from ledger_pipelines.config.settings import GroupPolicy
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.operations.audit import groups_of
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table

@@ -40,7 +40,7 @@ def withdraw(
     with lake.lock():
         remaining, latest = snapshot_without(lake, batch), latest_build(lake)
         replacement = _replace_latest(lake, config, origin, latest, remaining) if latest else None
-        return ledger.withdraw(lake, config, batch), replacement
+        return ledger.withdraw(lake, batch), replacement
 
 
 def _replace_latest(

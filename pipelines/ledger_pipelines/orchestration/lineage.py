@@ -7,13 +7,13 @@ from pathlib import Path
 
 import dagster as dg
 
-from ledger_pipelines.built_with import origin_of
 from ledger_pipelines.config import Config, load_config
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.spec import AS_OF
 from ledger_pipelines.schema import DESCRIBED
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import ConfigOrigin
+from ledger_pipelines.store.own_config import origin_of
 
 PUBLISHED = "published"
 LATEST = "latest"

@@ -12,7 +12,9 @@ import polars as pl
 
 from ledger_pipelines import night
 from ledger_pipelines.config import Config
+from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest import IngestReport
+from ledger_pipelines.ingest.guards import is_blank
 from ledger_pipelines.models.spec import Table
 from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import LEDGER, PUBLISHED
@@ -29,7 +31,8 @@ def read_logs(
 ) -> tuple[IngestReport, dict[str, facts.Facts]]:
     """Ingest the sources, and return the report and each asset's facts. Undated rows get `day`."""
     lake = Lake(config.lake)
-    read = night.read_logs(lake, config, config.sources, day, log.debug, origin)
+    with night.locked(lake, config, config.sources, origin, log.debug):
+        read = night.read_logs(lake, config, config.sources, day, log.debug)
     for note in read.notes:
         log.info(note)
     for refusal in night.refusals(read):
@@ -53,15 +56,24 @@ def build_day(
     that `latest/` alone holds.
     """
     lake, made = Lake(config.lake), {}
+    if is_blank(lake):
+        raise UsageError(f"The lake at {lake.root} holds no record. Materialise `decisions` first.")
 
     def describe(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
         if table.name in selected:
             made[table.name] = facts.table_facts(table.name, pl.concat(parts), seconds)
 
     if PUBLISHED in selected:
-        built = night.build_days(
-            lake, config, [day], origin=origin, notify=notify, progress=log.info, receiver=describe
-        )
+        with night.locked(lake, config, (), origin, log.info):
+            built = night.build_days(
+                lake,
+                config,
+                [day],
+                origin=origin,
+                notify=notify,
+                progress=log.info,
+                receiver=describe,
+            )
         for sentence in built.unmatched_entries:
             log.warning("%s", sentence)
         if built.approval_hint:

@@ -16,17 +16,15 @@ import polars as pl
 
 from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.build.rounds import Receiver
-from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.spec import Table
 from ledger_pipelines.outputs import metrics, profile, report
 from ledger_pipelines.store import FORMAT_VERSION
-from ledger_pipelines.store.builds import BuildFacts, PublishedBuild
+from ledger_pipelines.store.builds import BuildFacts, PublishedBuild, recorded_policy
 from ledger_pipelines.store.ledger import Snapshot
 from ledger_pipelines.version import __version__
 
-_NO_FIGURE_DEPENDS_ON = ("lake", "first_day", "notify", "schedule", "retention", "engine")
 # Small enough for a look-up by group, time or zone to skip most of `verdicts`.
 _ROW_GROUP = 61_440
 
@@ -115,13 +113,6 @@ def write_draft(
         batches=list(circumstances.snapshot.batches),
         history_tables=history,
     )
-
-
-def recorded_policy(config: Config) -> dict[str, object]:
-    """Return the config as a build's manifest records it: without paths or addresses."""
-    policy = msgspec.to_builtins(config)
-    policy["sources"] = [{"kind": source["kind"]} for source in policy["sources"]]
-    return {key: policy[key] for key in policy if key not in _NO_FIGURE_DEPENDS_ON}
 
 
 def _write_table(parts: Iterable[pl.LazyFrame], folder: Path) -> list[pl.LazyFrame]:

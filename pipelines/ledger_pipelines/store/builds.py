@@ -1,6 +1,7 @@
 """Finished builds: immutable folders under `builds/`, each with a manifest."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.load import REMOVED_KEYS
+from ledger_pipelines.config.load import unknown_keys
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store.files import FileFacts
 from ledger_pipelines.store.folder import Lake
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 MANIFEST = "manifest.json"
 PROFILE = "profile.json"
+_NO_FIGURE_DEPENDS_ON = ("lake", "first_day", "notify", "schedule", "retention", "engine")
 _OLD_DEFAULT = [None, None, 0.25, 0.05]
 _BUILD_NAME = re.compile(r"(\d{4}-\d\d-\d\d)_(\d+)")
 
@@ -155,14 +157,20 @@ def require_latest(lake: Lake) -> PublishedBuild:
     raise UsageError(f"Nothing is published in {lake.root} yet. Run `confidence-ledger run`.")
 
 
+def recorded_policy(config: Config) -> dict[str, object]:
+    """Return the config as a build's manifest records it: without paths or addresses."""
+    policy = msgspec.to_builtins(config)
+    policy["sources"] = [{"kind": source["kind"]} for source in policy["sources"]]
+    return {key: policy[key] for key in policy if key not in _NO_FIGURE_DEPENDS_ON}
+
+
 def recorded_config(manifest: BuildManifest) -> Config:
     """Return the settings that a build's figures came from. Its sources cannot be read."""
     sources = [source | {"path": "."} for source in manifest.config.get("sources", [])]
-    settings: dict[str, Any] = manifest.config | {"sources": sources}
-    floors = settings["floors"].items()
-    settings["floors"] = {
-        key: value for key, value in floors if f"floors.{key}" not in REMOVED_KEYS
-    }
+    settings: dict[str, Any] = deepcopy(manifest.config) | {"sources": sources}
+    # An earlier release may have recorded keys that are gone.
+    for table, _, key, _ in list(unknown_keys(settings)):
+        del table[key]
     if "tolerance" not in settings and [z["tolerance"] for z in settings["zones"]] == _OLD_DEFAULT:
         # Until there was one tolerance, builds recorded the zones' default ones as if chosen.
         settings["zones"] = [zone | {"tolerance": None} for zone in settings["zones"]]

@@ -15,8 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ledger_pipelines.errors import LedgerError, UsageError, is_disk_failure
-from ledger_pipelines.store.journal import is_unfinished, recover
-from ledger_pipelines.store.marker import FORMAT_VERSION, MARKER, mark
+from ledger_pipelines.store.journal import FORMAT_VERSION, MARKER, is_unfinished, mark, recover
 
 #: Ends the name of a file that says which version an erasure made of a profile.
 SUCCESSOR = ".successor"
@@ -42,6 +41,8 @@ class Lake:
         self.profiles = self.root / "profiles"
         self.approved = self.root / "approved"
         self.state = self.root / "state"
+        #: It exists if the demo was ever run in this lake. Its logs are in the same folder.
+        self.demo_config = self.root / "demo" / "ledger.toml"
 
     def profile_path(self, version: str) -> Path:
         """Return where the profile of this version is stored, or what an erasure made of it."""

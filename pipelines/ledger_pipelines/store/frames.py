@@ -16,9 +16,8 @@ from ledger_pipelines.frames import (
     with_ids_as_logged,
 )
 from ledger_pipelines.store.folder import Lake
-from ledger_pipelines.store.ledger.manifest import load_manifest
+from ledger_pipelines.store.ledger.manifest import load_manifest, require_whole
 from ledger_pipelines.store.ledger.reading import DISPUTED, Snapshot, relations, select_logged_ids
-from ledger_pipelines.store.ledger.verification import require_whole
 from ledger_pipelines.store.profiles import StoredProfiles
 
 

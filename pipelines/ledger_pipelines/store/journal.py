@@ -8,6 +8,7 @@ Commits take turns under a lock of their own. A run holds the lake's lock for mi
 for moments, so a pause, which needs only this one, never waits for a run.
 """
 
+import json
 import os
 import shutil
 import uuid
@@ -21,8 +22,10 @@ from filelock import FileLock
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.files import sync, write_atomically
-from ledger_pipelines.store.marker import mark
 
+#: Each format adds to the last. An older release would undo or misread what it does not know.
+FORMAT_VERSION = 3
+MARKER = "lake.json"
 # Not under staging/, which users may delete at any time.
 _INCOMING = "ledger/incoming"
 _JOURNAL = f"{_INCOMING}/journal.json"
@@ -88,6 +91,13 @@ def _write_journal(root: Path, steps: Sequence[Step]) -> None:
     sync(incoming.parent)
     names = [[path.relative_to(root).as_posix() for path in rename] for rename in renames]
     write_atomically(root / _JOURNAL, msgspec.json.encode(names))
+
+
+def mark(root: Path) -> None:
+    """Give the lake this release's format, so that an older release refuses it from now on."""
+    marker, content = root / MARKER, json.dumps({"format": FORMAT_VERSION}).encode()
+    if not marker.exists() or marker.read_bytes() != content:
+        write_atomically(marker, content)
 
 
 def is_unfinished(root: Path) -> bool:

@@ -1,18 +1,22 @@
-"""The journal's steps that point `latest` and `history/` at builds."""
+"""The journal's steps that point `latest` and `history/` at builds, and a lake's linked copy."""
 
 import errno
 import os
 import shutil
 import uuid
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.builds import PublishedBuild, builds_by_day, latest_build
 from ledger_pipelines.store.folder import Lake
-from ledger_pipelines.store.journal import Put, Remove, Step
+from ledger_pipelines.store.journal import Put, Remove, Step, turn
+
+#: A night needs none of these, apart from the latest build.
+_LEFT_OUT = ("builds", "history", "latest", "staging", "state", "withdrawn", "demo")
 
 
 def point(link: Path, target: Path, content: Path, scratch: Path) -> Put:
@@ -92,3 +96,24 @@ def _link_or_copy(source: Path, target: Path) -> None:
         os.link(source, target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+@contextmanager
+def twin_of(lake: Lake) -> Iterator[Lake]:
+    """Lend a lake that starts with this one's files, and is deleted afterwards.
+
+    The files are hard links. That is safe, since a lake replaces files and never writes into one.
+    """
+    with lake.scratch() if lake.exists() else TemporaryDirectory() as folder:
+        twin = Lake(Path(folder, "lake"), place=lake.root)
+        if lake.exists():
+            paths = {path for path in lake.root.iterdir() if path.name not in _LEFT_OUT}
+            # The rows are many, and only the holder of the lake's lock changes them.
+            rows = {lake.root / name for name in ("decisions", "outcomes", "rejected")}
+            with turn(lake.root):
+                latest = latest_build(lake)
+                for path in (*(paths - rows), *([latest.path] if latest else [])):
+                    link_tree(path, twin.root / path.relative_to(lake.root))
+            for path in rows:
+                link_tree(path, twin.root / path.relative_to(lake.root))
+        yield twin

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ledger_pipelines import clock
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import journal, links
@@ -18,6 +19,7 @@ from ledger_pipelines.store.builds import (
     BuildFacts,
     BuildManifest,
     PublishedBuild,
+    all_builds,
     builds_by_day,
     latest_build,
     next_build,
@@ -25,9 +27,7 @@ from ledger_pipelines.store.builds import (
 )
 from ledger_pipelines.store.files import describe, write_atomically
 from ledger_pipelines.store.folder import Lake
-from ledger_pipelines.store.journal import Put, Step
-from ledger_pipelines.store.marker import FORMAT_VERSION
-from ledger_pipelines.store.retention import prune
+from ledger_pipelines.store.journal import FORMAT_VERSION, Put, Remove, Step
 from ledger_pipelines.version import __version__
 
 
@@ -67,7 +67,7 @@ def publish(
         _finish_marked_days(lake, scratch)
         build, _ = between_actions(lake, prepare, lambda made: journal.commit(lake.root, made[1]))
         with journal.turn(lake.root):
-            prune(lake, retention, build)
+            _prune(lake, retention, build)
     return build
 
 
@@ -152,3 +152,39 @@ def _write_manifest(draft: Path, build: PublishedBuild, facts: BuildFacts) -> No
         },
     )
     (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def _prune(lake: Lake, retention: Retention, newest: PublishedBuild) -> None:
+    """Delete the days and the replaced builds that `retention` no longer keeps.
+
+    The ledger and the published profiles are never pruned.
+    """
+    latest = latest_build(lake)
+    builds = [build for build in all_builds(lake) if build not in (latest, newest)]
+    standing = builds_by_day(lake)
+    # A reader may still be on a build that was just replaced.
+    replaced = [b for b in builds if b != standing[b.as_of] or (b.path / PROFILE).exists()]
+    spared = replaced[-retention.replaced_builds :]
+    # Days that have not come do not count, or one mistyped year would empty the history.
+    recent = max((day for day in standing if day <= clock.today()), default=date.min)
+
+    steps: list[Step] = []
+    for build in builds:
+        if 0 < retention.history_days <= (recent - build.as_of).days:
+            steps += [*links.unlink_day(lake, build.as_of), Remove(build.path)]
+        elif build in spared:
+            continue
+        elif build != standing[build.as_of]:
+            steps.append(Remove(build.path))
+        elif build in replaced:
+            steps += _all_but_history(build)
+    journal.commit(lake.root, steps)
+
+
+def _all_but_history(build: PublishedBuild) -> list[Remove]:
+    """Return the steps that leave a build only its manifest and what `history/` links to."""
+    try:
+        kept = {MANIFEST, *build.manifest().history_tables}
+    except LedgerError:
+        return []
+    return [Remove(entry) for entry in build.path.iterdir() if entry.name not in kept]

@@ -1,16 +1,34 @@
-"""Checks what is published against its manifests."""
+"""Checks every file of a lake against the manifests."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from confidence_ledger.profile import ProfileError, read_profile
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.store.approvals import verify_approved
+from ledger_pipelines.store import journal, ledger
+from ledger_pipelines.store.approvals import between_actions, verify_approved
 from ledger_pipelines.store.builds import builds_by_day, read_manifest
 from ledger_pipelines.store.files import FileFacts, find_damage
-from ledger_pipelines.store.folder import Lake
+from ledger_pipelines.store.folder import Lake, if_writable
 from ledger_pipelines.store.links import half_linked_days, lost_links
 from ledger_pipelines.text import counted
+
+
+def verify(lake: Lake) -> list[str]:
+    """Return one sentence for each file that is missing, cut, altered or stray."""
+    lake.require()
+    try:
+        with lake.lock_if_writable():
+            with if_writable(journal.turn(lake.root)):
+                if journal.is_unfinished(lake.root):
+                    return [
+                        "A change to the lake is unfinished, and finishing it needs write access. "
+                        "Verify a writable copy, or wait for the run that is making it."
+                    ]
+            return [*ledger.verify(lake), *between_actions(lake, lambda: verify_published(lake))]
+    except LedgerError as error:
+        # Taking the lock finishes an interrupted change, whose journal may be what is damaged.
+        return [str(error)]
 
 
 def verify_published(lake: Lake) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger_pipelines.config.tools import VerdictRule
+from ledger_pipelines.config.sources import VerdictRule
 from ledger_pipelines.ingest.read.tools import langfuse, mlflow, otlp, phoenix
 from ledger_pipelines.ingest.read.tools.grading import verdict
 from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable

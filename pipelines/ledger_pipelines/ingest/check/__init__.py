@@ -25,7 +25,7 @@ from ledger_pipelines.ingest.read.staging import Part, Staged
 from ledger_pipelines.ingest.report import file_notes
 from ledger_pipelines.ingest.workspace import Workspace
 from ledger_pipelines.store.ledger.erased import Erased, load_erased
-from ledger_pipelines.store.ledger.verification import require_whole
+from ledger_pipelines.store.ledger.manifest import require_whole
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,8 @@ from ledger_pipelines.ingest.load.retraction import retract
 from ledger_pipelines.ingest.rows import Draft
 from ledger_pipelines.ingest.workspace import Workspace
 from ledger_pipelines.schema import select_all
-from ledger_pipelines.store.files import describe
-from ledger_pipelines.store.ledger import journal
-from ledger_pipelines.store.ledger.manifest import Batch, new_batch_id
-from ledger_pipelines.store.ledger.placeholders import add_placeholders
+from ledger_pipelines.store.ledger.manifest import Batch, new_batch_id, require_whole
 from ledger_pipelines.store.ledger.revision import Revision
-from ledger_pipelines.store.ledger.verification import require_whole
 
 #: For each name that is to enter the lake, its finished file in scratch.
 _Drafts = dict[str, Path]
@@ -35,17 +31,17 @@ def load(workspace: Workspace, worklist: Worklist, checked: Checked) -> None:
     for reading in worklist.readings:
         if reading.stored or reading.filled_in:
             alike[reading.recipe.digest].append(reading)
-    retraction = retract(workspace, worklist)
-    drafts: _Drafts = dict(retraction.added)
+    revision = Revision(lake, before, workspace.scratch)
+    kept = retract(workspace, worklist, revision)
     batches = [
-        _write_batch(workspace, checked, readings, number, drafts)
+        _write_batch(workspace, checked, readings, number, revision.added)
         for number, readings in enumerate(alike.values(), before.batches_made + 1)
     ]
     configured = {source_name(lake, s): str(s.kind) for s in workspace.config.sources}
     register = update_register(lake, worklist, before, configured, workspace.day)
     after = replace(
         before,
-        batches=(*retraction.batches, *batches),
+        batches=(*kept, *batches),
         batches_made=before.batches_made + len(batches),
         logs=register.logs,
         origins=checked.origins,
@@ -56,8 +52,7 @@ def load(workspace: Workspace, worklist: Worklist, checked: Checked) -> None:
     worklist.notes += exactness.notes(after, worklist)
     if after == before:
         return
-    replaced: tuple[str, ...] = ()
-    other_files = dict(before.other_files)
+    revision.manifest = after
     if checked.rejections.stat().st_size or any(
         log.quarantined and register.carried.get(log.name) != log.name for log in before.logs
     ):
@@ -66,17 +61,10 @@ def load(workspace: Workspace, worklist: Worklist, checked: Checked) -> None:
         name, draft = f"rejected/{secrets.token_hex(8)}.parquet", workspace.scratch / "rejected"
         standing = select_all("rejected", lake.root, replaced)
         quarantine.rewrite(connection, standing, register.carried, checked.rejections, draft)
-        other_files = {
-            other: facts for other, facts in other_files.items() if other not in replaced
-        }
-        drafts[name], other_files[name] = draft, describe(draft)
-    after = replace(after, revision=before.revision + 1, other_files=other_files)
-    after, placeholders = add_placeholders(connection, after, workspace.scratch)
-    revision = Revision(after)
+        revision.add(name, draft, instead_of=replaced)
     if checked.erased:
-        revision.remember(checked.erased, workspace.scratch)
-    removed = dict.fromkeys([*replaced, *retraction.removed]) | revision.removed
-    journal.commit(lake, revision.manifest, drafts | placeholders | revision.added, removed)
+        revision.remember(checked.erased)
+    revision.commit()
 
 
 def _write_batch(

@@ -12,8 +12,8 @@ from confidence_ledger.scorer import scorer_of
 from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean
 from confidence_ledger.zones import level
 from ledger_pipelines.config import Config
-from ledger_pipelines.extra import logged_slices
 from ledger_pipelines.outputs.findings import Row
+from ledger_pipelines.store.ledger.extra import logged_slices
 
 #: A log may round its claims to whole points.
 _ROUNDING = 0.005 + 1e-9

@@ -9,12 +9,12 @@ from typing import Any
 
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
-from ledger_pipelines.extra import as_written, parse_extra
 from ledger_pipelines.ingest.fields import SIGNAL_PREFIX
 from ledger_pipelines.ingest.read.binding import plain_name
 from ledger_pipelines.operations.review.ids import row_key
 from ledger_pipelines.schema import select_all
 from ledger_pipelines.store import Lake
+from ledger_pipelines.store.ledger.extra import as_written, parse_extra
 from ledger_pipelines.store.ledger.manifest import load_manifest
 
 ID, VERDICT, NOTES, KEY = "decision_id", "correct", "notes", "row_key"

@@ -15,7 +15,7 @@ from ledger_pipelines.operations.review.drawing import open_queue
 from ledger_pipelines.operations.review.importing import identify
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.files import write_atomically
-from ledger_pipelines.store.ledger.draws import store_draw
+from ledger_pipelines.store.ledger.revision import store_draw
 
 
 @dataclass(frozen=True)

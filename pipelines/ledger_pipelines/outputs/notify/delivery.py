@@ -9,7 +9,6 @@ from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.outputs.notify import messages, notices
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import PublishedBuild
-from ledger_pipelines.store.deliveries import load_deliveries
 from ledger_pipelines.text import counted
 
 # Slack takes about one message a second.
@@ -50,7 +49,7 @@ def deliver_alerts(lake: Lake, settings: Notify, latest: PublishedBuild) -> Deli
         if not (address := os.environ.get(settings.webhook_env, "").strip()):
             raise LedgerError("The environment variable that notify.webhook_env names is not set.")
         with lake.lock():
-            delivered = load_deliveries(lake, notices.Delivered)
+            delivered = notices.load_delivered(lake)
             for part, body in compose(latest.as_of, notices.pending(latest, delivered)):
                 if sent and settings.format == "slack":
                     time.sleep(_SLACK_PAUSE_SEC)

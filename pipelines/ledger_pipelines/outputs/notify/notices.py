@@ -8,11 +8,12 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.models.alerts.slices import shown_subject
 from ledger_pipelines.outputs.findings import read_findings
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import PublishedBuild, recorded_config
-from ledger_pipelines.store.deliveries import save_deliveries
+from ledger_pipelines.store.files import write_atomically
 
 
 class Notice(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +35,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
 #: The open alerts that were delivered, by id.
 Delivered = dict[str, Notice]
 
+_RECORD = "delivered_alerts.json"
 _IDENTITY = ("kind", "agent_id", "task_type", "subject")
 
 
@@ -58,6 +60,18 @@ def _resolved(sent: Notice, show_slices: tuple[str, ...]) -> Notice:
     return replace(sent, status="resolved", subject=subject, message=message)
 
 
+def load_delivered(lake: Lake) -> Delivered:
+    """Return the open alerts that the webhook has accepted."""
+    try:
+        return msgspec.json.decode((lake.state / _RECORD).read_bytes(), type=Delivered)
+    except FileNotFoundError:
+        return {}
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise LedgerError(
+            f"{lake.state / _RECORD} is damaged. Delete it, and every open alert is sent again."
+        ) from None
+
+
 def mark_delivered(lake: Lake, delivered: Delivered, sent: Iterable[Notice]) -> None:
     """Enter the notices that were `sent` in `delivered`, and in the lake's copy of it."""
     for notice in sent:
@@ -65,4 +79,4 @@ def mark_delivered(lake: Lake, delivered: Delivered, sent: Iterable[Notice]) -> 
             delivered[notice.id] = notice
         else:
             del delivered[notice.id]
-    save_deliveries(lake, delivered)
+    write_atomically(lake.state / _RECORD, msgspec.json.encode(delivered))

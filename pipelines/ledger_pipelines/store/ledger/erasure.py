@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,10 +13,9 @@ from msgspec.structs import replace
 from ledger_pipelines.clock import now
 from ledger_pipelines.config import Config
 from ledger_pipelines.engine import literal, parquet_scan
-from ledger_pipelines.errors import LedgerError, UsageError
+from ledger_pipelines.errors import UsageError
 from ledger_pipelines.schema import COLUMNS, ERASED_TOKEN, select_all
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.files import find_damage
 from ledger_pipelines.store.ledger import free_text
 from ledger_pipelines.store.ledger.erased import Erased, Remnant, load_erased
 from ledger_pipelines.store.ledger.free_text import Cell, cells_of
@@ -32,9 +30,9 @@ class LedgerErasure:
     def __init__(
         self, lake: Lake, config: Config, sql: duckdb.DuckDBPyConnection, scratch: Path
     ) -> None:
-        self._lake, self._config, self._sql, self._scratch = lake, config, sql, scratch
+        self._lake, self._config, self._sql = lake, config, sql
         self._before = load_manifest(lake)
-        self.revision = Revision(self._before)
+        self.revision = Revision(lake, self._before, scratch)
         self.erased = load_erased(lake, self._before) or Erased()
         #: What loses text.
         self.decisions: set[str] = set()
@@ -73,7 +71,7 @@ class LedgerErasure:
             self.erased.remember("", extra, until)
         if found or self.lines or nameless:
             self.erased.fields.add(field)
-            self.revision.remember(self.erased, self._scratch)
+            self.revision.remember(self.erased)
         logs = tuple(
             replace(log, problem=self.replacements.made_in(log.problem)) if log.problem else log
             for log in logs
@@ -244,29 +242,16 @@ class LedgerErasure:
 
     def _rewrite(self, table: str, join: str, has_text: str, columns: str) -> int:
         """Draft each file in which a row of `join` has text, and return how many rows have."""
-        total, listed = 0, self._before.all_files()
+        total = 0
         for name in self._files[table]:
-            path = self._lake.root / name
-            scan = parquet_scan([path])
+            scan = parquet_scan([self._lake.root / name])
             [(count,)] = self._sql.execute(
                 f"select count(*) from {scan} join {join} where {has_text}"
             ).fetchall()
-            if not count:
-                continue
-            # A new checksum would hide the damage.
-            if name in listed and (damage := find_damage(path, listed[name])):
-                raise LedgerError(f"{path} {damage}. Restore it from a backup, and erase again.")
-            draft = self._scratch / secrets.token_hex(8)
-            # The rows stay in their order, which lets look-ups skip most of a file.
-            self._sql.execute(
-                f"""copy (
-                    select stored.* exclude (place) replace ({columns})
-                    from (select *, row_number() over () as place from {scan}) as stored
-                    left join {join} order by place
-                ) to {literal(draft)} (format parquet, row_group_size 8192)"""
-            )
-            self.revision.swap(name, draft)
-            total += count
+            if count:
+                draft, _ = self.revision.rewrite(self._sql, name, f"left join {join}", columns)
+                self.revision.swap(name, draft)
+                total += count
         return total
 
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ledger_pipelines.engine import literal
-from ledger_pipelines.extra import QUOTED, as_written, parse_extra
 from ledger_pipelines.schema import ERASED, ERASED_TOKEN
+from ledger_pipelines.store.ledger.extra import QUOTED, as_written, parse_extra
 
 #: The keys that lead to a value within `extra`, and that value as text.
 Cell = tuple[tuple[str, ...], str]

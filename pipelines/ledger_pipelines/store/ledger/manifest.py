@@ -1,6 +1,7 @@
 """What the ledger holds, and what it knows of each log file that it has read."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import msgspec
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.schema import COLUMNS
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.files import FileFacts
+from ledger_pipelines.store.files import FileFacts, find_damage
 
 FOLDER = "ledger"
 MANIFEST = f"{FOLDER}/manifest.json"
@@ -166,3 +167,34 @@ def load_manifest(lake: Lake) -> LedgerManifest:
 def record_files(lake: Lake) -> list[Path]:
     """Return the files that a reader's glob finds, whether or not the manifest lists them."""
     return sorted(file for table in COLUMNS for file in (lake.root / table).rglob("[!.]*.parquet"))
+
+
+def verify(lake: Lake) -> list[str]:
+    """Return a sentence for each file that is missing, cut, altered or not the ledger's own."""
+    lake.require()
+    with lake.lock_if_writable():
+        try:
+            listed = load_manifest(lake).all_files()
+        except LedgerError as error:
+            return [str(error)]
+        found = (file.relative_to(lake.root).as_posix() for file in record_files(lake))
+        return [
+            *(
+                f"{name} {damage}"
+                for name, facts in listed.items()
+                if (damage := find_damage(lake.root / name, facts))
+            ),
+            *(f"{name} is not in the ledger's manifest" for name in found if name not in listed),
+        ]
+
+
+def require_whole(lake: Lake, manifest: LedgerManifest, names: Iterable[str]) -> None:
+    """Raise `LedgerError` if one of these files is missing or has another size than recorded."""
+    listed = manifest.all_files()
+    for name in names:
+        path = lake.root / name
+        if not path.is_file() or path.stat().st_size != listed[name]["bytes"]:
+            raise LedgerError(
+                f"{path} is missing or damaged, so the run stopped. Restore it from a "
+                "backup; `confidence-ledger verify` lists every such file."
+            )

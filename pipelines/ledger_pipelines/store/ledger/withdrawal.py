@@ -1,21 +1,18 @@
 """Takes a wrongly read batch out of the ledger."""
 
-import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ledger_pipelines.config import Config
-from ledger_pipelines.engine import connect
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.store import Lake
+from ledger_pipelines.store.builds import builds_by_day
 from ledger_pipelines.store.journal import recover
-from ledger_pipelines.store.ledger.journal import commit
 from ledger_pipelines.store.ledger.manifest import Batch, LedgerManifest, LogFile, load_manifest
-from ledger_pipelines.store.ledger.placeholders import add_placeholders
 from ledger_pipelines.store.ledger.reading import Snapshot, snapshot_of
+from ledger_pipelines.store.ledger.revision import Revision
 
 _BATCHES_LISTED = 10
 
@@ -35,17 +32,17 @@ class Withdrawal:
     days: tuple[date, ...]
 
 
-def withdraw(lake: Lake, config: Config, batch: str) -> Withdrawal:
+def withdraw(lake: Lake, batch: str) -> Withdrawal:
     """Move `batch` to `withdrawn/`, which frees its ids, and return what it held."""
     lake.require()
-    with lake.scratch() as scratch, connect(config.engine, None) as connection:
+    with lake.scratch() as scratch:
         recover(lake.root)
         manifest = load_manifest(lake)
         found = _find(manifest, batch)
         kept_in = f"withdrawn/{found.id}"
-        remaining = _without(manifest, found)
-        kept = {name: f"{kept_in}/{name.replace('/', '-')}" for name in found.files}
-        commit(lake, *add_placeholders(connection, remaining, scratch), kept)
+        revision = Revision(lake, _without(manifest, found), scratch)
+        revision.removed = {name: f"{kept_in}/{name.replace('/', '-')}" for name in found.files}
+        revision.commit()
         return Withdrawal(
             batch=found.id,
             decisions=found.decisions,
@@ -53,7 +50,7 @@ def withdraw(lake: Lake, config: Config, batch: str) -> Withdrawal:
             kept_in=lake.root / kept_in,
             log_files=tuple(log.name for log in manifest.logs if found.id in log.batches),
             first_day=found.first_day,
-            days=tuple(day for day in _built_days(lake) if day >= found.first_day),
+            days=tuple(day for day in sorted(builds_by_day(lake)) if day >= found.first_day),
         )
 
 
@@ -83,7 +80,6 @@ def _without(manifest: LedgerManifest, batch: Batch) -> LedgerManifest:
     emptied -= {name for log in logs if log.batches for name in log.sources}
     return replace(
         manifest,
-        revision=manifest.revision + 1,
         batches=tuple(other for other in manifest.batches if other is not batch),
         logs=tuple(replace(log, exact=False) if log.source in emptied else log for log in logs),
         declared_exact=tuple(name for name in manifest.declared_exact if name not in emptied),
@@ -99,9 +95,3 @@ def _forget(log: LogFile, batch: str) -> LogFile:
     # Rows that were passed over as repeats or conflicts may now be the first of their ids.
     passed_over = log.usable > log.stored or log.quarantined or log.origin
     return replace(log, stamp="") if passed_over else log
-
-
-def _built_days(lake: Lake) -> list[date]:
-    """Return the days for which the lake has tables."""
-    names = (re.search(r"\d{4}-\d\d-\d\d", path.name) for path in lake.history.glob("*/*"))
-    return sorted({date.fromisoformat(name[0]) for name in names if name})

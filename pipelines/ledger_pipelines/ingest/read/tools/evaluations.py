@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ledger_pipelines.config.sources import Source
-from ledger_pipelines.config.tools import VerdictRule
+from ledger_pipelines.config.sources import Source, VerdictRule
 from ledger_pipelines.ingest.read.tools.items import Grade, Span
 from ledger_pipelines.ingest.read.tools.tracing import read_traces
 from ledger_pipelines.ingest.read.tools.values import find

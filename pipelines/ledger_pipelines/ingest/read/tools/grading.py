@@ -3,7 +3,7 @@
 import json
 import math
 
-from ledger_pipelines.config.tools import VerdictRule
+from ledger_pipelines.config.sources import VerdictRule
 from ledger_pipelines.ingest.read.tools.items import Grade, Unreadable
 from ledger_pipelines.ingest.rows import Refusal
 

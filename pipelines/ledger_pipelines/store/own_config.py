@@ -24,8 +24,8 @@ from ledger_pipelines.store.builds import (
     all_builds,
     latest_build,
     recorded_config,
+    recorded_policy,
 )
-from ledger_pipelines.store.demo import demo_config
 from ledger_pipelines.store.publishing import becomes_latest
 from ledger_pipelines.text import listed
 
@@ -72,7 +72,7 @@ def require_own_config(lake: Lake, config: Config, origin: ConfigOrigin | None) 
         if (
             built.file == origin.file
             or built.from_lake == origin.from_lake
-            or beside == demo_config(lake).resolve()
+            or beside == lake.demo_config.resolve()
             or (names_the_lake and not _other_settings(manifest, config))
         ):
             return
@@ -153,8 +153,6 @@ def _last_manifest(lake: Lake) -> BuildManifest | None:
 
 def _other_settings(manifest: BuildManifest, config: Config) -> list[str]:
     """Return the top-level keys in which `config` differs from what a build recorded."""
-    from ledger_pipelines.outputs.draft import recorded_policy
-
     built = recorded_config(manifest)
     if not built.sources:
         # Such a lake may have had no config at all, and got its window from a flag.

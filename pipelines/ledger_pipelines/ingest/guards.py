@@ -10,7 +10,6 @@ from ledger_pipelines.ingest.find.discovery import is_remote, source_root
 from ledger_pipelines.ingest.find.recognition import local_path
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import builds_by_day
-from ledger_pipelines.store.demo import demo_config, holds_demo
 from ledger_pipelines.store.ledger.manifest import load_manifest
 
 
@@ -20,7 +19,7 @@ def require_input(lake: Lake, sources: Sequence[Source]) -> None:
         require_private(sources, Path(dagster_home).expanduser())
     if not sources and not lake.exists():
         raise UsageError(
-            f"There is nothing to read, and no lake at {lake.root} to rebuild. Pass --decisions "
+            f"There is nothing to read, and no lake at {lake.place} to rebuild. Pass --decisions "
             "PATH, or name [[sources]] in ledger.toml (`confidence-ledger init` writes one)."
         )
 
@@ -42,8 +41,10 @@ def require_private(sources: Sequence[Source], dagster_home: Path) -> None:
 
 def keep_demo_apart(lake: Lake, sources: Sequence[Source]) -> None:
     """Refuse to read other logs into a lake that holds only the demo's."""
-    demo = demo_config(lake).parent.resolve()
-    if not holds_demo(lake) or all(Path(s.path).resolve().is_relative_to(demo) for s in sources):
+    demo = lake.demo_config.parent.resolve()
+    if not lake.demo_config.exists() or all(
+        Path(s.path).resolve().is_relative_to(demo) for s in sources
+    ):
         return
     # A lake in which the two are mixed already has nothing left to protect.
     logs = [log for log in load_manifest(lake).logs if log.stored]
@@ -53,12 +54,6 @@ def keep_demo_apart(lake: Lake, sources: Sequence[Source]) -> None:
             "your logs. Nothing was read. Run the same command with `--lake my-lake`, or delete "
             "the demo's lake first."
         )
-
-
-def require_rows(lake: Lake) -> None:
-    """Refuse to build from a lake into which nothing was ever read."""
-    if is_blank(lake):
-        raise UsageError(f"The lake at {lake.root} holds no record. Materialise `decisions` first.")
 
 
 def is_blank(lake: Lake) -> bool:
