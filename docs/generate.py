@@ -3,17 +3,21 @@
 import inspect
 import json
 import re
-from collections.abc import Iterator
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
+from ledger_pipelines.models.spec import Column, Table
 from ledger_pipelines.schema import DESCRIBED
 
 DOCS = Path(__file__).parent
 MARK = "<!-- What follows is written by docs/generate.py. -->\n"
+WIDTH = 110
 
 #: The sections whose keys go in the config's appendix, each with the keys that do not.
 STATISTICAL = {
@@ -33,19 +37,40 @@ figures, including how rarely a certificate is false, hold only for the defaults
 
 def table_dictionary() -> Iterator[str]:
     published = sorted((t for t in catalog.tables().values() if t.published), key=lambda t: t.name)
+    shared = _shared_columns(published)
     names = [*DESCRIBED, *(table.name for table in published)]
     yield " · ".join(f"[{name}](#{name})" for name in names)
+    yield "\n### Shared columns\n"
+    yield "A column that a table lists as shared, or names only in its key, is described here.\n"
+    yield from _column_table(shared)
     for name, columns in DESCRIBED.items():
         yield f"\n### {name}\n\nPart of the ledger, in `{name}/`. It has no `as_of`.\n"
-        yield "| Column | Type | Meaning |\n| --- | --- | --- |"
-        yield from (f"| `{column}` | {kind} | {text} |" for column, (kind, text) in columns.items())
+        yield from _column_table(Column(column, *rest) for column, rest in columns.items())
     for table in published:
         kept = "Kept for each day." if table.keep == "history" else "In `latest/` only."
-        key = ", ".join(f"`{name}`" for name in table.key)
-        yield f"\n### {table.name}\n\n{table.description}\n\nKey: {key}. {kept}\n"
-        yield "| Column | Type | Meaning |\n| --- | --- | --- |"
-        for column in table.columns:
-            yield f"| `{column.name}` | {column.kind} | {' '.join(column.description.split())} |"
+        yield f"\n### {table.name}\n\n{table.description}"
+        yield f"Key: {_listed(table.key)}. {kept}"
+        if common := [c.name for c in table.columns if c in shared and c.name not in table.key]:
+            yield textwrap.fill(f"Shared columns: {_listed(common)}.", WIDTH)
+        yield ""
+        yield from _column_table(column for column in table.columns if column not in shared)
+
+
+def _shared_columns(tables: list[Table]) -> list[Column]:
+    """The columns that several tables describe alike. Of one name's meanings, the commonest."""
+    counts = Counter(column for table in tables for column in table.columns)
+    commonest = {column.name: column for column in sorted(counts, key=counts.get)}
+    return [commonest[name] for name in sorted(commonest) if counts[commonest[name]] >= 3]
+
+
+def _column_table(columns: Iterable[Column]) -> Iterator[str]:
+    yield "| Column | Type | Meaning |\n| --- | --- | --- |"
+    for column in columns:
+        yield f"| `{column.name}` | {column.kind} | {' '.join(column.description.split())} |"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def config_sections(
@@ -77,9 +102,13 @@ def config_keys() -> Iterator[str]:
 
 
 def _key_tables(*, statistical: bool) -> Iterator[str]:
+    titles: dict[type, str] = {}
     for title, path, section, fields in config_sections():
         chosen = [field for field in fields if _is_statistical(path, field.name) == statistical]
         if not chosen:
+            continue
+        if titles.setdefault(section, title) != title:
+            yield f"\n{title} takes the keys of {titles[section]}."
             continue
         source = "".join(
             inspect.getsource(base) for base in section.__mro__ if "config" in base.__module__

@@ -11,10 +11,11 @@ from docs import generate
 from ledger_pipelines import connect
 from ledger_pipelines.cli import cli
 from ledger_pipelines.config import Config
+from ledger_pipelines.models import catalog
 from tests.release.walkthrough import BLOCK, WALKTHROUGHS, agrees, follow
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page, language):
@@ -28,8 +29,16 @@ def test_the_generated_pages_are_current():
         assert page.read_text("utf-8") == text, "run `python docs/generate.py`"
 
 
+def test_the_dictionary_has_every_column_of_every_published_table(documented_tables):
+    assert documented_tables == {
+        table.name: (list(table.key), {column.name: column.kind for column in table.columns})
+        for table in catalog.tables().values()
+        if table.published
+    }
+
+
 def test_the_config_examples_load():
-    example, _, zones = (
+    example, zones = (
         msgspec.convert(tomllib.loads(t), Config) for t in examples("docs/config.md", "toml")
     )
     assert example.costs.review == 0.8
