@@ -21,11 +21,12 @@ from ledger_calibration.floors.record import (
 FIVE_PERCENT = np.full(RUNGS, 0.05)
 
 
-def ladder(score, day, state, count=1.0, chance=1.0, queue_step=0, judged=0, pairs=0.0):
+def ladder(score, day, state, count=1, chance=1.0, queue_step=0, judged=0, pairs=0.0):
     score, day, state, count, chance, queue_step, judged, pairs = map(
         np.array, np.broadcast_arrays(score, day, state, count, chance, queue_step, judged, pairs)
     )
-    return Ladder(Record(1.0 * count, score, day, day, queue_step, chance, state, judged, pairs))
+    columns = (score, day, day, queue_step, chance, state, judged, pairs / np.maximum(count, 1))
+    return Ladder(Record(*(np.repeat(each, count) for each in columns)))
 
 
 def graded(random, error_rate):

@@ -1,13 +1,13 @@
 """Applies the four rules to one zone of one group, and says which of them set the floor."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 import numpy as np
 
 from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_calibration.floors import rules
-from ledger_calibration.floors.record import RUNGS, Ladder
+from ledger_calibration.floors.record import RUNGS, Ladder, latest_days
 
 #: A record needs over this many verdicts, divided by the tolerance, to prove its first rung.
 _SHORTEST_PROOF = 7
@@ -52,8 +52,17 @@ class Certificate:
     #: The present record and its proof, unless nothing is left of it.
     ladder: Ladder | None = None
     proof: rules.Proof | None = None
-    #: The errors and the verdicts by band, just before the latest alarm.
-    earlier: Floats | float = 0.0
+    #: The record that the latest alarm ended, and the day on which it did.
+    ended: tuple[Ladder, int] | None = None
+
+    def earlier_verdicts(self) -> Floats:
+        """Return the errors and the verdicts by band, on the last days before the latest alarm."""
+        if self.ended is None:
+            return np.zeros((2, RUNGS))
+        ladder, day = self.ended
+        daily = ladder.verdicts[:, ladder.days <= day]
+        sums: Floats = daily[:, latest_days(daily[1].sum(axis=1), _REMEMBERED)].sum(axis=1)
+        return sums * min(_REMEMBERED / max(sums[1].sum(), 1), 1)
 
 
 def certify(whole: Ladder, question: Question) -> Certificate:
@@ -62,32 +71,34 @@ def certify(whole: Ladder, question: Question) -> Certificate:
     Each alarm starts the record again on the next day. None is stored, so a late verdict can
     undo one.
     """
-    ladder, found, cut_before = whole, Certificate(), np.inf
+    ladder, limits, ended, cut_before = whole, {}, None, np.inf
     while True:
         tolerance = question.tolerances(ladder.shares)
         proof = rules.prove(ladder, tolerance, question.lost_share * ladder.labels[-1])
-        widest = int(np.flatnonzero(proof.proved).max(initial=rules.FIRST_RUNG))
+        proved = proof.proved.nonzero()[0].tolist()
+        widest = max([rules.FIRST_RUNG, *proved])
         rang = rules.watch(ladder, widest, tolerance, question.clustered)
         if rang.reported is not None:
             return Certificate(limits={"reported_errors": rang.reported})
         alarms = [day for day, _ in rang.drawn[:1]]
-        if not proof.proved.any():
+        if not proved:
             alarms += _hopeless(ladder, rang.drawn[1:], tolerance[widest])
-        if (question.change_day or 0) > ladder.days[0]:
-            alarms.append((question.change_day or 0) - 1)
+        if question.change_day and question.change_day > ladder.days[0]:
+            alarms.append(question.change_day - 1)
         if not alarms:
             break
-        if proof.proved.any():
-            found, cut_before = (
-                Certificate(limits={"recent_errors": max(alarms)}),
-                ladder.cuts[widest],
-            )
-        found = replace(found, earlier=_verdicts_until(ladder, max(alarms)))
+        if proved:
+            limits, cut_before = {"recent_errors": max(alarms)}, ladder.cuts[widest]
         if max(alarms) >= ladder.days[-1]:
-            return found
-        ladder = Ladder(ladder.record.after(max(alarms)), whole.lowest)
+            return Certificate(limits=limits)
+        ended, ladder = (
+            (ladder, max(alarms)),
+            Ladder(ladder.record.after(max(alarms)), whole.lowest),
+        )
 
-    found = _on_recent_work(replace(found, ladder=ladder, proof=proof), widest, question)
+    found = Certificate(limits=limits, ladder=ladder, proof=proof, ended=ended)
+    if proved:
+        found = _on_recent_work(found, widest, question)
     # A record that has won back nearly all that it had needs no explanation.
     lost = ladder.shares[ladder.cuts >= cut_before].max(initial=0)
     if found.rung is not None and ladder.shares[found.rung] >= lost - 0.1:
@@ -95,19 +106,19 @@ def certify(whole: Ladder, question: Question) -> Certificate:
     return found
 
 
-def _hopeless(ladder: Ladder, alarms: list[tuple[int, float]], tolerance: float) -> list[int]:
-    """Return the first of these alarms, while each ends a record too short to have proved anything.
+def _hopeless(ladder: Ladder, alarms: list[tuple[int, float]], tolerance: float) -> Iterator[int]:
+    """Yield the first of these alarms, while each ends a record too short to have proved anything.
 
     A bad agent rings hundreds, and cutting a new ladder for each would change nothing unless its
     scores have moved.
     """
-    first_rung = ladder.decisions[:, : rules.FIRST_RUNG + 1].sum(axis=1)
+    first_rung = np.bincount(ladder.day, ladder.band <= rules.FIRST_RUNG)
     share = first_rung.cumsum() / ladder.daily.cumsum()
-    steady = dict(zip(ladder.days.tolist(), (share < 0.2) | (share < 1.5 * share[0]), strict=True))
-    short = takewhile(
-        lambda each: each[1] * tolerance < _SHORTEST_PROOF and steady[each[0]], alarms
-    )
-    return [day for day, _ in short]
+    steady = share < max(0.2, 1.5 * share[0])
+    for day, verdicts in alarms:
+        if verdicts * tolerance >= _SHORTEST_PROOF or not steady[ladder.days.searchsorted(day)]:
+            return
+        yield day
 
 
 def could_certify(ladder: Ladder, tolerance: float) -> bool:
@@ -115,9 +126,9 @@ def could_certify(ladder: Ladder, tolerance: float) -> bool:
 
     It takes a small part of the time of `certify`, which would find no floor there either.
     """
-    errors, labels = ladder.verdicts_from_each_day
     if np.abs(ladder.recent_shares - ladder.shares).max() > 0.2 or ladder.record.judged.any():
         return True
+    errors, labels = ladder.verdicts_from_each_day
     return bool(((errors <= tolerance * labels) & (labels * tolerance >= 2)).any())
 
 
@@ -125,8 +136,6 @@ def _on_recent_work(found: Certificate, widest: int, question: Question) -> Cert
     """Return the certificate after the check on the mix, and the cap."""
     ladder, proof, limits = found.ladder, found.proof, found.limits
     assert ladder is not None and proof is not None
-    if not proof.proved.any():
-        return found
     recent, tolerance = ladder.recent_days, question.tolerances(ladder.shares)
     mix, began = ladder.decisions[recent].sum(axis=0), int(ladder.days[recent][0])
     tolerance = np.minimum(tolerance, question.tolerances(ladder.recent_shares))
@@ -162,13 +171,6 @@ def _on_recent_work(found: Certificate, widest: int, question: Question) -> Cert
     luck = np.clip(5 - np.log(proof.peak[rung]) / 2, 0, 4) * ladder.dispersion[rung]
     error_rate = min(check.error_rate[rung] + luck / ladder.labels[rung], tolerance[rung])
     return replace(found, floor=_rounded_down(floor, ladder), rung=rung, error_rate=error_rate)
-
-
-def _verdicts_until(ladder: Ladder, day: int) -> Floats:
-    """Return the errors and the verdicts by band, on the latest days up to this one."""
-    daily = np.array(ladder.verdicts)[:, ladder.days <= day]
-    sums: Floats = daily[:, ladder.latest(daily[1].sum(axis=1), _REMEMBERED)].sum(axis=1)
-    return sums * min(_REMEMBERED / max(sums[1].sum(), 1), 1)
 
 
 def _rounded_down(floor: float, ladder: Ladder) -> float:

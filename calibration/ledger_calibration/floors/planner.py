@@ -7,7 +7,7 @@ from scipy.special import betaincinv, expit, logit
 
 from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_calibration.floors.certificate import Certificate
-from ledger_calibration.floors.record import PENDING, RIGHT, RUNGS, WRONG, Ladder
+from ledger_calibration.floors.record import PENDING, RIGHT, RUNGS, WRONG, Ladder, is_graded
 from ledger_calibration.floors.rules import FIRST_RUNG, PLANNED_BETS, STAKES, bet_scale, levels
 
 #: A rung's own verdicts count as much as the line through all bands once it has this many.
@@ -66,8 +66,8 @@ def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0
 
     `earlier` adds errors and verdicts by band from before the record began.
     """
-    counts = [np.bincount(ladder.band, ladder.in_state(*s), RUNGS + 1) for s in _TALLIED]
-    errors, size = (np.array(counts)[:, :RUNGS] + earlier) / ladder.dispersion[-1]
+    counts = np.array([ladder.tally[WRONG], ladder.tally[RIGHT] + ladder.tally[WRONG]])
+    errors, size = (counts + earlier) / ladder.dispersion[-1]
     share = np.diff(ladder.shares, prepend=0)
     terms = np.ones((RUNGS, 2))
     terms[:, 1] = logit(np.clip(ladder.shares - share / 2, 0.01, 0.99))
@@ -89,9 +89,6 @@ def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0
     return np.where(rates > tolerance, np.minimum(rates, seen + doubt), rates).clip(0, 1)
 
 
-_TALLIED = ([WRONG], [RIGHT, WRONG])
-
-
 def attainable(rates: Floats, tolerance: Floats) -> int | None:
     """Return the widest rung that many more verdicts would probably certify."""
     return max(np.flatnonzero(rates <= _ATTAINABLE * tolerance).tolist(), default=None)
@@ -109,9 +106,10 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats, supply: Flo
     rows_per_nat = np.where(growth > 0, ladder.dispersion / share / growth.clip(1e-12), np.inf)
 
     wanted, added = np.full(RUNGS, np.inf), levels(ladder)
+    wealth = proof.wealth[:, ladder.last_settled_step]
     for start in np.flatnonzero(added):
         level = added[start:].cumsum()
-        missing = (-np.log(np.outer(STAKES, level)) - proof.wealth[:, start:]).clip(0.5)
+        missing = (-np.log(np.outer(STAKES, level)) - wealth[:, start:]).clip(0.5)
         needed = depth[start:] + (missing * rows_per_nat[:, start:]).min(axis=0)
         needed[proof.peak[start:] * level >= 1] = 0
         wanted[start:] = np.minimum(wanted[start:], np.maximum.accumulate(needed))
@@ -122,10 +120,10 @@ def plan(certificate: Certificate, rates: Floats, tolerance: Floats, supply: Flo
     ahead = np.tril(np.maximum(np.minimum(wanted, 1e15)[:, None] - depth, 0))
     cost = np.where(np.isfinite(wanted), ahead @ np.diff(ladder.shares, prepend=0), np.inf)
     gain = ladder.shares - ladder.shares[ladder.cuts >= certificate.floor].max(initial=0)
-    errors = np.bincount(ladder.band, ladder.in_state(WRONG), RUNGS + 1)[:RUNGS].cumsum()
-    at_least = np.nan_to_num(betaincinv(errors, ladder.labels - errors + 1, 0.05))
+    errors = ladder.tally[WRONG].cumsum()
+    at_least = betaincinv(errors[-1], ladder.labels[-1] - errors[-1] + 1, 0.05)
     in_view = ladder.labels[FIRST_RUNG] >= _FIRST_LOOK or errors[FIRST_RUNG] >= 2
-    refuted = bool(in_view and (at_least > tolerance)[-1] and (rates > tolerance).all())
+    refuted = bool(in_view and at_least > tolerance[-1] and (rates > tolerance).all())
     return Plan(ladder.labels[-1], wanted, cost.clip(5), gain.clip(0), refuted, supply)
 
 
@@ -138,7 +136,7 @@ def next_rows(score: Floats, state: Ints, cut: float, count: int, tolerance: flo
     waiting = np.flatnonzero(state == PENDING)
     if not len(waiting):
         return waiting
-    first, labels = int(waiting[0]), int(np.isin(state, [RIGHT, WRONG]).sum())
+    first, labels = int(waiting[0]), int(is_graded(state).sum())
     good_so_far = first >= _FIRST_LOOK and (state[:first] == WRONG).sum() <= tolerance * first
     depth = max(_EXPLORING * (labels + count), _FIRST_LOOK)
     explored = count if good_so_far else min(int(waiting.searchsorted(depth)), count)

@@ -10,7 +10,7 @@ from math import log
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import Bools, Floats, ratio, summable
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summable
 from ledger_calibration.evidence.tallies import FAILED, UNJUDGED
 from ledger_calibration.floors.record import (
     NOT_YET,
@@ -20,7 +20,9 @@ from ledger_calibration.floors.record import (
     UNDRAWN,
     WRONG,
     Ladder,
-    from_the_top,
+    even_weights,
+    is_graded,
+    latest_days,
 )
 
 #: Evidence is the wealth of two bettors, who stake these parts of it on each verdict being right,
@@ -57,7 +59,7 @@ class Proof:
     proved: Bools
     #: The highest evidence that it had at the end of any step.
     peak: Floats
-    #: Each bettor's log wealth, by rung, on which further verdicts would build.
+    #: Each bettor's log wealth, by step and rung.
     wealth: Floats
 
 
@@ -68,45 +70,34 @@ def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
     most that chance (Ville's inequality). The level is carried down the ladder until a rung fails.
     A verdict that is pending counts as wrong, and so do `lost` more that never reached the record.
     """
-    least = np.minimum.accumulate(ladder.least_chance, axis=1)
-    # Rungs whose bets are alike within a step are summed in one pass.
-    differs = (least[:, 1:] != least[:, :-1]) & (least[:, 1:] > 0) | (
-        tolerance[1:] != tolerance[:-1]
-    )
-    kind = np.zeros(least.shape, dtype=np.int64)
-    np.cumsum(differs, axis=1, out=kind[:, 1:])
-    gains = np.zeros((len(BETS), *least.shape))
-    for number in range(kind.max() + 1):
-        own = kind == number
-        rung = own.argmax(axis=1)
-        payoff = _payoff(ladder, least[np.arange(len(rung)), rung], tolerance[rung])
-        for gain, *bets in zip(gains, BETS, PLANNED_BETS, strict=True):
-            bet = (
-                np.take(bets, ladder.planned).take(ladder.step) if ladder.planned.any() else bets[0]
-            )
-            terms = summable(np.log1p(bet * payoff)) * ladder.record.count
-            np.copyto(gain, ladder.by_step(terms).cumsum(axis=1), where=own)
-    wealth = (gains * (ladder.queue_reached & (least > 0))).cumsum(axis=1)
-    wealth = (wealth + lost * np.log1p(-BETS)[:, None, None]) / ladder.dispersion
+    least, steps = ladder.least_chance, np.arange(len(ladder.in_queue))
+    bets = np.where(ladder.planned, PLANNED_BETS[:, None], BETS[:, None]).take(ladder.step, axis=1)
+    gains, left = np.zeros((len(BETS), *least.shape)), ladder.queue_reached & (least > 0)
+    while left.any():
+        # Rungs with the same least chance and tolerance in a step pay alike, and share one pass.
+        rung = left.argmax(axis=1)
+        chance, rate = least[steps, rung], tolerance[rung]
+        alike = left & (least == chance[:, None]) & (tolerance == rate[:, None])
+        terms = summable(np.log1p(bets * _payoff(ladder, chance, rate)))
+        np.copyto(gains, [ladder.by_step(each).cumsum(axis=1) for each in terms], where=alike)
+        left ^= alike
+    wealth = (gains.cumsum(axis=1) + lost * np.log1p(-BETS)[:, None, None]) / ladder.dispersion
     # Single precision is ample for comparing with a level, and several times quicker.
     evidence = np.exp(wealth.clip(-50, 50), dtype=np.float32)
-    peak = (STAKES[:, None, None] * evidence).sum(axis=0).max(axis=0)
+    peak = (STAKES @ evidence.reshape(len(BETS), -1)).reshape(least.shape).max(axis=0)
 
-    proved, carried = np.zeros(RUNGS, dtype=np.bool_), 0.0
-    for number, (level, most) in enumerate(
-        zip(levels(ladder).tolist(), peak.tolist(), strict=True)
-    ):
+    proved, carried = [], 0.0
+    for level, most in zip(levels(ladder).tolist(), peak.tolist(), strict=True):
         carried += level
-        proved[number] = passed = most * carried >= 1
-        carried *= passed
-    return Proof(proved, peak, wealth[:, ladder.last_settled_step])
+        proved.append(most * carried >= 1)
+        carried *= proved[-1]
+    return Proof(np.array(proved), peak, wealth)
 
 
 def levels(ladder: Ladder) -> Floats:
     """Return the level that is added at each rung. Rungs that ties make equal pool theirs."""
-    return np.bincount(np.searchsorted(-ladder.cuts, -ladder.cuts), LEVELS, RUNGS).astype(
-        np.float64
-    )
+    first_equal = (-ladder.cuts).searchsorted(-ladder.cuts)
+    return np.bincount(first_equal, LEVELS, RUNGS).astype(np.float64)
 
 
 def bet_scale(tolerance: Floats) -> Floats:
@@ -118,26 +109,29 @@ def bet_scale(tolerance: Floats) -> Floats:
 
 
 def _payoff(ladder: Ladder, least: Floats, tolerance: Floats) -> Floats:
-    """Return what a unit stake wins on each entry, given each step's least chance and tolerance.
+    """Return what a unit stake wins on each decision, given each step's least chance and tolerance.
 
     Where a judge saw the step, every decision pays by the judge's guess, and a drawn one also pays
     for how far that guess was out. The guess only lowers the noise, so it may be wrong.
     """
     record, step = ladder.record, ladder.step
     rate, wrong = tolerance.take(step), record.state != RIGHT
-    weight = ladder.weights(least.take(step)) * ladder.drawn
+    weight = even_weights(least.take(step), ladder.chance) * ladder.drawn
     plain: Floats = weight * (rate - wrong) / bet_scale(rate)
     if not record.judged.any():
         return plain
 
-    def total(counts: Floats) -> Floats:
-        return np.bincount(step, counts, len(least)).astype(np.float64)
+    def count(decisions: Bools) -> Ints:
+        return np.bincount(step[decisions], None, len(least))
 
-    size, failed = record.count * (record.state != NOT_YET), record.judged == FAILED
-    seen = total(size * (record.judged != UNJUDGED)) >= _JUDGED_SHARE * total(size)
-    errors, checks = (total(ladder.in_state(*each) * failed) for each in ([WRONG], [RIGHT, WRONG]))
+    due, failed = record.state != NOT_YET, record.judged == FAILED
+    seen = count(due & (record.judged != UNJUDGED)) >= _JUDGED_SHARE * count(due)
+    errors, checks = (
+        count(failed & (record.state == WRONG)),
+        count(failed & is_graded(record.state)),
+    )
     guess = failed * ((errors.cumsum() - errors + 1) / (checks.cumsum() - checks + 2)).take(step)
-    judged = least.take(step) * (rate - guess) * (size > 0) - weight * (wrong - guess)
+    judged = least.take(step) * (rate - guess) * due - weight * (wrong - guess)
     return np.where((seen & (least < 1)).take(step), judged, plain)
 
 
@@ -208,7 +202,7 @@ def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixC
     margin = _MARGIN * np.sqrt(variance) / total
 
     labels = daily_labels[:, : rung + 1]
-    lately = ladder.latest(labels.sum(axis=1), _TREND_LABELS * ladder.dispersion[rung])
+    lately = latest_days(labels.sum(axis=1), _TREND_LABELS * ladder.dispersion[rung])
     lately |= ladder.days > ladder.days[-1] - _TREND_DAYS
     expected = labels[lately].sum(axis=0) @ (errors / np.maximum(size - 1, 1e-9))[: rung + 1]
     # One error is added to each side, so that a handful shows no trend.
@@ -218,9 +212,9 @@ def check_mix(ladder: Ladder, rung: int, tolerance: Floats, mix: Floats) -> MixC
     has_risen = bool(found - expected > _CLEAR_RISE * np.sqrt(max(noise, 1)))
 
     reported = np.zeros(RUNGS)
-    if (reports := ladder.in_state(REPORTED)).any():
-        undrawn = ladder.by_day(ladder.in_state(REPORTED, UNDRAWN))
-        lately = ladder.latest(undrawn[:, : rung + 1].sum(axis=1), _TREND_LABELS)
+    if (reports := ladder.record.state == REPORTED).any():
+        undrawn = ladder.by_day(reports | (ladder.record.state == UNDRAWN))
+        lately = latest_days(undrawn[:, : rung + 1].sum(axis=1), _TREND_LABELS)
         known, among = (
             each[lately].sum(axis=0).cumsum() for each in (ladder.by_day(reports), undrawn)
         )
@@ -242,7 +236,6 @@ def cap(ladder: Ladder, rung: int) -> float:
     usual = max(ladder.shares[rung], inside[alike].sum() / max(ladder.daily[alike].sum(), 1))
     if inside[recent].sum() <= (usual + _SHARE_SLACK) * ladder.daily[recent].sum():
         return float(ladder.cuts[rung])
-    rows = recent.take(ladder.day)
-    scores, reached = from_the_top(ladder.record.score[rows], ladder.record.count[rows])
-    too_low = scores[reached.searchsorted(int(usual * reached[-1]), "right")]
+    scores = np.sort(ladder.record.score[recent.take(ladder.day)])[::-1]
+    too_low = scores[int(usual * len(scores))]
     return float(scores[scores > too_low].min(initial=np.inf))

@@ -65,6 +65,7 @@ def _parameters(day: Day) -> dict[str, object]:
         "due_until": day.due_until,
         "window_start": day.window_start,
         "window_end": day.window_end,
+        "has_lake": day.lake_flags is not None,
         "version_rank": day.version_rank,
     }
     for name, section in msgspec.structs.asdict(day.config).items():

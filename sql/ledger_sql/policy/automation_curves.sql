@@ -10,16 +10,16 @@ by_shard = true
 agent_id = "shared"
 task_type = "shared"
 floor = ["fraction", "A raw score."]
-automation_share = ["fraction", "The share of decisions at or above it, less those whose review is forced."]
-error_rate = ["fraction", "Their corrected error rate."]
-error_rate_low = ["fraction", "The lower end of its 95% interval. It holds at each floor, not at all at once."]
-error_rate_high = ["fraction", "The upper end."]
+automation_share = ["fraction", "The share of decisions at or above the floor, less those whose review is forced."]
+error_rate = ["fraction", "The corrected error rate of the decisions at or above the floor."]
+error_rate_low = ["fraction", "The lower end of the 95% interval of `error_rate`. It holds at each floor, not at all at once."]
+error_rate_high = ["fraction", "The upper end of the 95% interval of `error_rate`."]
 graded_count = "shared"
 */
 with scores as (
     select
         "group",
-        min(if(held, null, score)) as floor,
+        min(score) as floor,
         sum(decisions) as own_decisions,
         sum(own_decisions) over downwards as decisions_above,
         sum(own_decisions) over whole as all_decisions,
@@ -29,7 +29,7 @@ with scores as (
         sum(sum(weight_sq_sum)) over downwards as weight_sq_above
     from score_counts
     -- Scores are merged in steps that grow finer towards 1, where they crowd.
-    group by "group", if(held, null, ceil(100 * ln(1.000000000001 - score)))
+    group by "group", ceil(100 * ln(1.000000000001 - score))
     window
         whole as (partition by "group"),
         downwards as (partition by "group" order by floor desc nulls last rows unbounded preceding)

@@ -1,37 +1,45 @@
 /*
 description = """One row per scored decision of a record: whether it was drawn for review, with what chance, and
 what a certificate makes of its verdicts. Logged draws, sheets, declared samples and graded files all meet here."""
-inputs = ["scored_decisions", "group_names", "groups", "group_settings", "verdict_sources", "resolution_lag"]
+inputs = ["scored_decisions", "group_names", "groups", "group_settings", "current_zones", "verdict_sources", "resolution_lag"]
 keep = "internal"
 by_shard = true
 row_level = true
 
 [columns]
-state = ["integer", "The code of its `evidence_state`."]
-face_state = ["integer", "The same at face value: the latest verdict is believed, and a blank is left out."]
+day = ["integer", "The decision's day, in days since 1970; 0 if it is undated."]
+held = ["boolean", "The scorer sends the decision to review, whatever its score."]
+state = ["integer", "The code of the decision's `evidence_state`."]
+face_state = ["integer", "The code of its state at face value: the latest verdict is believed, and a blank is left out."]
 verdict = ["integer", "The state that it has, or would have, in the review queue."]
 chance = ["fraction", "Its chance of being drawn. NaN where the core must estimate it, and 0 in a backlog."]
-queue_step = ["integer", "Its step of ten rows in the review queue, or 0 outside it."]
 judged = ["integer", "1 if a judge passed it, 2 if one failed it, and else 0."]
 doubt = ["integer", "The code of its `evidence_doubt`, which says why `face_state` differs."]
 promised = ["fraction", "The spot checks that it should have brought by now."]
 */
-with rules as (
+with strictest as (
+    select agent_id, task_type, min(tolerance) as tolerance from current_zones group by all
+),
+
+rules as (
     select
         "group",
+        coalesce(strictest.tolerance, 0.999) as tolerance,
         random_sample,
         harmless_voids,
         human_samples,
         downstream_samples,
         monitor_samples,
         not coalesce(contradicted, false) as trusts_exact,
-        coalesce(rests_on, '') as rests_on,
+        rests_on is not distinct from 'judge' as rests_on_judge,
+        rests_on is not distinct from 'exact' as rests_on_exact,
         $cutoff - to_seconds(3600 * greatest(maturity_hours, people_lag_hours, 0)) as mature_until,
         $cutoff - to_seconds(3600 * greatest(2 * p95_lag_hours, 7 * 24)) as overdue_until
     from group_names
     join groups using (agent_id, task_type)
     join group_settings using (agent_id, task_type)
     join resolution_lag using (agent_id, task_type)
+    left join strictest using (agent_id, task_type)
     left join verdict_sources using (agent_id, task_type)
 ),
 
@@ -39,7 +47,7 @@ with rules as (
 verdicts as not materialized (
     select
         *,
-        if(undated, 0, greatest(day - date '1970-01-01', 1)) as day_number,
+        if(undated, 0, greatest(day - date '1970-01-01', 1))::integer as day_number,
         if(machine_is_monitor, monitor_samples, downstream_samples) as machine_samples,
         cleared
             or human_samples and (person_right or person_wrong)
@@ -52,7 +60,7 @@ verdicts as not materialized (
         coalesce(due_at >= $due_until, false)
             or voided and not wrong and not cleared as left_out,
         undated or decided_at <= mature_until as mature,
-        random_sample and (review_drawn is null or rests_on = 'exact') as declared,
+        random_sample and (review_drawn is null or rests_on_exact) as declared,
         sheet is not null as queued
     from scored_decisions
     join rules using ("group")
@@ -135,79 +143,76 @@ complete as (
     group by all
 ),
 
+-- A decision that is `certain` was drawn whatever the log says.
 draws as (
     select
         *,
         queued and not as_logged or all_graded and not declared and not queued or review_drawn is null and not declared
             as certain,
+        declared and not queued as in_declared_sample,
         not queued and not declared and (unreached or coalesce(100 * coalesce(score, 0) < kept_from, false))
             as in_backlog,
-        not (set_aside and not graded) and not in_backlog and case
-            when certain then true
-            when declared and not queued then graded_itself or voided
-            else review_drawn
-        end as drawn,
         case
-            when left_out or set_aside and not graded and queued then 'not_yet'
-            when wrong then 'wrong'
-            when graded then 'right'
-            else 'pending'
-        end::evidence_state as own_verdict,
-        case
-            when own_verdict = 'not_yet' or declared and not queued and not mature then 'not_yet'
-            when not drawn then if(wrong, 'reported', 'undrawn')::evidence_state
-            when own_verdict = 'pending' and not queued and not undated and decided_at <= overdue_until then 'wrong'
-            else own_verdict
-        end::evidence_state as own_state,
-        case
-            when in_backlog and graded and not left_out then 'unused'
-            when own_verdict = 'pending' and not queued and drawn and (undated or own_state = 'wrong') then 'blank'
-            when own_state in ('wrong', 'reported') and graded and sample_correct is not false then 'hidden'
-            else 'none'
-        end::evidence_doubt as own_doubt
+            when left_out or set_aside and not graded and queued then state('not_yet')
+            when wrong then state('wrong')
+            when graded then state('right')
+            else state('pending')
+        end as verdict
     from verdicts
     left join day_rules using ("group", zone_number, day_number)
     left join complete using ("group")
+),
+
+states as (
+    select
+        *,
+        not (set_aside and not graded) and not in_backlog
+            and (certain or if(in_declared_sample, graded_itself or voided, review_drawn)) as drawn,
+        case
+            when verdict = state('not_yet') or in_declared_sample and not mature then state('not_yet')
+            when not drawn then if(wrong, state('reported'), state('undrawn'))
+            when verdict = state('pending') and not queued and not undated and decided_at <= overdue_until
+                then state('wrong')
+            else verdict
+        end as state
+    from draws
+),
+
+doubts as (
+    select
+        *,
+        case
+            when in_backlog and graded and not left_out then doubt('unused')
+            when verdict = state('pending') and not queued and drawn and (undated or state = state('wrong'))
+                then doubt('blank')
+            when graded and sample_correct is not false and (state = state('wrong') or state = state('reported'))
+                then doubt('hidden')
+            else doubt('none')
+        end as doubt
+    from states
 )
 
 select
-    "group",
-    row,
-    score,
-    score_in_force,
-    held_under,
-    item,
-    sheet,
-    listed_on,
-    queue_lot,
-    day_number,
-    if(queued, greatest(sheet_day - 7, 1), day_number) as step_day,
-    coalesce(queue_step, 0) as queue_step,
+    "group", "row", score, score_in_force, held_under, item, weight, weighted_correct,
+    sheet, sheet_day, listed_on, queue_lot, state, verdict, doubt,
+    day_number as day,
+    held_under > tolerance as held,
     case
         when in_backlog then 0
-        when queued and certain then 1
-        when certain then coalesce(usable_share, 1)
-        when declared and not queued then 'nan'::double
+        when certain then if(queued, 1, coalesce(usable_share, 1))
+        when in_declared_sample then 'nan'::double
         else coalesce(review_probability * coalesce(usable_share, 1), 'nan'::double)
     end as chance,
-    enum_code(own_state) as state,
-    enum_code(own_verdict) as verdict,
-    enum_code(case
-        when own_state = 'not_yet' then own_state
-        when rests_on = 'judge' or own_doubt = 'unused' then
-            case sample_correct when true then 'right' when false then 'wrong' else 'undrawn' end::evidence_state
-        when own_doubt = 'none' then own_state
-        when not drawn then 'undrawn'
-        when own_doubt = 'hidden' and sample_correct then 'right'
-        else 'not_yet'
-    end::evidence_state) as face_state,
-    enum_code(own_doubt) as doubt,
+    case
+        when state = state('not_yet') then state
+        when rests_on_judge or doubt = doubt('unused') then
+            case sample_correct when true then state('right') when false then state('wrong') else state('undrawn') end
+        when doubt = doubt('none') then state
+        when not drawn then state('undrawn')
+        when doubt = doubt('hidden') and sample_correct then state('right')
+        else state('not_yet')
+    end as face_state,
     coalesce(if(machine_samples and not (machine_exact and trusts_exact), 2 - machine_correct::tinyint, 0), 0)::tinyint
         as judged,
     if(mature and not undated and not left_out, least(coalesce(review_probability, 1), 0.1), 0) as promised
-from draws
-left join (
-    select row, (row_number() over (partition by "group" order by sheet, queue_lot, row) + 9) // 10 as queue_step
-    from scored_decisions
-    where sheet is not null
-) using (row)
+from doubts

@@ -45,7 +45,7 @@ reason = ["text", "Why no floor is certified."]
 */
 with zones as (
     select
-        * exclude (is_own, is_top),
+        *,
         if(in_use, current_floor, null) as used_floor,
         coalesce(certified_floor, if(tolerance is null or $scorer_waive_certification, configured_floor, null))
             as next_floor
@@ -55,31 +55,37 @@ with zones as (
         using (agent_id, task_type, zone)
 ),
 
-ladders as (
+-- A zone runs from its floor to the lowest floor above it.
+ranges as (
     select
-        "group",
-        list(current_floor order by zone_number) as current_floors,
-        list(used_floor order by zone_number) as used_floors,
-        list(next_floor order by zone_number) as next_floors,
-        list(review_rate order by zone_number) as review_rates
+        "group", zone_number, review_rate, current_floor, used_floor, next_floor,
+        coalesce(min(current_floor) over higher, 'inf') as current_ceiling,
+        coalesce(min(used_floor) over higher, 'inf') as used_ceiling,
+        coalesce(min(next_floor) over higher, 'inf') as next_ceiling
     from zones
-    group by all
+    window higher as (partition by "group" order by zone_number rows between 1 following and unbounded following)
 ),
 
+-- The zone that each score is in by the current floors, by those in use, and by the next ones.
 moves as (
     select
-        "group",
-        if(held, null, zone_at(current_floors, score_in_force)) as current_zone,
-        if(held, null, zone_at(used_floors, score_in_force)) as before,
-        if(held, null, zone_at(next_floors, score)) as after,
-        coalesce(review_rates[after + 1], 1) - coalesce(review_rates[before + 1], 1) as change,
+        counts."group",
+        own.zone_number as current_zone,
+        used.zone_number as before,
+        next.zone_number as after,
+        coalesce(next.review_rate, 1) - coalesce(used.review_rate, 1) as change,
         sum(decisions) as decisions,
         sum(graded_count) as graded_count,
         sum(weight_sum) as weight_sum,
         sum(weighted_errors) as weighted_errors,
         sum(weight_sq_sum) as weight_sq_sum
-    from score_counts
-    join ladders using ("group")
+    from score_counts as counts
+    left join ranges as own on own."group" = counts."group"
+        and score_in_force >= own.current_floor and score_in_force < own.current_ceiling
+    left join ranges as used on used."group" = counts."group"
+        and score_in_force >= used.used_floor and score_in_force < used.used_ceiling
+    left join ranges as next on next."group" = counts."group"
+        and score >= next.next_floor and score < next.next_ceiling
     group by all
 ),
 

@@ -2,9 +2,11 @@
 
 -- What a certificate makes of a decision. The order is that of the states in `floors/record.py`.
 create type evidence_state as enum ('undrawn', 'right', 'wrong', 'pending', 'reported', 'not_yet');
+create macro state(name) as enum_code(name::evidence_state);
 
 -- Why that may be harsher than the verdicts look: one is missing, was replaced, or is in no fair sample.
 create type evidence_doubt as enum ('none', 'blank', 'hidden', 'unused');
+create macro doubt(name) as enum_code(name::evidence_doubt);
 
 create macro ratio(part, whole) as part / nullif(whole, 0);
 
@@ -49,9 +51,13 @@ end;
 create macro tolerated_rate(tolerance, of_all, share) as
     if(of_all, least(round(tolerance / share, 4), 0.9999), tolerance);
 
--- The number of the highest open zone whose floor a score reaches. Floors are listed from the lowest zone.
-create macro zone_at(floors, score) as
-    len(floors) - list_position(list_reverse(list_transform(floors, lambda floor: score >= floor)), true);
+-- A share as a percentage, exactly as `text.rate` writes it.
+create macro percent(share) as case
+    when share > 0 and share < 0.0005 then '<0.1%'
+    when share >= 0.9995 and share < 1 then '>99.9%'
+    when share > 0 and share < 0.1 or share > 0.99 and share < 1 then printf('%.1f%%', 100 * share)
+    else printf('%.0f%%', 100 * share)
+end;
 
 -- Which of twenty equal bands a score lies in.
 create macro score_band(score) as if(score is null, null, floor(least(score * 20 + 1e-9, 19)))::tinyint;

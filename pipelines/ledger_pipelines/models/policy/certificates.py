@@ -1,20 +1,24 @@
 """Each zone's certified floor, and if it is closed or narrowed, why."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from ledger_calibration.floors.certificate import could_certify
+from ledger_calibration.floors.certificate import Question, could_certify
 from ledger_pipelines.config.scoring import Zone, is_redundant
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.records import FACTS, Row, ZoneRecord, by_record, group_facts
+from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.policy.records import (
+    FACTS,
+    Columns,
+    Row,
+    ZoneRecord,
+    lowest_floor,
+    record_columns,
+    with_facts,
+)
 from ledger_pipelines.models.policy.rulings import NO_TRAFFIC, REDUNDANT, Ruling
-from ledger_pipelines.models.scoring.plans import read_plans
 
 #: The tolerances that are laid out beside each group's own.
 CHOICES = (0.01, 0.02, 0.05, 0.1)
@@ -24,7 +28,7 @@ _FOR_AN_ESTIMATE = 30
 SPEC = f'''
 description = """One row per group, kind of score and zone with a tolerance. The top zone has a further row for
 each tolerance on offer. `zone_thresholds` and `automation_by_tolerance` describe the columns in full."""
-inputs = {["evidence_counts", "scoring_plans", "current_zones", "group_names", *FACTS]}
+inputs = {["decision_evidence", "current_zones", "group_names", *FACTS]}
 key = ["agent_id", "task_type", "score", "zone", "tolerance"]
 keep = "internal"
 by_shard = true
@@ -38,127 +42,123 @@ tolerance = ["fraction", "The highest tolerated error rate."]
 is_own = ["boolean", "This is the tolerance that the config sets."]
 is_top = ["boolean", "This is the highest zone with a tolerance."]
 certified_floor = ["fraction", "The lowest score that is certified; null if none is."]
-automation_share = ["fraction", "The share of decisions in the zone at that floor."]
-error_rate = ["fraction", "The error rate to expect of them."]
-graded_count = ["count", "The verdicts behind it."]
+automation_share = ["fraction", "The share of decisions in the zone at `certified_floor`."]
+error_rate = ["fraction", "The error rate to expect in the zone at `certified_floor`."]
+graded_count = ["count", "The verdicts behind `error_rate`."]
 estimated_share = ["fraction", "The share that many more verdicts would probably certify."]
 candidate_floor = ["fraction", "The floor that the verdicts would support at face value."]
-candidate_share = ["fraction", "The share of decisions in the zone at that floor."]
+candidate_share = ["fraction", "The share of decisions in the zone at `candidate_floor`."]
 blocked_by = ["texts", "What keeps the zone closed."]
-narrowed_by = ["texts", "What keeps its floor higher than it would be."]
-blocked_since = ["date", "The day on which that began."]
-remedy = ["text", "Why, and what would lift it."]
+narrowed_by = ["texts", "What keeps the zone's floor higher than it would be."]
+blocked_since = ["date", "The day on which the zone closed."]
+remedy = ["text", "Why the zone is closed or narrowed, and what would lift that."]
 labels_needed = ["count", "About how many more verdicts would certify a floor."]
-decisions_needed = ["count", "About how many more decisions must be logged to supply them."]
+decisions_needed = ["count", "About how many more decisions must be logged to supply `labels_needed`."]
 ungraded_count = ["count", "The decisions that people could still grade."]
 review_plan = ["numbers", "Under `reviews_per_day`, in the top zone's row: a score, the chance of review under it and from it up, and the chance if all scores were alike."]
+spot_check_rate = ["fraction", "The share of the zone that the next profile draws for review."]
 reason = ["text", "Why no floor is certified."]
 '''
 
-Entries = dict[str, NDArray[Any]]
+_GROUPS = """
+select "group", agent_id, task_type, new_formula, profile_version,
+    list(zone) filter (profile_version is not null and current_floor is not null) as open_zones
+from current_zones
+join group_names using (agent_id, task_type)
+group by all
+"""
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    """Return the ruling on each zone of each record."""
-    records, facts = (
-        dict(by_record(inputs.frame("evidence_counts"))),
-        group_facts(inputs, inputs.frame("group_names")),
-    )
-    plans, rows = read_plans(inputs), []
-    open_zones = inputs.frame("current_zones").drop_nulls(["profile_version", "current_floor"])
-    in_force = open_zones.select(*GROUP, "zone").rows_by_key(GROUP)
-    for (key, plan), number in zip(plans.items(), inputs.numbers_of(list(plans)), strict=True):
-        own = facts[number] | {"silent": is_silent(inputs, facts[number], plan.profile_version)}
-        own["form"] = inputs.day.form
-        own["open_zones"] = [zone for (zone,) in in_force.get(key, ())]
-        own["budget"] = _budget_share(inputs, own)
-        for as_logged in (False, True)[: 1 + plan.changes_scale]:
-            named = own | {"score": "as_logged" if as_logged else "shipped"}
-            entries, zones = records.get((number, as_logged)), inputs.config.zones_of(*key)
-            choices, waived = () if as_logged else CHOICES, inputs.config.scorer.waive_certification
-            rows += [named | row for row in _zones(entries, zones, own, choices, waived)]
+    """Return the ruling on each zone of each group."""
+    evidence, rows = inputs.frame("decision_evidence"), list[Row]()
+    by_group = evidence.partition_by("group", as_dict=True)
+    for key, facts in with_facts(inputs, inputs.query(_GROUPS)).items():
+        own, zones = by_group.pop((facts["group"],), evidence.clear()), inputs.config.zones_of(*key)
+        facts |= _settings(inputs, facts)
+        found = _zone_rows(record_columns(own), zones, facts, CHOICES)
+        rows += [facts | row | {"score": "shipped"} for row in found]
+        if facts["new_formula"]:
+            found = _zone_rows(record_columns(own, "score_in_force"), zones, facts)
+            rows += [facts | row | {"score": "as_logged"} for row in found]
     schema = {column.name: column.dtype for column in catalog.tables()["certificates"].columns}
-    return pl.DataFrame([[row.get(name) for name in schema] for row in rows], schema, orient="row")
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)
 
 
-def is_silent(inputs: Inputs, facts: Row, profile_version: str | None) -> bool:
-    """Return whether an agent that loads profiles has logged nothing for as long as one lasts."""
-    lifetime, dated = inputs.config.floors.lapse_days, facts["weekly_decisions"] is not None
-    return bool(
-        profile_version and dated and 0 < lifetime < (inputs.as_of - facts["last_day"]).days
-    )
+def _settings(inputs: Inputs, facts: Row) -> Row:
+    """Return what the config and the day mean for one group."""
+    config, daily = inputs.config, facts["daily_decisions"]
+    budget = config.group_setting("reviews_per_day", facts["agent_id"], facts["task_type"])
+    is_live = facts["profile_version"] and facts["weekly_decisions"] is not None
+    return {
+        # The share of its decisions that `reviews_per_day` pays for.
+        "budget": budget / daily if budget and daily else None,
+        # An agent that loads profiles has logged nothing for as long as one lasts.
+        "silent": is_live
+        and 0 < config.floors.lapse_days < (inputs.as_of - facts["last_day"]).days,
+        "waived": config.scorer.waive_certification,
+        "form": inputs.day.form,
+    }
 
 
-def _budget_share(inputs: Inputs, facts: Row) -> float | None:
-    """Return the share of a group's decisions that `reviews_per_day` pays for, if it is set."""
-    budget = inputs.config.group_setting("reviews_per_day", facts["agent_id"], facts["task_type"])
-    return budget / facts["daily_decisions"] if budget and facts["daily_decisions"] else None
-
-
-def zone_record(
-    entries: Entries, zones: tuple[Zone, ...], position: int, ceiling: float, facts: Row
-) -> ZoneRecord:
-    """Return the record of the zone at this position, which ends at the score `ceiling`."""
-    strictest = min(zone.tolerance or 1 for zone in zones)
-    inside = (entries["score"] < ceiling) & (entries["held_under"] <= strictest)
-    lowest = max(zone.floor for zone in zones[:position] if zone.tolerance is None)
-    return ZoneRecord(entries, inside, facts, lowest)
-
-
-def _zones(
-    entries: Entries | None,
-    zones: tuple[Zone, ...],
-    facts: Row,
-    choices: tuple[float, ...],
-    waived: bool,
+def _zone_rows(
+    whole: Columns, zones: tuple[Zone, ...], facts: Row, choices: tuple[float, ...] = ()
 ) -> Iterator[Row]:
-    """Yield a row for each zone from the top down. A zone ends at the next open one above."""
+    """Yield a row for each zone from the top down, and for the top zone at each of the `choices`.
+
+    A zone ends at the `ceiling`, the floor of the next open one above. At face value it would end
+    at the score `hoped`.
+    """
     ceiling = hoped = np.inf
-    is_top = True
+    is_top, plan = True, None
     for position, zone in reversed(list(enumerate(zones))):
         if zone.tolerance is None:
             ceiling, hoped = min(ceiling, zone.floor), min(hoped, zone.floor)
             continue
-        others = [each for each in choices if is_top and each != zone.tolerance]
-        record, own = None, Row()
-        for tolerance in (zone.tolerance, *others):
-            is_own = tolerance == zone.tolerance
-            row = {"zone": zone.name, "tolerance": tolerance, "is_own": is_own, "is_top": is_top}
-            row |= {"blocked_by": [], "narrowed_by": [], "graded_count": 0}
-            if is_redundant(zones, position):
-                row["reason"] = REDUNDANT
-            elif entries is not None:
-                tried = zones if is_own else tuple(_at(each, tolerance) for each in zones)
-                found = zone_record(entries, tried, position, ceiling, facts)
-                # Tolerances that hold the same slices share one ladder.
-                record = record if record and (record.inside == found.inside).all() else found
-                if record.inside.any():
-                    row |= _ruled(record, tolerance, zone, hoped if is_own else None)
-            row.setdefault("reason", NO_TRAFFIC)
-            own = own or row
-            yield row
-        closed = zone.floor if waived else np.inf
-        ceiling, hoped = (
-            min(top, closed if own.get(name) is None else own[name])
-            for top, name in ((ceiling, "certified_floor"), (hoped, "candidate_floor"))
-        )
-        is_top = False
+        below, lowest = whole["score"] < ceiling, lowest_floor(zones[:position])
+        record = ZoneRecord(whole, below & ~whole["held"], facts, lowest)
+        own = {"reason": REDUNDANT} if is_redundant(zones, position) else _own(record, zone, hoped)
+        plan = own.get("review_plan") if is_top else plan
+        shared = {"zone": zone.name, "is_top": is_top, "blocked_by": [], "narrowed_by": []}
+        shared["spot_check_rate"] = plan[2 if is_top else 1] if plan else zone.review_rate
+        yield shared | {"tolerance": zone.tolerance, "is_own": True, "graded_count": 0} | own
+        for tolerance in sorted({*choices} - {zone.tolerance}) if is_top else ():
+            # Tolerances that hold the same slices share one record.
+            if ((inside := below & (whole["held_under"] <= tolerance)) != record.inside).any():
+                record = ZoneRecord(whole, inside, facts, lowest)
+            yield (
+                shared
+                | {"tolerance": tolerance, "is_own": False}
+                | _choice(record, zone, tolerance)
+            )
+        closed = zone.floor if facts["waived"] else np.inf
+        ceiling = min(ceiling, own.get("certified_floor", closed))
+        hoped, is_top = min(hoped, own.get("candidate_floor", closed)), False
 
 
-def _ruled(record: ZoneRecord, tolerance: float, zone: Zone, hoped: float | None) -> Row:
-    """Return a zone's figures, and with the score at which it is `hoped` to end, their explanation."""
-    question, row = record.question(tolerance, zone.tolerance_of == "all"), Row(reason=None)
-    if hoped is not None or question.of_all or could_certify(record.ladder, tolerance):
-        ruling, was_open = Ruling(record, question), zone.name in record.facts["open_zones"]
-        row |= ruling.figures() | ({} if hoped is None else ruling.explanation(hoped, was_open))
-        if hoped is not None and record.facts["budget"]:
-            row["review_plan"] = ruling.review_plan()
-    if record.at_face_value_labels >= _FOR_AN_ESTIMATE:
-        estimate = record.share_from(record.attainable(question))
-        row["estimated_share"] = max(estimate, row.get("automation_share", 0))
-    return row
+def _own(record: ZoneRecord, zone: Zone, hoped: float) -> Row:
+    """Return a zone's figures at its own tolerance, and their explanation."""
+    if zone.tolerance is None or not record.inside.any():
+        return {"reason": NO_TRAFFIC}
+    ruling = Ruling(record, record.question(zone.tolerance, zone.tolerance_of == "all"))
+    was_open = zone.name in (record.facts["open_zones"] or ())
+    row = ruling.figures() | ruling.explanation(hoped, was_open)
+    row["review_plan"] = ruling.review_plan() if record.facts["budget"] else None
+    return _with_estimate(row, record, ruling.question)
 
 
-def _at(zone: Zone, tolerance: float) -> Zone:
-    """Return the zone with this tolerance, if it has any."""
-    return replace(zone, tolerance=zone.tolerance and tolerance)
+def _choice(record: ZoneRecord, zone: Zone, tolerance: float) -> Row:
+    """Return the figures that the top zone would have at another tolerance."""
+    if not record.inside.any():
+        return {}
+    question = record.question(tolerance, zone.tolerance_of == "all")
+    may_open = question.of_all or could_certify(record.ladder, tolerance)
+    return _with_estimate(Ruling(record, question).figures() if may_open else {}, record, question)
+
+
+def _with_estimate(row: Row, record: ZoneRecord, question: Question) -> Row:
+    """Return the row with the share that many more verdicts would probably certify."""
+    if record.verdict_count < _FOR_AN_ESTIMATE:
+        return row
+    estimate = record.share_from(record.attainable(question))
+    return row | {"estimated_share": max(estimate, row.get("automation_share", 0))}

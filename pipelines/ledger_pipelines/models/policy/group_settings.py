@@ -16,6 +16,7 @@ agent_id = "shared"
 task_type = "shared"
 random_sample = ["boolean", "Its graded decisions are declared to be a random sample."]
 harmless_voids = ["boolean", "Its void decisions are declared to hide no errors."]
+retired = ["boolean", "The group is retired, so the scorer sends all of its work to review."]
 """
 
 
@@ -24,5 +25,5 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     groups, setting = inputs.frame("groups", *GROUP), inputs.config.group_setting
     return groups.with_columns(
         pl.Series(key, [bool(setting(key, *group)) for group in groups.rows()], pl.Boolean)
-        for key in ("random_sample", "harmless_voids")
+        for key in ("random_sample", "harmless_voids", "retired")
     )

@@ -1,89 +1,129 @@
-"""Turns a group's rows of `evidence_counts` into the core's records, and asks them for floors."""
+"""Turns a group's rows of `decision_evidence` into the record of each of its zones."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ledger_calibration.arrays.segments import Bools, Floats, run_starts
+from ledger_calibration.arrays.segments import Bools, Floats, summable
 from ledger_calibration.evidence.coverage import unwatched_days
 from ledger_calibration.floors.certificate import Question
 from ledger_calibration.floors.planner import attainable, likely_rates
-from ledger_calibration.floors.record import NOT_YET, RIGHT, WRONG, Ladder, Record
+from ledger_calibration.floors.record import NOT_YET, PENDING, Ladder, Record, is_graded
+from ledger_pipelines.config.scoring import Zone
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 Row = dict[str, Any]
+Columns = dict[str, NDArray[Any]]
 
-#: The tables that `group_facts` reads.
-FACTS = (
-    *("verdict_sources", "lost_verdicts", "group_items"),
-    *("drift_status", "scoring_activity"),
-)
-#: The codes of `evidence_doubt`.
+#: The columns of other tables that a certificate needs of each group.
+FACTS = {
+    "verdict_sources": ("rests_on", "corrects_judge", "contradicted", "checked_count"),
+    "lost_verdicts": ("lost_count", "lost_share"),
+    "group_items": ("item_correlation", "daily_dispersion", "brief"),
+    "drift_status": ("change_began_on",),
+    "scoring_activity": ("last_day", "weekly_decisions", "daily_decisions"),
+}
+#: The codes of `evidence_doubt` in `macros.sql`.
 BLANK, HIDDEN, UNUSED = 1, 2, 3
 #: However busy a zone is, this many spot checks a day keep it watched.
-_ENOUGH_A_DAY = 10
-#: Where verdicts come from sheets, the latest days are not missed yet.
+ENOUGH_A_DAY = 10
+#: The review queue is weighed in steps of this many rows.
+_STEP_ROWS = 10
+#: Sheets come about this many days apart. A step of the queue is dated so long before its draw,
+#: and the verdicts of so many latest days are not missed yet.
 _BETWEEN_SHEETS = 7
 #: The estimate of what more verdicts would reach starts from this tolerance, whichever is asked.
 _USUAL_TOLERANCE = 0.05
 _EPOCH = date(1970, 1, 1).toordinal()
+_AS_THEY_ARE = [
+    "day",
+    "chance",
+    "state",
+    "face_state",
+    "verdict",
+    "doubt",
+    "judged",
+    "promised",
+    "held",
+    "held_under",
+]
 
 
-def as_date(day_number: int) -> date:
+def day_number(day: date) -> int:
+    """Return the days since 1970, which is how a record holds a date."""
+    return day.toordinal() - _EPOCH
+
+
+def as_date(number: int) -> date:
     """Return the date of a day of the record."""
-    return date.fromordinal(_EPOCH + day_number)
+    return date.fromordinal(_EPOCH + number)
 
 
-def group_facts(inputs: Inputs, groups: pl.DataFrame) -> list[Row]:
-    """Return what other tables say of each of these groups."""
-    facts = groups
-    for table, *columns in (
-        ("verdict_sources", "rests_on", "corrects_judge", "contradicted", "checked_count"),
-        ("lost_verdicts", "lost_count", "lost_share"),
-        ("group_items", "item_correlation", "daily_dispersion", "brief"),
-        ("drift_status", "change_began_on"),
-        ("scoring_activity", "last_day", "weekly_decisions", "daily_decisions"),
-    ):
-        rows = inputs.frame(table, *GROUP, *columns)
-        facts = facts.join(rows, on=GROUP, how="left", maintain_order="left")
-    start = inputs.day.window_start.toordinal() - _EPOCH
-    return facts.with_columns(window_start=start).to_dicts()
+def with_facts(inputs: Inputs, groups: pl.DataFrame) -> dict[tuple[str, str], Row]:
+    """Return the row of each of these groups, with its `FACTS`, by agent and task."""
+    for table, columns in FACTS.items():
+        groups = groups.join(inputs.frame(table, *GROUP, *columns), on=GROUP, how="left")
+    groups = groups.with_columns(window_start=day_number(inputs.day.window_start))
+    return groups.rows_by_key(GROUP, named=True, include_key=True, unique=True)
 
 
-def by_record(counts: pl.DataFrame) -> Iterator[tuple[tuple[int, bool], dict[str, NDArray[Any]]]]:
-    """Yield the columns of each group number and kind of score."""
-    columns = {each.name: each.to_numpy() for each in counts.cast({pl.Int32: pl.Int64})}
-    key = 2 * columns["group"].astype(np.int64) + columns["as_logged"]
-    starts = [*run_starts(key, np.array([0, len(key)])).tolist(), len(key)]
-    for low, high in pairwise(starts):
-        own = {name: values[low:high] for name, values in columns.items()}
-        yield (int(key[low]) // 2, bool(key[low] % 2)), own
+def record_columns(evidence: pl.DataFrame, score_column: str = "score") -> Columns:
+    """Return one group's rows of `decision_evidence` as arrays, in the order of their days.
+
+    A night and the grading page both come this way, so they count steps and items alike. `place`
+    says which row of `evidence` each decision is.
+    """
+    rows = {name: evidence[name].to_numpy() for name in _AS_THEY_ARE}
+    score, row = evidence[score_column].to_numpy(), evidence["row"].to_numpy()
+    rows |= {"step_day": rows["day"].astype(np.int64), "score": np.where(score > 0, score, 0)}
+    rows |= {"queue_step": np.zeros(len(score), np.int64), "pairs": np.zeros(len(score))}
+    if evidence["sheet"].count():
+        sheet, lot, day = (
+            evidence[name].to_numpy() for name in ("sheet", "queue_lot", "sheet_day")
+        )
+        queued = np.flatnonzero(~np.isnan(sheet))
+        queued = queued[np.lexsort((row[queued], lot[queued], sheet[queued]))]
+        rows["queue_step"][queued] = 1 + np.arange(len(queued)) // _STEP_ROWS
+        rows["step_day"][queued] = np.maximum(day[queued] - _BETWEEN_SHEETS, 1)
+    if evidence["item"].count():
+        item = evidence["item"].to_numpy()
+        graded = np.flatnonzero(is_graded(rows["state"]) & ~np.isnan(item))
+        graded = graded[np.lexsort((row[graded], -score[graded], item[graded]))]
+        # Each verdict pairs with those on its item at higher scores.
+        rows["pairs"][graded] = np.arange(len(graded)) - item[graded].searchsorted(item[graded])
+    # Forced reviews count as the group's work even where the formula gives them no score.
+    place = np.flatnonzero(~np.isnan(score) | (rows["held_under"] == 1))
+    place = place[rows["day"][place].argsort()]
+    return {name: values.take(place) for name, values in rows.items()} | {"place": place}
+
+
+def lowest_floor(zones_below: tuple[Zone, ...]) -> float:
+    """Return the score under which no floor may go: that of the nearest zone with no tolerance."""
+    return max(zone.floor for zone in zones_below if zone.tolerance is None)
 
 
 @dataclass(frozen=True)
 class ZoneRecord:
     """The part of a group's record that one zone could take."""
 
-    #: All of the group's entries, and which of them are under the zone's ceiling and not held.
-    entries: dict[str, NDArray[Any]]
+    #: All of the group's decisions, and which of them are under the zone's ceiling and not held.
+    whole: Columns
     inside: Bools
     facts: Row
     #: No floor goes under this score.
     lowest: float
 
     @cached_property
-    def own(self) -> dict[str, NDArray[Any]]:
-        """Return the zone's entries."""
+    def own(self) -> Columns:
+        """Return the zone's decisions."""
         if self.inside.all():
-            return self.entries
-        return {name: values[self.inside] for name, values in self.entries.items()}
+            return self.whole
+        return {name: values[self.inside] for name, values in self.whole.items()}
 
     @cached_property
     def ladder(self) -> Ladder:
@@ -91,57 +131,49 @@ class ZoneRecord:
         own, pairs = self.own, self.own["pairs"] * (self.facts["item_correlation"] or 0)
         if pairs.any():
             # Items are known only in the window. Those that recur go on growing before it.
-            graded = own["count"] * np.isin(own["state"], [RIGHT, WRONG])
-            times = graded.sum() / max(graded[self._in_window(own)].sum(), 1)
+            graded = is_graded(own["state"])
+            times = graded.sum() / max(graded[self._in_window(own["day"])].sum(), 1)
             pairs = pairs * times ** (1 if self.facts["brief"] else 2)
-        names = (
-            "count",
-            "score",
-            "day_number",
-            "step_day",
-            "queue_step",
-            "chance",
-            "state",
-            "judged",
-        )
-        return Ladder(Record(*(own[name] for name in names), pairs), self.lowest)  # type: ignore[call-arg]
+        record = Record(*(own[field.name] for field in fields(Record)))
+        return Ladder(replace(record, pairs=pairs), self.lowest)
 
     @cached_property
     def at_face_value(self) -> Ladder:
         """Return the record with every verdict believed, and the graded work taken as random."""
-        record, state = self.ladder.record, self.own["face_state"]
-        state = np.where(self.ladder.skipped, NOT_YET, state)
-        record = replace(
-            record, state=state, chance=np.where(record.chance > 0, record.chance, np.nan)
-        )
-        if self.facts["rests_on"] == "judge":
-            none, unknown = np.zeros_like(record.day), np.full(len(state), np.nan)
-            record = replace(
-                record, step_day=record.day, queue_step=none, judged=none, chance=unknown
-            )
-        return Ladder(record, self.lowest)
+        record, skipped, on_a_judge = self.ladder.record, self.ladder.skipped, self.rests_on_judge
+        if not (on_a_judge or skipped.any() or self.own["doubt"].any()):
+            return self.ladder
+        state = np.where(skipped, NOT_YET, self.own["face_state"])
+        chance = np.where((record.chance > 0) & (not on_a_judge), record.chance, np.nan)
+        if on_a_judge:
+            none = np.zeros_like(record.day)
+            record = replace(record, queue_step=none, judged=none)
+        return Ladder(replace(record, state=state, chance=chance), self.lowest)
+
+    @property
+    def rests_on_judge(self) -> bool:
+        """Return whether the group's verdicts come from a judge that people have not checked."""
+        return bool(self.facts["rests_on"] == "judge")
 
     @cached_property
-    def in_doubt(self) -> bool:
-        """Return whether the record may look better at face value."""
-        skips = self.ladder.in_queue.any() and self.ladder.skipped.any()
-        return bool(self.own["doubt"].any() or skips or self.facts["rests_on"] == "judge")
-
-    @cached_property
-    def at_face_value_labels(self) -> float:
+    def verdict_count(self) -> int:
         """Return the number of verdicts, whether or not a certificate can use them."""
-        state = self.own["face_state"]
-        return float(self.own["count"] @ ((state == RIGHT) | (state == WRONG)))
+        return int(np.count_nonzero(is_graded(self.own["face_state"])))
 
-    def question(self, tolerance: float, of_all: bool) -> Question:
+    @cached_property
+    def ungraded_scores(self) -> Floats:
+        """Return the scores of the decisions that people could still grade, in rising order."""
+        return np.sort(self.own["score"][self.own["verdict"] == PENDING])
+
+    def question(self, tolerance: float, of_all: bool = False) -> Question:
         """Return what the zone is asked, with what is known of its group."""
         facts, change = self.facts, self.facts["change_began_on"]
         return Question(
             tolerance,
-            self.own["count"].sum() / self.entries["count"].sum() if of_all else None,
+            float(self.inside.mean()) if of_all else None,
             facts["lost_share"] or 0.0,
             (facts["daily_dispersion"] or 1) > 1,
-            change and change.toordinal() - _EPOCH,
+            change and day_number(change),
         )
 
     def attainable(self, question: Question) -> float:
@@ -155,61 +187,40 @@ class ZoneRecord:
     @cached_property
     def _outlook(self) -> tuple[Ladder, Floats] | None:
         """Return the record since any drift, at face value, and each rung's likely error rate."""
-        ladder = self.at_face_value if self.in_doubt else self.ladder
-        if (change := self.question(_USUAL_TOLERANCE, False).change_day) and change > ladder.days[
-            0
-        ]:
-            if change > ladder.days[-1]:
-                return None
+        ladder, change = self.at_face_value, self.question(_USUAL_TOLERANCE).change_day or 0
+        if change > ladder.days[-1]:
+            return None
+        if change > ladder.days[0]:
             ladder = Ladder(ladder.record.after(change - 1), self.lowest)
         return ladder, likely_rates(ladder, _USUAL_TOLERANCE)
 
     def share_from(self, floor: float, since: int = 0) -> float:
-        """Return the share of the group's decisions in the window that the zone takes."""
-        count, score = self._window
-        if since:
-            count = count * (self.entries["day_number"][-len(count) :] >= since)
-        return float(count @ (score >= floor) / max(count.sum(), 1))
+        """Return the share of the window's decisions from the day `since` that a floor takes."""
+        day = self.whole["day"]
+        counted = self._in_window(day) & (day >= since)
+        taken = counted & self.inside & (self.whole["score"] >= floor)
+        return float(np.count_nonzero(taken) / max(np.count_nonzero(counted), 1))
 
-    @cached_property
-    def _window(self) -> tuple[Floats, Floats]:
-        """Return the counts of the entries from the first in the window on, and the zone's scores."""
-        inside = self._in_window(self.entries)
-        rows = slice(int(inside.argmax()), None)
-        score = np.where(self.inside[rows], self.entries["score"][rows], -np.inf)
-        return self.entries["count"][rows] * inside[rows], score
-
-    def total_from(self, floor: float, values: Floats) -> float:
-        """Return the sum of a value for each of the zone's entries, from a floor up."""
-        return float(values @ (self.own["score"] >= floor))
-
-    def doubted(self, floor: float, doubt: int) -> float:
-        """Return the decisions from a floor up that have this doubt."""
-        return self.total_from(floor, self.own["count"] * (self.own["doubt"] == doubt))
+    def doubted(self, floor: float, doubt: int) -> int:
+        """Return the decisions from a floor up that have this doubt. A skipped row is a blank."""
+        doubted = (self.own["doubt"] == doubt) | (self.ladder.skipped & (doubt == BLANK))
+        return int(np.count_nonzero(doubted & (self.own["score"] >= floor)))
 
     def unwatched_since(self, floor: float) -> int | None:
         """Return the day from which the work above a floor has had next to no usable verdict."""
-        own, ladder = self.own, self.ladder
-        above, counted = (
-            own["score"] >= floor,
-            ladder.in_state(RIGHT, WRONG) * (own["doubt"] != BLANK),
-        )
-        promised, labels = (
-            np.bincount(ladder.day, each * above) for each in (own["promised"], counted)
-        )
+        own, ladder, above = self.own, self.ladder, self.own["score"] >= floor
+        usable = is_graded(own["state"]) & (own["doubt"] != BLANK)
+        promised = np.bincount(ladder.day, summable(own["promised"]) * above)
+        labels = np.bincount(ladder.day, usable & above).astype(np.float64)
         due = promised > 0
-        if ladder.in_queue.any():
-            due &= (ladder.days <= ladder.days[-1] - _BETWEEN_SHEETS) | (
-                labels[::-1].cumsum()[::-1] > 0
-            )
+        if ladder.has_queue:
+            graded_since = labels[::-1].cumsum()[::-1] > 0
+            due &= (ladder.days <= ladder.days[-1] - _BETWEEN_SHEETS) | graded_since
         days, ends = ladder.days[due], np.array([0, due.sum()])
-        stopped = unwatched_days(
-            ends, days, promised[due].clip(0, _ENOUGH_A_DAY), labels[due].astype(np.float64)
-        )[1]
+        stopped = unwatched_days(ends, days, promised[due].clip(0, ENOUGH_A_DAY), labels[due])[1]
         return int(days[stopped][0]) if stopped.any() else None
 
-    def _in_window(self, entries: dict[str, NDArray[Any]]) -> Bools:
-        inside: Bools = (entries["day_number"] >= self.facts["window_start"]) | (
-            entries["day_number"] == 0
-        )
+    def _in_window(self, day: NDArray[Any]) -> Bools:
+        """Return which of these days are in the window, as undated decisions always are."""
+        inside: Bools = (day >= self.facts["window_start"]) | (day == 0)
         return inside

@@ -14,9 +14,8 @@ Row = dict[str, Any]
 SPREAD = 4
 
 
-def remedy(row: Row) -> str | None:
-    """Return the sentences for a zone's reasons. `row` also has the facts of its group."""
-    reasons = [*row["blocked_by"], *row["narrowed_by"]]
+def remedy(reasons: list[str], row: Row) -> str | None:
+    """Return the sentences for a zone's blocks. `row` has its figures and its group's facts."""
     return " ".join(_SENTENCES[reason](row) for reason in reasons) or None
 
 
@@ -69,7 +68,7 @@ def _declaring_verdicts(form: Form | None) -> str:
 def _sample_unknown(row: Row) -> str:
     """Return what lifts `sample_unknown`."""
     gap = "Only part of the work is graded, and nothing says that the part was random"
-    if blanks := round(row["blank_count"]):
+    if blanks := row["blank_count"]:
         gap = f"The verdict is missing on {counted(blanks, 'decision')} that should have one, and each counts as an error"
     return (
         f"{gap}. Grade the rest on a sheet, or set `random_sample = true` under [[groups]] if the "
@@ -80,7 +79,7 @@ def _sample_unknown(row: Row) -> str:
 def _hidden_errors(row: Row) -> str:
     """Return what lifts `hidden_errors`."""
     return (
-        f"Errors may be hidden in {counted(round(row['hidden_count']), 'decision')} that someone "
+        f"Errors may be hidden in {counted(row['hidden_count'], 'decision')} that someone "
         "voided, or called wrong before another called it right, so each counts as one. Have an "
         "adjudicator rule on them, or set `harmless_voids = true` under [[groups]] if voids hide no errors."
     )

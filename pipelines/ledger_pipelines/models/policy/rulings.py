@@ -28,6 +28,8 @@ SLIGHT_SHARE = 0.03
 _PLANNED_DAYS = (7, 10)
 #: Labels are not asked for beyond this multiple of the record's decisions (or of 1,000).
 _WITHIN_REACH = 5
+#: Blocks that no number of new verdicts is known to lift.
+_BEYOND_LABELS = {"hidden_errors", "lost_verdicts", "reviews_stopped"}
 
 
 class Ruling:
@@ -40,7 +42,7 @@ class Ruling:
         self.floor, self.limits = found.floor, dict[str, int | None](found.limits)
         if found.floor < np.inf:
             since = record.unwatched_since(found.floor)
-            if since or record.facts["silent"]:
+            if since or record.facts.get("silent"):
                 self.floor, self.limits = np.inf, self.limits | {"reviews_stopped": since}
 
     def figures(self) -> Row:
@@ -59,45 +61,27 @@ class Ruling:
         """Return why the zone takes no more. At face value it would end at the score `hoped`."""
         record, closed = self.record, self.floor == np.inf
         candidate, doubts = self._candidate()
-        reasons = [*doubts, *self.limits]
-        row = (
-            self._labels_needed()
-            if closed and not {"hidden_errors", "lost_verdicts", "reviews_stopped"} & {*reasons}
-            else {}
-        )
-        if (
-            closed
-            and not reasons
-            and row
-            and record.facts["corrects_judge"]
-            and record.own["ungraded"].any()
-        ):
-            candidate, reasons = record.attainable(self.question), ["unchecked_judge"]
-        if closed and not reasons and was_open and self.question.change_day:
-            # What is left of the record may never have proved the floor that the drift took away.
-            self.limits["recent_errors"] = self.question.change_day
-            reasons = ["recent_errors"]
-        row |= {
-            "blocked_by": reasons if closed else [],
-            "narrowed_by": [] if closed else reasons,
-            "ungraded_count": int(record.own["ungraded"].sum()),
-            "reason": self._reason(
-                (candidate < np.inf and reasons != ["unchecked_judge"]) or bool(doubts)
-            )
-            if closed
-            else None,
-        }
+        reasons, row = [*doubts, *self.limits], Row(ungraded_count=len(record.ungraded_scores))
+        needed = self._labels_needed() if closed and _BEYOND_LABELS.isdisjoint(reasons) else {}
+        if closed and not reasons:
+            if needed and record.facts["corrects_judge"] and row["ungraded_count"]:
+                candidate, reasons = record.attainable(self.question), ["unchecked_judge"]
+            elif was_open and self.question.change_day:
+                # What is left of the record may never have proved the floor that a drift took away.
+                self.limits["recent_errors"], reasons = self.question.change_day, ["recent_errors"]
+        days = {name: as_date(day) for name, day in self.limits.items() if day}
+        row |= needed | {"blocked_by" if closed else "narrowed_by": reasons}
+        if closed:
+            doubted = bool(doubts) or (candidate < np.inf and reasons != ["unchecked_judge"])
+            silent_since = record.facts["last_day"] if "reviews_stopped" in reasons else None
+            row["blocked_since"] = min(days.values(), default=silent_since)
+            row["reason"] = self._reason(doubted)
         if candidate < np.inf:
             share = max(self._share(candidate) - self._share(hoped), 0)
             row |= {"candidate_floor": candidate, "candidate_share": share}
-        days = {name: as_date(day) for name, day in self.limits.items() if day}
-        if self.limits.get("reviews_stopped", 0) is None:
-            row["blocked_since"] = record.facts["last_day"]
-        if closed and days:
-            row["blocked_since"] = min(days.values())
-        counts = {"blank_count": record.doubted(candidate, BLANK) + self._skipped(candidate)}
-        counts |= {"hidden_count": record.doubted(candidate, HIDDEN)}
-        return row | {"remedy": remedy(record.facts | counts | row | {"since": days})}
+        details = {"since": days, "blank_count": record.doubted(candidate, BLANK)}
+        details["hidden_count"] = record.doubted(candidate, HIDDEN)
+        return row | {"remedy": remedy(reasons, record.facts | details | row)}
 
     def lowest_in_reach(self) -> float:
         """Return the lowest score at which a missing verdict stands in the way of a floor."""
@@ -136,8 +120,8 @@ class Ruling:
         ladder = self.certificate.ladder
         if ladder is None or self._rates is None:
             return None
-        ungraded = self.record.own["ungraded"]
-        supply = np.array([self.record.total_from(cut, ungraded) for cut in ladder.cuts])
+        ungraded = self.record.ungraded_scores
+        supply = (len(ungraded) - ungraded.searchsorted(ladder.cuts)).astype(np.float64)
         tolerances = self.question.tolerances(ladder.shares)
         return planner.plan(self.certificate, self._rates, tolerances, supply)
 
@@ -145,9 +129,9 @@ class Ruling:
     def _believed(self) -> Certificate:
         """Return the certificate that the verdicts would support at face value."""
         record, question = self.record, replace(self.question, lost_share=0.0)
-        if record.in_doubt:
-            return certify(record.at_face_value, question)
-        return certify(record.ladder, question) if self.question.lost_share else self.certificate
+        if record.at_face_value is record.ladder and question == self.question:
+            return self.certificate
+        return certify(record.at_face_value, question)
 
     @cached_property
     def _rates(self) -> Floats | None:
@@ -155,16 +139,12 @@ class Ruling:
         found = self._believed
         if found.ladder is None:
             return None
-        return planner.likely_rates(found.ladder, self.question.tolerance, found.earlier)
+        return planner.likely_rates(found.ladder, self.question.tolerance, found.earlier_verdicts())
 
     def _share(self, floor: float) -> float:
         """Return the share of the work from a floor up; of recent work, if its scores have moved."""
         moved = self.limits.get("harder_work") or self.limits.get("inflated_scores")
         return self.record.share_from(floor, moved or 0)
-
-    def _skipped(self, floor: float) -> float:
-        """Return the rows of the queue that people passed over, from a floor up."""
-        return self.record.total_from(floor, self.record.own["count"] * self.record.ladder.skipped)
 
     def _candidate(self) -> tuple[float, list[str]]:
         """Return the floor at face value, and the doubts that keep the zone from it."""
@@ -172,9 +152,9 @@ class Ruling:
         floor = min(self._believed.floor, found.floor)
         gain = self._share(floor) - self._share(found.floor)
         if floor == found.floor or (found.floor < np.inf and gain < SLIGHT_SHARE):
-            on_its_word = found.floor == np.inf and record.facts["rests_on"] == "judge"
+            on_its_word = found.floor == np.inf and record.rests_on_judge
             return found.floor, ["unchecked_judge"] * on_its_word
-        if record.facts["rests_on"] == "judge":
+        if record.rests_on_judge:
             return floor, ["unchecked_judge"]
         # Blank or hidden verdicts may have rung an alarm that true ones would not have.
         self.limits = {
@@ -184,7 +164,7 @@ class Ruling:
         }
         counted = record.ladder.labels[-1]
         errors = {
-            "sample_unknown": record.doubted(floor, BLANK) + self._skipped(floor),
+            "sample_unknown": record.doubted(floor, BLANK),
             "hidden_errors": record.doubted(floor, HIDDEN),
             "lost_verdicts": self.question.lost_share * counted,
         }
@@ -198,7 +178,7 @@ class Ruling:
         plan, ladder, record = self.plan, self.certificate.ladder, self.record
         if plan is None or ladder is None or (aim := plan.aim()) is None:
             return {}
-        if record.at_face_value_labels < planner.FIRST_LABELS or self._too_dear(plan.cost[aim]):
+        if record.verdict_count < planner.FIRST_LABELS or self._too_dear(plan.cost[aim]):
             return {}
         lacking = plan.cost[aim] - plan.supply[aim]
         decisions = max(lacking, 0) / max(self._share(ladder.cuts[aim]), 0.01)
@@ -209,7 +189,7 @@ class Ruling:
 
     def _too_dear(self, labels: float) -> bool:
         """Return whether no team would grade so many."""
-        return bool(labels > _WITHIN_REACH * max(self.record.entries["count"].sum(), 1000))
+        return bool(labels > _WITHIN_REACH * max(len(self.record.inside), 1000))
 
     def _reason(self, doubted: bool) -> str:
         """Return why no floor is certified."""
@@ -221,9 +201,10 @@ class Ruling:
             return TOO_MANY_ERRORS
         if not ladder.shares[-1]:
             return NO_TRAFFIC
-        if ladder.labels[-1] < planner.FIRST_LABELS and not np.any(self._believed.earlier):
+        is_new = not self._believed.earlier_verdicts().any()
+        if is_new and ladder.labels[-1] < planner.FIRST_LABELS:
             return TOO_MANY_ERRORS if plan.refuted else TOO_FEW_LABELS
-        if not ladder.labels[FIRST_RUNG] and not np.any(self._believed.earlier):
+        if is_new and not ladder.labels[FIRST_RUNG]:
             return UNREVIEWED
         if (aim := plan.aim()) is not None and not self._too_dear(plan.cost[aim]):
             return TOO_FEW_LABELS

@@ -12,7 +12,7 @@ from ledger_calibration.floors.planner import FIRST_LABELS
 from ledger_calibration.floors.record import RIGHT, WRONG
 from ledger_pipelines.frames import DRAW_SCHEMA
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.policy.records import FACTS, group_facts
+from ledger_pipelines.models.policy.records import FACTS, day_number, with_facts
 from ledger_pipelines.models.sheets.group_queue import GroupQueue
 
 #: The tables that a queue is made from.
@@ -54,15 +54,14 @@ class FleetQueue:
     def __init__(self, builds: Sequence[Inputs], groups: pl.DataFrame, now: datetime) -> None:
         """Take these groups from a build of `TABLES` for each version that runs."""
         self._now, self._queues = now, list[GroupQueue]()
-        today = now.toordinal() - datetime(1970, 1, 1).toordinal()
         for build in builds:
-            facts = {(row["agent_id"], row["task_type"]): row for row in group_facts(build, groups)}
+            facts = with_facts(build, groups)
             rows = build.frame("queue_rows").join(
                 groups, on=GROUP, how="semi", maintain_order="left"
             )
             for key, own in rows.partition_by(GROUP, as_dict=True).items():
                 zones = build.config.zones_of(*key)
-                self._queues.append(GroupQueue(own, facts[key] | {"silent": False}, zones, today))
+                self._queues.append(GroupQueue(own, facts[key], zones, day_number(now)))
         places = (
             each.rows.select("id", *_SHARED_BY, queue=number).with_row_index("place")
             for number, each in enumerate(self._queues)
@@ -89,7 +88,7 @@ class FleetQueue:
                 share, labels = ruling.record.share_from(ladder.cuts[aim]), ceil(plan.cost[aim])
             agent, task, version = queue.rows.select(*GROUP, "agent_version").row(0)
             certified = ruling.figures().get("automation_share", 0.0)
-            wanted = bool(plan or queue.upkeep() or len(queue.owed()))
+            wanted = bool(plan or queue.upkeep or len(queue.owed()[0]))
             tolerance = ruling.question.tolerance
             found.append(
                 Progress(agent, task, version, tolerance, certified, share, labels, wanted)
@@ -98,7 +97,8 @@ class FleetQueue:
 
     def choose(self, count: int, only_drawn: bool = False) -> Draw:
         """Return up to `count` decisions to grade: those that logs drew, then the queues' next."""
-        picks = [(queue, queue.owed()) for queue in self._queues]
+        owed = {queue: queue.owed() for queue in self._queues}
+        picks = [(queue, urgent) for queue, (urgent, _) in owed.items()]
         room = count - sum(len(rows) for _, rows in picks)
         if room > 0 and not only_drawn:
             picks += [(queue, queue.next_rows(share)) for queue, share in self._shares(room)]
@@ -108,7 +108,7 @@ class FleetQueue:
             picks = [(queue, queue.any_rows(each)) for queue in self._queues]
         if not only_drawn:
             # Room that is left goes to the logs' other draws, which no floor needs yet.
-            picks += [(queue, queue.owed(needed=False)) for queue in self._queues]
+            picks += [(queue, others) for queue, (_, others) in owed.items()]
         return self._draw(picks, count, worthwhile)
 
     def _shares(self, room: int) -> list[tuple[GroupQueue, int]]:
@@ -118,10 +118,11 @@ class FleetQueue:
         """
         shares, steps = dict[GroupQueue, int](), dict[GroupQueue, int]()
         for queue in self._queues:
-            shares[queue] = min(queue.upkeep(), room)
+            shares[queue] = min(queue.upkeep, room)
             room -= shares[queue]
-        for queue in sorted(self._queues, key=lambda each: -each.worth()[0]):
-            if (step := min(queue.worth()[1], room)) > 0:
+        worth = {queue: queue.worth() for queue in self._queues}
+        for queue in sorted(worth, key=lambda each: -worth[each][0]):
+            if (step := min(worth[queue][1], room)) > 0:
                 steps[queue] = len(queue.next_rows(step))
                 room -= steps[queue]
         spare = 1 + room / max(sum(steps.values()), 1)

@@ -8,28 +8,23 @@ import polars as pl
 
 from ledger_calibration.arrays.segments import Bools, Ints
 from ledger_calibration.floors import planner
-from ledger_calibration.floors.record import NOT_YET, PENDING, RIGHT, WRONG
+from ledger_calibration.floors.record import NOT_YET, PENDING, is_graded
 from ledger_calibration.floors.rules import FIRST_RUNG
 from ledger_pipelines.config.scoring import Zone
-from ledger_pipelines.models.policy.certificates import zone_record
-from ledger_pipelines.models.policy.records import BLANK, Row
+from ledger_pipelines.models.policy.records import (
+    BLANK,
+    ENOUGH_A_DAY,
+    Row,
+    ZoneRecord,
+    lowest_floor,
+    record_columns,
+)
 from ledger_pipelines.models.policy.rulings import Ruling
 
 #: A certified zone is kept watched by this part of the spot checks that its latest days promise.
-_UPKEEP, _UPKEEP_DAYS, _MOST_A_DAY = 0.5, 14, 10
-_AS_COUNTED = (
-    "score",
-    "held_under",
-    "day_number",
-    "step_day",
-    "queue_step",
-    "chance",
-    "state",
-    "face_state",
-    "doubt",
-    "judged",
-    "promised",
-)
+_UPKEEP, _UPKEEP_DAYS = 0.5, 14
+#: What is worked out once for each set of answers.
+_CACHED = ("ruling", "plan", "upkeep", "_gaps")
 
 
 class GroupQueue:
@@ -38,16 +33,14 @@ class GroupQueue:
     def __init__(self, rows: pl.DataFrame, facts: Row, zones: tuple[Zone, ...], today: int) -> None:
         """Plan nothing yet. `today` is the day on which a new draw is made, in days since 1970."""
         self.rows, self.facts, self._zones, self._today = rows, facts, zones, today
-        self._top = max((n for n, zone in enumerate(zones) if zone.tolerance), default=None)
+        self._top = max((n for n, zone in enumerate(zones) if zone.tolerance), default=0)
         self._stored = rows["verdict"].to_numpy()
         self.verdict, self.score = self._stored.copy(), rows["score"].fill_null(0).to_numpy()
-        strictest = min(zone.tolerance or 1 for zone in zones)
-        self._free = rows["held_under"].to_numpy() <= strictest
+        self._day, self._free = rows["day"].to_numpy(), ~rows["held"].to_numpy()
+        self._queued = rows["sheet"].is_not_null().to_numpy()
+        waits = ((rows["state"] == PENDING) | (rows["doubt"] == BLANK)).to_numpy()
         #: The rows that a log drew, and that have no verdict.
-        waits = (pl.col("state") == PENDING) | (pl.col("doubt") == BLANK)
-        self._owed = (
-            rows.select(waits & (pl.col("queue_step") == 0)).to_series().to_numpy() & self._free
-        )
+        self._owed = waits & ~self._queued & self._free
         self._from_queue = np.zeros(rows.height, dtype=np.bool_)
 
     def answer(self, places: Ints, verdict: int | None, *, shared: bool) -> None:
@@ -55,42 +48,37 @@ class GroupQueue:
         places = places[self._stored[places] == PENDING]
         self.verdict[places] = self._stored[places] if verdict is None else verdict
         self._from_queue[places] = (verdict is not None and not shared) & ~self._owed[places]
-        self.__dict__.pop("ruling", None)
+        for name in _CACHED:
+            vars(self).pop(name, None)
 
     @cached_property
     def ruling(self) -> Ruling | None:
         """Return the ruling on the top zone, as a run would give it with the answers so far."""
-        if self._top is None:
+        zone, whole = self._zones[self._top], record_columns(self._with_answers())
+        if zone.tolerance is None or whole["held"].all():
             return None
-        zone, rows = self._zones[self._top], self.rows
-        entries = {name: rows[name].fill_null(0).to_numpy().copy() for name in _AS_COUNTED}
-        depth = np.flatnonzero(self._from_queue).max(initial=-1) + 1
-        added = (np.arange(rows.height) < depth) & (entries["queue_step"] == 0)
-        queued = added | (entries["queue_step"] > 0)
-        entries["queue_step"] = (queued.cumsum() + 9) // 10 * queued
-        entries["step_day"][added], entries["chance"][added] = self._today - 7, 1
-        changed = added | (self.verdict != self._stored)
-        entries["state"][changed] = entries["face_state"][changed] = self.verdict[changed]
-        entries["doubt"][changed] = 0
-        graded = np.isin(entries["state"], [RIGHT, WRONG]) & rows["item"].is_not_null().to_numpy()
-        rank = pl.col("score").rank("ordinal", descending=True).over("item")
-        entries["pairs"] = np.zeros(rows.height)
-        entries["pairs"][graded] = (
-            rows.select("score", "item").filter(graded).select(rank - 1).to_series()
+        record = ZoneRecord(
+            whole, ~whole["held"], self.facts, lowest_floor(self._zones[: self._top])
         )
-        entries["count"], entries["ungraded"] = (
-            np.ones(rows.height),
-            (self.verdict == PENDING) * 1.0,
-        )
-        by_day = np.argsort(entries["day_number"], kind="stable")
-        entries = {name: values[by_day] for name, values in entries.items()}
-        entries["place"] = by_day
-        record = zone_record(entries, self._zones, self._top, np.inf, self.facts)
-        if not record.inside.any() or zone.tolerance is None:
-            return None
         return Ruling(record, record.question(zone.tolerance, zone.tolerance_of == "all"))
 
-    @property
+    def _with_answers(self) -> pl.DataFrame:
+        """Return the rows as they will be stored: each down to the last answer joins the queue."""
+        depth = np.flatnonzero(self._from_queue).max(initial=-1) + 1
+        added = (np.arange(self.rows.height) < depth) & ~self._queued
+        changed, verdict = added | (self.verdict != self._stored), pl.Series(self.verdict)
+        next_sheet = pl.col("listed_on").fill_null(np.iinfo(np.int32).max)
+        changes = [
+            (added, {"sheet": next_sheet, "sheet_day": self._today, "chance": 1.0}),
+            (changed, {"state": verdict, "face_state": verdict, "verdict": verdict, "doubt": 0}),
+        ]
+        return self.rows.with_columns(
+            pl.when(pl.Series(where)).then(value).otherwise(name).alias(name)
+            for where, values in changes
+            for name, value in values.items()
+        )
+
+    @cached_property
     def plan(self) -> planner.Plan | None:
         """Return the plan, if more verdicts are worth people's time and there are rows to grade."""
         plan = self.ruling and self.ruling.plan
@@ -108,26 +96,24 @@ class GroupQueue:
         """Return which of these rows were drawn already, and wait."""
         return pl.Series((self._owed | self._gaps)[places])
 
-    def owed(self, *, needed: bool = True) -> Ints:
-        """Return the drawn rows that wait, and are overdue or `needed` by a floor; or the others."""
+    def owed(self) -> tuple[Ints, Ints]:
+        """Return the drawn rows that wait: those that are overdue or that a floor needs, and the rest."""
         lowest = self.ruling.lowest_in_reach() if self.ruling else 0
         overdue = (self.rows["due_at"].dt.epoch("d") <= self._today).fill_null(False).to_numpy()
         waits = self._owed & self._waiting
         urgent = waits & ((self.score >= lowest) | overdue) | self._gaps
-        return np.flatnonzero(urgent if needed else waits & ~urgent)
+        return np.flatnonzero(urgent), np.flatnonzero(waits & ~urgent)
 
+    @cached_property
     def upkeep(self) -> int:
         """Return how many verdicts a certified zone needs on its latest work, to stay watched."""
-        ruling, days = self.ruling, self.rows["day_number"].to_numpy()
-        if ruling is None or ruling.certificate.floor == np.inf:
+        if self.ruling is None or (floor := self.ruling.certificate.floor) == np.inf:
             return 0
-        latest = (days > days.max() - _UPKEEP_DAYS) & (self.score >= ruling.certificate.floor)
-        promised = np.bincount(days.max() - days[latest], self.rows["promised"].to_numpy()[latest])
-        missing = (
-            _UPKEEP * promised.clip(0, _MOST_A_DAY).sum()
-            - np.isin(self.verdict[latest], [RIGHT, WRONG]).sum()
-        )
-        return max(ceil(missing), 0)
+        age = self._day.max() - self._day
+        latest = (age < _UPKEEP_DAYS) & (self.score >= floor)
+        promised = np.bincount(age[latest], self.rows["promised"].to_numpy()[latest])
+        wanted = _UPKEEP * promised.clip(0, ENOUGH_A_DAY).sum()
+        return max(ceil(wanted - is_graded(self.verdict[latest]).sum()), 0)
 
     def next_rows(self, count: int) -> Ints:
         """Return the next rows: the upkeep, then for the rung aimed at, the certified one, or any."""
@@ -140,7 +126,7 @@ class GroupQueue:
             # Trust and a plan need these first verdicts, also where the highest scores run out.
             others = self.any_rows(least + len(rows))
             rows = np.append(rows, others[~np.isin(others, rows)])[:least]
-        if upkeep := min(self.upkeep(), count):
+        if upkeep := min(self.upkeep, count):
             # What earlier draws left ungraded is old work, and would not keep the zone watched.
             fresh = self._toward(certified, upkeep, fresh=True)
             rows = np.append(fresh, rows[~np.isin(rows, fresh)])[:count]
@@ -152,11 +138,13 @@ class GroupQueue:
 
     @property
     def _waiting(self) -> Bools:
+        """Return the rows that have no verdict yet."""
         waiting: Bools = self.verdict == PENDING
         return waiting
 
-    @property
+    @cached_property
     def _gaps(self) -> Bools:
+        """Return the queue's stray blanks, which endanger the floor that the record has earned."""
         gaps = np.zeros(self.rows.height, dtype=np.bool_)
         if self.ruling:
             gaps[self.ruling.record.own["place"][self.ruling.gaps()]] = True
@@ -168,8 +156,8 @@ class GroupQueue:
         if rung is None or self.ruling is None or ladder is None:
             return self.any_rows(count)
         # Rows from before an alarm prove nothing, and held work is reviewed anyway.
-        counts = (self.rows["day_number"].to_numpy() >= ladder.days[0]) & self._free
-        counts &= (self.rows["queue_step"].to_numpy() == 0) if fresh else ~self._gaps
+        counts = (self._day >= ladder.days[0]) & self._free
+        counts &= ~self._queued if fresh else ~self._gaps
         kept = np.flatnonzero(counts & ~(self._owed & self._waiting) & (self.verdict != NOT_YET))
         tolerance = self.ruling.question.tolerance
         score, cut = self.score[kept], ladder.cuts[rung]

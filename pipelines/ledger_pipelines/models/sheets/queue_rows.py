@@ -42,5 +42,6 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         agent_version=pl.col("agent_version").cast(pl.String),
     )
     rows = inputs.frame("decision_evidence").join(logged.drop("group"), on="row")
-    order = pl.coalesce("sheet", "listed_on"), pl.coalesce("queue_lot", "lot"), "row"
+    rows = rows.with_columns(pl.coalesce("queue_lot", "lot"))
+    order = pl.coalesce("sheet", "listed_on"), "queue_lot", "row"
     return inputs.named(rows.sort("group", *order, nulls_last=True)).drop("group")

@@ -11,7 +11,6 @@ import polars as pl
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.typos import near_twins
 from ledger_pipelines.models.advice import slices
-from ledger_pipelines.models.advice.automation import group_summary
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
@@ -80,7 +79,7 @@ def answer(tables: Tables) -> Answer:
     sections = {
         # With more, the sentences would only repeat the table.
         "What is certified": [
-            f"{_name(group)}: {group_summary(group, group['zones'])}"
+            f"{_name(group)}: {group['summary']}"
             for group in (opened if len(opened) <= _MOST_TOLD else ())
         ],
         "What stands in the way": [*_obstacles(groups)],
