@@ -58,7 +58,7 @@ def simulate(world: str, tasks: int, seed: int, loss: float = 0.0) -> list[dict]
 def _compared(decisions: pl.DataFrame, outcomes: pl.DataFrame, is_b: np.ndarray) -> list[dict]:
     run = InMemory()
     run.add(decisions.with_columns(agent_id=pl.Series(np.where(is_b, "b", "a"))), outcomes)
-    return compare(run.frames(), run.config, LAST_DAY, "a", "b").tasks
+    return compare(run.frames(), run.config, LAST_DAY, "a", "b")["tasks"]
 
 
 def _covered(figures: list[dict], truth: float) -> float:

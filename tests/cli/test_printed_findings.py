@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ledger_pipelines import text
-from ledger_pipelines.cli import phrases, query, terminal
+from ledger_pipelines.cli import query, terminal
 
 
 def write(name, rows):
@@ -58,8 +58,17 @@ def test_a_narrow_terminal_breaks_no_word_or_number(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     columns = ["Graded", "Right of", "Verdict"]
-    terminal.figures(
-        columns, [["graded 1,363/11,141", "1,243 of 1,363", "overconfident"]], [0], ["Right of"]
+    terminal.table(
+        columns,
+        [
+            [
+                terminal.graded_cell({"graded_count": 1363, "decisions": 11141}),
+                "1,243 of 1,363",
+                "overconfident",
+            ]
+        ],
+        [0],
+        ["Right of"],
     )
     assert capsys.readouterr().out.split()[-2:] == ["1,363/11,141", "overconfident"]
     query._print_table(["agent_id", "message"], [("a", "long " * 9 + "\x1b")])
@@ -80,7 +89,7 @@ def test_a_narrow_terminal_breaks_no_word_or_number(capsys, monkeypatch):
     ],
 )
 def test_rounding_never_gives_none_or_all(share, in_a_table, in_a_sentence):
-    assert (phrases.share(share), text.rate(share)) == (in_a_table, in_a_sentence)
+    assert (terminal.tenths(share), text.rate(share)) == (in_a_table, in_a_sentence)
 
 
 def test_audit_lists_zones_by_floor_and_counts_what_is_fully_graded(command):

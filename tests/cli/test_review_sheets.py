@@ -307,7 +307,7 @@ def test_a_sheet_appears_only_once_its_draw_is_stored(command, lake, monkeypatch
         assert strata.height and not Path("out.csv").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ledger_pipelines.operations.review.exporting.store_draw", killed)
+    monkeypatch.setattr("ledger_pipelines.operations.review.drawing.store_draw", killed)
     command("review", "export", "--limit", 5, "--out", "out.csv", status=1)
     assert [path.name for path in Path().iterdir()] == ["lake"]
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from confidence_ledger import Scorer
 from ledger_pipelines import audit, connect
-from ledger_pipelines.cli import cli, job_flags
+from ledger_pipelines.cli import cli, log_flags
 from ledger_pipelines.config import Config, load_config
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.errors import UsageError
@@ -28,8 +28,7 @@ SURE = {"set": {"agent_id": "a", "claimed_confidence": "90%"}}
 def read(project, path, flags):
     """Read a file with these flags of `check`."""
     given = cli.get_command(None, "check").make_context("check", [str(path), *shlex.split(flags)])
-    own = {name: value for name, value in given.params.items() if hasattr(job_flags.JobFlags, name)}
-    return project.run(*job_flags.sources_of(job_flags.JobFlags(**own), Config()))
+    return project.run(*log_flags.sources_of(given.params, Config()))
 
 
 def score(project):

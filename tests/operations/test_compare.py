@@ -26,7 +26,7 @@ def answer(ledger, agent, items, wrong=(), claim=80, key="item_id", verifier="hu
 
 def tasks(ledger, a="a", b="b", task=None):
     ledger.flush()
-    return compare(ledger.frames(), ledger.config, ledger.DAY, a, b, task).tasks
+    return compare(ledger.frames(), ledger.config, ledger.DAY, a, b, task)["tasks"]
 
 
 def test_pairs_show_a_difference_that_two_accuracies_hide(ledger):

@@ -1,7 +1,7 @@
 """The `confidence-ledger` command.
 
-Each command is a module with a `command`. It imports the library inside its body, so that help
-appears at once.
+A command takes its flags, calls the library and prints. It imports the library inside its body, so
+that help appears at once.
 """
 
 import gc
@@ -15,26 +15,21 @@ from ledger_pipelines.errors import LedgerError, is_disk_failure
 from ledger_pipelines.text import printable
 from ledger_pipelines.version import __version__
 
-_COMMANDS = (
-    "demo",
-    "check",
-    "init",
-    "run",
-    "backfill",
-    "audit",
-    "compare",
-    "savings",
-    "explain",
-    "changes",
-    "profile",
-    "query",
-    "verify",
-    "withdraw",
-    "erase",
-    "review",
-    "serve",
-    "ui",
-)
+#: The module that has each command, in the order in which help lists them.
+_COMMANDS = {
+    "demo": "run",
+    "check": "check",
+    "init": "project",
+    **dict.fromkeys(["run", "backfill"], "run"),
+    **{name: name for name in ("audit", "compare", "savings", "explain")},
+    "changes": "changes",
+    "profile": "profile",
+    "query": "query",
+    **dict.fromkeys(["verify", "withdraw", "erase"], "upkeep"),
+    "review": "review",
+    "serve": "project",
+    "ui": "project",
+}
 
 _EXAMPLES = """\b
 Examples:
@@ -62,7 +57,8 @@ class _Commands(click.Group):
         """Import and return one command, or None for an unknown name."""
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def invoke(self, ctx: click.Context) -> object:

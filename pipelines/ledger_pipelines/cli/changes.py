@@ -1,15 +1,27 @@
-"""`confidence-ledger changes`."""
+"""`changes`, and the lines in which other commands say how a profile changed."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from ledger_pipelines.cli.options import json_option, lake_options, open_as_built
-from ledger_pipelines.text import floor_text
+from confidence_ledger.holds import block_reason
+from ledger_pipelines.cli.options import Project, json_option, lake_options
+from ledger_pipelines.cli.terminal import (
+    Row,
+    bullet,
+    heading,
+    print_json,
+    progress,
+    say,
+    section,
+    tenths,
+)
+from ledger_pipelines.text import command, floor_text, listed, rate
 
 if TYPE_CHECKING:
-    from ledger_pipelines.operations.changes import Changes, GroupChange
+    from ledger_pipelines.outputs.approved import Approved
 
 _GROUPS_SHOWN = 10
 
@@ -32,69 +44,52 @@ Examples:
 @click.option("--agent", metavar="AGENT", help="Only this agent, with all its tasks.")
 @lake_options
 @json_option
-def command(
-    old: str | None,
-    new: str | None,
-    agent: str | None,
-    config_file: str | None,
-    lake_dir: str | None,
-    as_json: bool,
+def changes_command(
+    project: Project, old: str | None, new: str | None, agent: str | None, as_json: bool
 ) -> None:
     """Show what adopting a profile would change.
 
     It replays the last seven days' decisions, and says how many would change zone.
     """
-    from dataclasses import asdict
-
-    from ledger_pipelines.cli import terminal
     from ledger_pipelines.operations.changes import changes
 
-    config, lake = open_as_built(config_file, lake_dir)
-    with terminal.progress() as progress:
-        progress("Replaying last week's decisions")
-        found = changes(lake, config, old, new, agent)
+    with progress("Replaying last week's decisions"):
+        found = changes(project.lake, project.config_as_built(), old, new, agent)
     if as_json:
-        terminal.print_json(asdict(found))
+        print_json(found)
         return
-    terminal.say(_headline(found))
-    changed = [(group, lines) for group in found.groups if (lines := list(_lines(group)))]
+    say(_headline(found))
+    changed = [(group, lines) for group in found["groups"] if (lines := list(_lines(group)))]
     shown = changed if agent else changed[:_GROUPS_SHOWN]
     for group, lines in shown:
-        version = f", version {group.agent_version}" if group.agent_version else ""
-        basis = group.after.trust_basis
-        terminal.heading(f"{group.agent_id} / {group.task_type}{version} ({basis})")
-        for line in lines:
-            terminal.bullet(line)
+        version = f", version {group['agent_version']}" if group["agent_version"] else ""
+        basis = group["after"].trust_basis
+        section(f"{group['agent_id']} / {group['task_type']}{version} ({basis})", lines)
     if left := len(changed) - len(shown):
-        terminal.say()
-        terminal.say(f"Groups not shown: {left:,}. Use --agent or --json to see them.")
+        say()
+        say(f"Groups not shown: {left:,}. Use --agent or --json to see them.")
 
 
-def _headline(found: "Changes") -> str:
+def _headline(found: Row) -> str:
     """Return the sentence that says how many decisions would change zone."""
-    from ledger_pipelines.cli.phrases import share
-
-    if found.zone_change_share is None:
-        return f"Last week has no decisions to replay under profile {found.version}."
-    replayed = sum(group.replayed for group in found.groups)
-    sampled = f", judging by a sample of {replayed:,}" if replayed < found.decisions else ""
+    if found["zone_change_share"] is None:
+        return f"Last week has no decisions to replay under profile {found['version']}."
+    replayed = sum(group["replayed"] for group in found["groups"])
+    sampled = f", judging by a sample of {replayed:,}" if replayed < found["decisions"] else ""
     return (
-        f"Under profile {found.version}, {share(found.zone_change_share)} of last week's "
-        f"{found.decisions:,} decisions would change zone{sampled}."
+        f"Under profile {found['version']}, {tenths(found['zone_change_share'])} of last week's "
+        f"{found['decisions']:,} decisions would change zone{sampled}."
     )
 
 
-def _lines(group: "GroupChange") -> Iterator[str]:
+def _lines(group: Row) -> Iterator[str]:
     """Yield a line for each thing that would change for one group."""
-    from confidence_ledger.holds import block_reason
-    from ledger_pipelines.cli.phrases import share
-
-    before, after = group.before, group.after
-    if group.moves:
-        moves = "; ".join(f"{share(part)} {old} → {new}" for old, new, part in group.moves)
-        yield f"{share(group.zone_change_share)} of {group.decisions:,} change zone: {moves}"
-        was = "null" if group.reviews_before is None else f"{group.reviews_before:,.0f}"
-        yield f"Reviews: {was} → {group.reviews_after:,.0f}"
+    before, after = group["before"], group["after"]
+    if group["moves"]:
+        moves = "; ".join(f"{tenths(part)} {old} → {new}" for old, new, part in group["moves"])
+        yield f"{tenths(group['zone_change_share'])} of {group['decisions']:,} change zone: {moves}"
+        was = "null" if group["reviews_before"] is None else f"{group['reviews_before']:,.0f}"
+        yield f"Reviews: {was} → {group['reviews_after']:,.0f}"
     if before.trust_basis not in (None, after.trust_basis):
         yield f"Trust: {before.trust_basis} → {after.trust_basis}"
     if before.hold != after.hold:
@@ -119,8 +114,8 @@ def _lines(group: "GroupChange") -> Iterator[str]:
         lifted = [block for block in old_blocks if block not in blocks]
         if lifted and after.graded_count:
             yield f"{zone} is no longer blocked by {', '.join(lifted)}"
-    if group.confidence_change >= 0.0005:
-        yield f"Confidence moves by {100 * group.confidence_change:.1f} points on average"
+    if group["confidence_change"] >= 0.0005:
+        yield f"Confidence moves by {100 * group['confidence_change']:.1f} points on average"
 
 
 def _weights(weights: dict[str, float] | None) -> str:
@@ -128,3 +123,63 @@ def _weights(weights: dict[str, float] | None) -> str:
     if weights is None:
         return "the default"
     return ", ".join(f"{name} {weight:.3g}" for name, weight in weights.items())
+
+
+def show_change(
+    change: Row, flags: Sequence[str], place: str = "In production", *, dry_run: bool = False
+) -> None:
+    """Print a line for each kind of change, with its groups. `flags` find the lake again."""
+    old, new = change["previous_version"], change["version"]
+    if old is None or old == new:
+        heading(f"{place}: profile {new}, {'as before' if old else 'the first'}")
+        return
+    heading(f"{place}: profile {new} {'would replace' if dry_run else 'replaced'} {old}")
+    if change["groups"] is None:
+        bullet(f"The old profile cannot be read for comparison. See: {command('verify', *flags)}")
+        return
+    if change["zones"]:
+        bullet(f"The settings of {listed(change['zones'])} changed.")
+    kinds: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for group in change["groups"]:
+        for kind in _kinds(group):
+            names = (group["agent_id"], group["task_type"], group["agent_version"])
+            kinds[kind].append(" / ".join(filter(None, names)))
+    for (_, words), groups in sorted(kinds.items()):
+        bullet(f"{words} for {listed(groups)}.")
+    if not kinds:
+        bullet("No group's floors, trust or weights changed.")
+    elif not dry_run:
+        compare = command("changes", "--from", old, "--to", new, *flags)
+        bullet(f"For the effect on decisions: {compare}")
+
+
+def show_waiting(approved: "Approved | None", flags: Sequence[str]) -> None:
+    """Print one line if the latest profile has anything that the approved one has not."""
+    if approved and (hint := approved.hint(flags)):
+        bullet(hint)
+
+
+def _kinds(group: Row) -> Iterator[tuple[int, str]]:
+    """Yield the words for each of a group's changes, after a rank that puts the gravest first."""
+    before, after = group["before"], group["after"]
+    for zone in before.floors | after.floors:
+        was, now = before.floors.get(zone), after.floors.get(zone)
+        if was is None and now is not None:
+            yield 0, f"{zone} opened"
+        elif was is not None and now is None:
+            yield 1, f"{zone} closed"
+        elif was != now:
+            yield 2, f"The floor of {zone} moved"
+    if before.trust_basis != after.trust_basis:
+        yield 3, f"Trust became {after.trust_basis}"
+    elif before.hold != after.hold:
+        yield 3, f"The hold became `{after.hold}`" if after.hold else "The hold was lifted"
+    if before.learned != after.learned:
+        yield 4, "A new score was learned" if after.learned else "Its learned score was dropped"
+    elif before.weights != after.weights:
+        yield 4, "The signal weights changed"
+    if before.held_slices != after.held_slices:
+        yield 4, "The slices that are held back changed"
+    for zone, share in after.review_rates.items():
+        if before.review_rates.get(zone, share) != share:
+            yield 5, f"The review rate of {zone} became {rate(share)}"

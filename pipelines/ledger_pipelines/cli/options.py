@@ -1,8 +1,9 @@
-"""Flags that several commands share, and what they make of the config."""
+"""Flags that several commands share, and the project that they name."""
 
 from collections.abc import Callable
 from datetime import date
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property, reduce, wraps
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,9 +11,8 @@ from ledger_pipelines.clock import parse_day
 
 if TYPE_CHECKING:
     from ledger_pipelines.config import Config
-    from ledger_pipelines.store import Lake
 
-Body = TypeVar("Body", bound=Callable[..., Any])
+Body = Callable[..., Any]
 
 
 class Day(click.ParamType[date]):
@@ -49,6 +49,7 @@ tolerance_option = click.option(
     type=Share(),
     help="Try this share of errors, such as 2% or 0.02, in place of the config's.",
 )
+as_of_option = click.option("--as-of", type=Day(), help="The day to build. Default: today, in UTC.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 config_option = click.option(
     "--config",
@@ -58,41 +59,58 @@ config_option = click.option(
 )
 
 
+def together(*options: Body) -> Body:
+    """Return one decorator that adds the options, which help then lists in this order."""
+    return lambda body: reduce(lambda decorated, option: option(decorated), reversed(options), body)
+
+
 def lake_options(body: Body) -> Body:
-    """Add `--config` and `--lake`, as the arguments `config_file` and `lake_dir`."""
-    lake_help = "The lake's folder. Else the config's, else ./lake."
-    body = click.option("--lake", "lake_dir", metavar="DIR", help=lake_help)(body)
-    return config_option(body)
+    """Add `--config` and `--lake`, which reach the command as its argument `project`."""
+
+    @config_option
+    @click.option(
+        "--lake",
+        "lake_dir",
+        metavar="DIR",
+        help="The lake's folder. Else the config's, else ./lake.",
+    )
+    @wraps(body)
+    def with_project(config_file: str | None, lake_dir: str | None, **others: Any) -> None:
+        body(project=Project(config_file, lake_dir), **others)
+
+    return with_project
 
 
-def open_project(config_file: str | None, lake_dir: str | None) -> tuple["Config", "Lake"]:
-    """Return the config and the lake that the two flags name."""
-    from ledger_pipelines.config import load_config
-    from ledger_pipelines.store import Lake
+class Project:
+    """A config and the lake that it or `--lake` names."""
 
-    config = load_config(config_file)
-    return config, Lake(lake_dir or config.lake)
+    def __init__(self, config_file: str | None, lake_dir: str | None) -> None:
+        from ledger_pipelines.config import load_config
+        from ledger_pipelines.store import Lake
+        from ledger_pipelines.store.own_config import origin_of
 
+        self.lake_dir = lake_dir
+        self.config = load_config(config_file)
+        self.lake = Lake(lake_dir or self.config.lake)
+        self.origin = origin_of(self.lake, config_file)
 
-def open_as_built(config_file: str | None, lake_dir: str | None) -> tuple["Config", "Lake"]:
-    """Return the same, with the settings of the latest build unless a config is meant for it."""
-    from msgspec.structs import replace
+    @cached_property
+    def flags(self) -> tuple[str, ...]:
+        """Return the flags that make a further command find the same lake."""
+        from ledger_pipelines.store.own_config import flags_to_find
 
-    from ledger_pipelines.store.builds import latest_build
-    from ledger_pipelines.store.own_config import config_for_reading, origin_of
+        return flags_to_find(self.lake, self.origin)
 
-    config, lake = open_project(config_file, lake_dir)
-    lake.require()
-    if latest := latest_build(lake):
-        built = config_for_reading(latest.manifest(), config, origin_of(lake, config_file))
+    def config_as_built(self) -> "Config":
+        """Return the settings of the latest build, unless the config is meant for this lake."""
+        from msgspec.structs import replace
+
+        from ledger_pipelines.store.builds import latest_build
+        from ledger_pipelines.store.own_config import config_for_reading
+
+        self.lake.require()
+        if not (latest := latest_build(self.lake)):
+            return self.config
+        built = config_for_reading(latest.manifest(), self.config, self.origin)
         # A build does not record its sources' columns, some of which a sheet must hide.
-        config = replace(built, sources=config.sources)
-    return config, lake
-
-
-def lake_flags(config_file: str | None, lake_dir: str | None) -> tuple[str, ...]:
-    """Return the flags that make a further command find the same lake."""
-    from ledger_pipelines.store.own_config import flags_to_find, origin_of
-
-    _, lake = open_project(config_file, lake_dir)
-    return flags_to_find(lake, origin_of(lake, config_file))
+        return replace(built, sources=self.config.sources)

@@ -1,4 +1,4 @@
-"""`confidence-ledger profile`."""
+"""`profile`: listing, approving, rolling back, pausing and resuming."""
 
 import getpass
 import sys
@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ledger_pipelines.cli.options import json_option, lake_flags, lake_options, open_project
+from ledger_pipelines.cli.changes import show_change, show_waiting
+from ledger_pipelines.cli.options import Project, json_option, lake_options
+from ledger_pipelines.cli.terminal import Row, bullet, print_json, say, table
 from ledger_pipelines.errors import UsageError
 
 if TYPE_CHECKING:
-    from ledger_pipelines.operations.pauses import Pauses
-    from ledger_pipelines.operations.releases import Release
     from ledger_pipelines.store.approvals import Action
 
 _MOST_ROWS = 20
@@ -28,7 +28,7 @@ _task_option = click.option("--task", metavar="TASK", help="Only this task of th
 
 
 @click.group("profile", epilog=_EXAMPLES)
-def command() -> None:
+def profile_command() -> None:
     """Approve a profile, roll back, or pause an agent.
 
     Agents that load approved/profile.json get whatever sends more to review each night. Whatever
@@ -36,111 +36,95 @@ def command() -> None:
     """
 
 
-@command.command("list")
+@profile_command.command("list")
 @json_option
 @lake_options
-def list_command(as_json: bool, config_file: str | None, lake_dir: str | None) -> None:
+def list_command(as_json: bool, project: Project) -> None:
     """List the versions, and who did what and when."""
-    from ledger_pipelines.cli import terminal
     from ledger_pipelines.operations.releases import listing
 
-    found = listing(open_project(config_file, lake_dir)[1])
+    found = listing(project.lake)
     if as_json:
-        _print_json(found)
+        print_json(found)
         return
     marks = (
-        ("latest", found.latest_version),
-        ("approval in force", found.approval),
-        ("approved/profile.json", found.approved_version),
+        ("latest", found["latest_version"]),
+        ("approval in force", found["approval"]),
+        ("approved/profile.json", found["approved_version"]),
     )
     rows = [
-        [each.version, str(each.as_of or "damaged"), roles]
-        for each in found.versions
-        if (roles := ", ".join(word for word, version in marks if version == each.version))
-        or not each.derived
+        [each["version"], str(each["as_of"] or "damaged"), roles]
+        for each in found["versions"]
+        if (roles := ", ".join(word for word, version in marks if version == each["version"]))
+        or not each["derived"]
     ]
     older = [row for row in rows[:-_MOST_ROWS] if row[2]]
-    terminal.table(["Version", "Built for", "Is now"], older + rows[-_MOST_ROWS:])
-    if found.actions:
-        terminal.say()
-        terminal.table(
+    table(["Version", "Built for", "Is now"], older + rows[-_MOST_ROWS:])
+    if found["actions"]:
+        say()
+        table(
             ["When (UTC)", "Who", "Did", "What"],
             (
                 [f"{each.at:%Y-%m-%d %H:%M}", each.by, each.action, _subject(each)]
-                for each in found.actions[-_MOST_ROWS:]
+                for each in found["actions"][-_MOST_ROWS:]
             ),
         )
-    terminal.say()
-    if max(len(rows), len(found.actions)) > _MOST_ROWS:
-        terminal.say(f"These are the last {_MOST_ROWS}. --json has them all.")
-    if found.approval is None:
-        terminal.say("Nothing is approved, so approved/profile.json sends everything to review.")
-    _show_paused(found.paused)
+    say()
+    if max(len(rows), len(found["actions"])) > _MOST_ROWS:
+        say(f"These are the last {_MOST_ROWS}. --json has them all.")
+    if found["approval"] is None:
+        say("Nothing is approved, so approved/profile.json sends everything to review.")
+    _show_paused(found["paused"])
 
 
-@command.command("approve")
+@profile_command.command("approve")
 @click.argument("version", required=False)
 @_by_option
 @json_option
 @lake_options
-def approve_command(
-    version: str | None,
-    by: str | None,
-    as_json: bool,
-    config_file: str | None,
-    lake_dir: str | None,
-) -> None:
+def approve_command(version: str | None, by: str | None, as_json: bool, project: Project) -> None:
     """Approve a version, by default the latest.
 
     An older version is applied only as far as the latest evidence supports it.
     """
     from ledger_pipelines.operations.releases import approve
 
-    config, lake = open_project(config_file, lake_dir)
-    release = approve(lake, config, version, _who(by))
-    headline = f"Profile {release.approval} is approved."
-    _show_release(headline, release, as_json, lake_flags(config_file, lake_dir))
+    release = approve(project.lake, project.config, version, _who(by))
+    headline = f"Profile {release['approval']} is approved."
+    _show_release(headline, release, as_json, project.flags)
 
 
-@command.command("rollback")
+@profile_command.command("rollback")
 @_by_option
 @json_option
 @lake_options
-def rollback_command(
-    by: str | None, as_json: bool, config_file: str | None, lake_dir: str | None
-) -> None:
+def rollback_command(by: str | None, as_json: bool, project: Project) -> None:
     """Go back to the approval before the last."""
     from ledger_pipelines.operations.releases import rollback
 
-    config, lake = open_project(config_file, lake_dir)
-    with rollback(lake, config, _who(by)) as release:
+    with rollback(project.lake, project.config, _who(by)) as release:
         headline = (
-            f"Went back to the approval of {release.approval}."
-            if release.approval
+            f"Went back to the approval of {release['approval']}."
+            if release["approval"]
             else "The first approval is undone, so approved/profile.json sends all work to review."
         )
-        if earlier := release.completed:
+        if earlier := release["completed"]:
             headline = (
                 f"The rollback by {earlier.by} on {earlier.at:%Y-%m-%d} was interrupted. It is "
                 f"now complete, and no further approval was undone. {headline}"
             )
-        _show_release(headline, release, as_json, lake_flags(config_file, lake_dir))
+        _show_release(headline, release, as_json, project.flags)
         sys.stdout.flush()
 
 
-@command.command("pause")
+@profile_command.command("pause")
 @click.argument("agent")
 @_task_option
 @_by_option
 @json_option
 @lake_options
 def pause_command(
-    agent: str,
-    task: str | None,
-    by: str | None,
-    as_json: bool,
-    config_file: str | None,
-    lake_dir: str | None,
+    agent: str, task: str | None, by: str | None, as_json: bool, project: Project
 ) -> None:
     """Send all of an agent's work to review, in both profiles.
 
@@ -148,32 +132,27 @@ def pause_command(
     """
     from ledger_pipelines.operations.pauses import pause
 
-    lake = open_project(config_file, lake_dir)[1]
-    _show_pauses("Paused", "It was already paused.", pause(lake, agent, task, _who(by)), as_json)
+    _show_pauses(
+        "Paused", "It was already paused.", pause(project.lake, agent, task, _who(by)), as_json
+    )
 
 
-@command.command("resume")
+@profile_command.command("resume")
 @click.argument("agent", required=False)
 @_task_option
 @_by_option
 @json_option
 @lake_options
 def resume_command(
-    agent: str | None,
-    task: str | None,
-    by: str | None,
-    as_json: bool,
-    config_file: str | None,
-    lake_dir: str | None,
+    agent: str | None, task: str | None, by: str | None, as_json: bool, project: Project
 ) -> None:
     """Lift an agent's pause, or with no agent every pause."""
     from ledger_pipelines.operations.pauses import resume
 
     if agent is None and task is not None:
         raise UsageError("--task needs the agent: confidence-ledger profile resume AGENT --task T")
-    lake = open_project(config_file, lake_dir)[1]
     _show_pauses(
-        "Resumed", "There was no such pause.", resume(lake, agent, task, _who(by)), as_json
+        "Resumed", "There was no such pause.", resume(project.lake, agent, task, _who(by)), as_json
     )
 
 
@@ -195,44 +174,29 @@ def _subject(action: "Action") -> str:
     return action.version or names
 
 
-def _print_json(result: object) -> None:
-    """Print an operation's result as JSON."""
-    import msgspec
-
-    from ledger_pipelines.cli import terminal
-
-    terminal.print_json(msgspec.to_builtins(result))
-
-
-def _show_release(headline: str, release: "Release", as_json: bool, flags: tuple[str, ...]) -> None:
+def _show_release(headline: str, release: Row, as_json: bool, flags: tuple[str, ...]) -> None:
     """Print how the approved profile changed, and what it still holds back."""
-    from ledger_pipelines.cli import production_text, terminal
-
     if as_json:
-        _print_json(release)
+        print_json(release)
         return
-    terminal.say(headline)
-    production_text.show(release.change, flags, place="In approved/profile.json")
-    production_text.show_waiting(release.approved, flags)
-    _show_paused(release.paused)
+    say(headline)
+    show_change(release["change"], flags, place="In approved/profile.json")
+    show_waiting(release["approved"], flags)
+    _show_paused(release["paused"])
 
 
-def _show_pauses(verb: str, otherwise: str, pauses: "Pauses", as_json: bool) -> None:
+def _show_pauses(verb: str, otherwise: str, pauses: Row, as_json: bool) -> None:
     """Print what was paused or resumed, and what stands paused."""
-    from ledger_pipelines.cli import terminal
-
     if as_json:
-        _print_json(pauses)
+        print_json(pauses)
         return
-    done = ", ".join(map(_subject, pauses.done))
+    done = ", ".join(map(_subject, pauses["done"]))
     effect = f"{verb} {done} in both profiles. Agents follow at their next reload."
-    terminal.say(effect if done else otherwise)
-    _show_paused(pauses.paused)
+    say(effect if done else otherwise)
+    _show_paused(pauses["paused"])
 
 
 def _show_paused(paused: list["Action"]) -> None:
     """Print a line for each pause that stands."""
-    from ledger_pipelines.cli import terminal
-
     for each in paused:
-        terminal.bullet(f"{_subject(each)} is paused, by {each.by} on {each.at:%Y-%m-%d}.")
+        bullet(f"{_subject(each)} is paused, by {each.by} on {each.at:%Y-%m-%d}.")

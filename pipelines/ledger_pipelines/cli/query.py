@@ -1,14 +1,16 @@
-"""`confidence-ledger query`."""
+"""`query`: SQL on the lake, printed as a table, CSV or JSON."""
 
 import csv
 import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import click
 
-from ledger_pipelines.cli.options import json_option, lake_options, open_project
+from ledger_pipelines.cli.options import Project, json_option, lake_options
+from ledger_pipelines.cli.terminal import fits, jsonable, line, say, table
 from ledger_pipelines.text import printable
 
 _EXAMPLES = """\b
@@ -26,9 +28,7 @@ _MOST_TABLE_ROWS = 1000
 @click.option("--format", "layout", type=click.Choice(["table", "csv", "json"]), default="table")
 @json_option
 @lake_options
-def command(
-    sql: str, layout: str, as_json: bool, config_file: str | None, lake_dir: str | None
-) -> None:
+def query_command(sql: str, layout: str, as_json: bool, project: Project) -> None:
     """Run read-only SQL on the lake.
 
     Every table of the latest day is there by name, as are `decisions`, `outcomes` and `rejected`;
@@ -36,29 +36,28 @@ def command(
     """
     from ledger_pipelines.operations.query import read_only_query
 
-    config, lake = open_project(config_file, lake_dir)
-    with read_only_query(lake, config, sql) as (columns, rows):
+    with read_only_query(project.lake, project.config, sql) as (columns, rows):
         printers = {"table": _print_table, "csv": _print_csv, "json": _print_json}
         printers["json" if as_json else layout](columns, rows)
 
 
 def _print_table(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
     """Print the first rows as a table, or as blocks where the terminal is too narrow."""
-    from itertools import islice
-
-    from ledger_pipelines.cli import terminal
-
     shown = list(islice(rows, _MOST_TABLE_ROWS + 1))
     numeric = {i for row in shown for i, cell in enumerate(row) if type(cell) in (int, float)}
     cells = [[_shown(cell) for cell in row] for row in shown[:_MOST_TABLE_ROWS]]
-    if terminal.fits(columns, cells):
-        terminal.table(columns, cells, numeric)
+    if fits([columns, *cells]):
+        table(columns, cells, numeric)
     elif cells:
-        terminal.records(columns, cells)
+        width = max(map(len, columns))
+        for row in cells:
+            for name, cell in zip(columns, row, strict=True):
+                line(f"{name:<{width}}  {cell}")
+            print()
     else:
-        terminal.say(f"No rows. The columns are {', '.join(columns)}.")
+        say(f"No rows. The columns are {', '.join(columns)}.")
     if len(shown) > _MOST_TABLE_ROWS:
-        terminal.say(f"The first {_MOST_TABLE_ROWS:,} rows. --format csv or json prints them all.")
+        say(f"The first {_MOST_TABLE_ROWS:,} rows. --format csv or json prints them all.")
 
 
 def _shown(cell: object) -> str:
@@ -94,8 +93,6 @@ def _print_csv(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
 
 def _print_json(columns: list[str], rows: Iterable[Sequence[object]]) -> None:
     """Print all rows as a JSON list of objects."""
-    from ledger_pipelines.cli.terminal import jsonable
-
     opening, keys = "[", _distinct(columns)
     for row in rows:
         record = _finite(dict(zip(keys, row, strict=True)))

@@ -1,11 +1,12 @@
-"""`confidence-ledger savings`."""
+"""`savings`: the reviews saved, and the errors caught and escaped."""
 
 from datetime import date
-from typing import Any
 
 import click
 
-from ledger_pipelines.cli.options import Day, json_option, lake_options, open_as_built
+from ledger_pipelines.cli.options import Day, Project, json_option, lake_options
+from ledger_pipelines.cli.terminal import Row, bullet, print_json, progress, say, table, tenths
+from ledger_pipelines.text import counted, listed
 
 _EXAMPLES = """\b
 Example:
@@ -32,54 +33,38 @@ _NOTES = {
 @click.option("--to", "last", type=Day(), help="The last day. Else the latest window's.")
 @json_option
 @lake_options
-def command(
-    first: date | None,
-    last: date | None,
-    as_json: bool,
-    config_file: str | None,
-    lake_dir: str | None,
-) -> None:
+def savings_command(project: Project, first: date | None, last: date | None, as_json: bool) -> None:
     """Count the reviews saved, and the errors caught and escaped.
 
     It covers the decisions made on any dates, with every verdict that the lake has now.
     """
-    from ledger_pipelines.cli import terminal
-    from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
     from ledger_pipelines.operations.savings import lake_savings
 
-    config, lake = open_as_built(config_file, lake_dir)
-    with terminal.progress() as progress:
-        progress("Counting")
-        found = lake_savings(lake, config, first, last)
-    dates = {"from": found.first_day, "to": found.last_day, "as_of": found.as_of}
-    answer = dates | fleet_savings(found.groups)
-    answer |= {"currency": found.currency, "groups": found.groups.to_dicts()}
-    (terminal.print_json if as_json else _show)(answer)
+    with progress("Counting"):
+        answer = lake_savings(project.lake, project.config_as_built(), first, last)
+    (print_json if as_json else _show)(answer)
 
 
-def _show(fleet: dict[str, Any]) -> None:
+def _show(fleet: Row) -> None:
     """Print the fleet's figures, a row for each group, and what the figures leave open."""
-    from ledger_pipelines.cli import phrases, terminal
-    from ledger_pipelines.text import counted, listed
-
     dates, currency = f"from {fleet['from']} to {fleet['to']}", f" {fleet['currency']}".rstrip()
     if not fleet["decisions"]:
-        terminal.say(f"The ledger has no answered decision {dates}.")
+        say(f"The ledger has no answered decision {dates}.")
         return
-    terminal.say(f"{counted(fleet['decisions'], 'decision')} {dates}", "bold")
-    share = phrases.share(fleet["unreviewed_share"])
-    terminal.bullet(f"Reviews saved: {fleet['reviews_saved']:,}, or {share} of the decisions.")
+    say(f"{counted(fleet['decisions'], 'decision')} {dates}", "bold")
+    share = tenths(fleet["unreviewed_share"])
+    bullet(f"Reviews saved: {fleet['reviews_saved']:,}, or {share} of the decisions.")
     reviews = counted(fleet["reviewed_count"], "review")
-    terminal.bullet(f"Errors caught: {fleet['errors_caught']:,} in {reviews}.")
-    terminal.bullet(
+    bullet(f"Errors caught: {fleet['errors_caught']:,} in {reviews}.")
+    bullet(
         f"Errors escaped: {_estimate(fleet, 'errors_escaped')}, of which "
         f"{fleet['errors_reported']:,} came to light."
     )
     if fleet["review_cost_saved"] is not None:
-        terminal.bullet(f"The saved reviews are worth {fleet['review_cost_saved']:,.0f}{currency}.")
+        bullet(f"The saved reviews are worth {fleet['review_cost_saved']:,.0f}{currency}.")
     for name, words in (("escaped_cost", "The escaped errors cost"), ("net_saving", "Net saving:")):
         if fleet[f"{name}_low"] is not None:
-            terminal.bullet(f"{words} {_estimate(fleet, name, currency)}.")
+            bullet(f"{words} {_estimate(fleet, name, currency)}.")
 
     groups = sorted(fleet["groups"], key=lambda row: -row["went_ahead"])
     columns = ["Agent / task", "Decisions", "Saved", "Caught", "Escaped", "Unknown", "Net saving"]
@@ -94,23 +79,23 @@ def _show(fleet: dict[str, Any]) -> None:
         ][: len(columns)]
         for row in groups[:_MOST_GROUPS]
     )
-    terminal.say()
-    terminal.table(columns, cells, range(1, len(columns)))
-    terminal.say()
+    say()
+    table(columns, cells, range(1, len(columns)))
+    say()
     if len(groups) > _MOST_GROUPS:
-        terminal.bullet(f"These are the {_MOST_GROUPS} largest groups. --json has them all.")
-    terminal.bullet("Brackets hold 95% intervals for the true figure.")
+        bullet(f"These are the {_MOST_GROUPS} largest groups. --json has them all.")
+    bullet("Brackets hold 95% intervals for the true figure.")
     for name, words in _NOTES.items():
         if fleet[name]:
-            terminal.bullet(f"{words}: {counted(fleet[name], 'decision')}.")
+            bullet(f"{words}: {counted(fleet[name], 'decision')}.")
     if unpriced := [" / ".join(row.values()) for row in fleet["groups_without_costs"]]:
         which = "any group" if len(unpriced) == len(groups) else listed(unpriced)
-        terminal.bullet(
+        bullet(
             f"No net saving is counted for {which}: set `review` and `missed_error` under [costs]."
         )
 
 
-def _estimate(row: dict[str, Any], name: str, unit: str = "") -> str:
+def _estimate(row: Row, name: str, unit: str = "") -> str:
     """Return a figure with its interval, or alone where it is exact."""
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
     if low is None:

@@ -7,16 +7,14 @@ from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 
-import msgspec
 import polars as pl
 
-from ledger_pipelines.cli import phrases, production_text
-from ledger_pipelines.cli.terminal import bullet, figures, heading, line, say
+from ledger_pipelines.cli.changes import show_change, show_waiting
+from ledger_pipelines.cli.terminal import bullet, heading, line, say, show_action, table
 from ledger_pipelines.clock import today
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.night import BuiltDay
-from ledger_pipelines.operations.production import ProductionChange
 from ledger_pipelines.outputs.answer import (
     GROUP_COLUMNS,
     about_versions,
@@ -40,12 +38,12 @@ def as_json(lake: Lake, read: IngestReport, built: BuiltDay, found: Findings) ->
         "lake": str(lake.root),
         "is_latest": built.is_latest,
         "profile_version": manifest.profile_version,
-        "approved": msgspec.to_builtins(built.approved),
+        "approved": built.approved,
         "window_start": manifest.window_start,
         "window_end": manifest.window_end,
         "decisions_before_window": manifest.decisions_before_window,
         "decisions_after_day": manifest.decisions_after_day,
-        "files": msgspec.to_builtins(read.files, enc_hook=str),
+        "files": read.files,
         "notes": [*read.notes, *built.unmatched_entries],
         "answer": asdict(fleet_answer(lambda name: read_table(built.build, name))),
         "actions": found.actions,
@@ -62,15 +60,11 @@ def show(
     built: BuiltDay,
     found: Findings,
     days: Sequence[date],
-    change: ProductionChange | None,
-    *,
-    flags: Sequence[str] = (),
-    dry_run: bool = False,
+    change: Row | None,
+    dry_run: bool,
 ) -> None:
-    """Print one screen: what was read, the answer, what to do, and where the rest is.
-
-    `flags` are what a further command needs to find this lake.
-    """
+    """Print one screen: what was read, the answer, what to do, and where the rest is."""
+    flags = built.lake_flags
     if dry_run:
         say("Dry run: this is what a run would do. None of it is kept.", "bold")
     _show_reading(read, flags)
@@ -91,9 +85,9 @@ def show(
         loaded = "" if answer.loading_count else " No agent loads it yet."
         say()
         say(f"By itself, the profile {listed(changes, None)}.{loaded}")
-    if change and (change.previous_version or dry_run):
-        production_text.show(change, flags, dry_run=dry_run)
-    production_text.show_waiting(built.approved, flags)
+    if change and (change["previous_version"] or dry_run):
+        show_change(change, flags, dry_run=dry_run)
+    show_waiting(built.approved, flags)
     stays = "`latest` stays on a later day."
     if days[-1] > today():
         stays = "That day has not come, so `latest` stays as it is."
@@ -105,6 +99,8 @@ def show(
         say(f"Profile: {_short(lake.latest / 'profile.json')} ({found.manifest.profile_version})")
     else:
         heading(f"Tables: {_short(lake.history)}/<table>/{days[-1]}/. {stays}")
+    if built.delivery:
+        say(f"Webhook: {built.delivery}", "red" if built.delivery.error else "")
 
 
 def _show_reading(read: IngestReport, flags: Sequence[str]) -> None:
@@ -182,7 +178,7 @@ def _show_groups(found: Findings, versions: pl.DataFrame) -> None:
     """Print a small fleet group by group, and what a reader should know of any fleet's figures."""
     if 0 < len(found.groups) <= _MOST_GROUPS:
         say()
-        figures(
+        table(
             GROUP_COLUMNS,
             group_lines(found.groups, versions),
             right=range(2, 6),
@@ -215,11 +211,11 @@ def _show_actions(found: Findings, flags: Sequence[str]) -> None:
     else:
         heading("Nothing needs a person today.")
     for action in actions[:_MOST_ACTIONS]:
-        phrases.show_action(action, flags)
+        show_action(action, flags)
     # A further critical one gets a line, since it should not wait for the report.
     further = [each for each in actions[_MOST_ACTIONS:] if each["severity"] == "critical"]
     for action in further[:_MOST_FURTHER]:
-        phrases.show_action(action | {"detail": None, "command": None})
+        show_action(action | {"detail": None, "command": None})
     if (more := len(actions) - _MOST_ACTIONS - len(further[:_MOST_FURTHER])) > 0:
         everything = command("query", "from actions", *flags)
         say(f"  The report has {more:,} more, and so has: {everything}")

@@ -1,5 +1,6 @@
-"""Writing to the terminal, where users' text stays text."""
+"""Writing to the terminal, where users' text stays text and an unknown figure is `null`."""
 
+import dataclasses
 import json
 import shutil
 import sys
@@ -7,16 +8,26 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
+from functools import partial
+from typing import Any
 
+import msgspec
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ledger_pipelines.text import printable
+from ledger_pipelines.text import interval, on_lake, printable, rate
 
 _GUTTER, _WIDEST = 3, 120
+
+#: A row of a table, or a document that `--json` prints.
+Row = dict[str, Any]
+#: A cell's text, or its full text and a shorter one for a narrow terminal.
+Cell = str | tuple[str, str]
+#: Writes a share to a tenth of a point, for figures that are read side by side.
+tenths = partial(rate, tenths=True)
 
 
 def _console() -> Console:
@@ -51,54 +62,50 @@ def bullet(text: str, style: str = "", mark: str = "-") -> None:
         console.print(Text("    " if index else f"  {mark} ") + line)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
-    """Print text cells as a table. `right` lists the columns that hold numbers."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    numeric = set(right)
-    for index, name in enumerate(columns):
-        grid.add_column(
-            Text(printable(name)), justify="right" if index in numeric else "left", overflow="fold"
+def section(title: str, sentences: Iterable[str]) -> None:
+    """Print a list under its heading, or nothing if the list is empty."""
+    for index, sentence in enumerate(sentences):
+        if not index:
+            heading(title)
+        bullet(sentence)
+
+
+def table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Cell]],
+    right: Collection[int] = (),
+    spare: Sequence[str] = (),
+) -> None:
+    """Print a table. `right` lists the columns that hold numbers.
+
+    Where room is short, cells take their shorter text, and then the `spare` columns go.
+    """
+    given, numeric = [columns, *rows], [index in right for index in range(len(columns))]
+    for form in (0, 1):
+        grid = [[cell if isinstance(cell, str) else cell[form] for cell in row] for row in given]
+        if fits(grid):
+            break
+    for name in spare:
+        if not fits(grid):
+            place = grid[0].index(name)
+            for cells in (*grid, numeric):
+                del cells[place]
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, is_number in zip(grid[0], numeric, strict=True):
+        shown.add_column(
+            Text(printable(name)), justify="right" if is_number else "left", overflow="fold"
         )
-    for row in rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
-    _console().print(grid)
+    for row in grid[1:]:
+        shown.add_row(*(Text(printable(cell)) for cell in row))
+    _console().print(shown)
 
 
-def fits(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+def fits(rows: Sequence[Sequence[str]]) -> bool:
     """Return whether a table fits the terminal's width. In a pipe every table does."""
     if not sys.stdout.isatty():
         return True
-    widths = (max(map(cell_len, cells)) for cells in zip(columns, *rows, strict=True))
+    widths = (max(map(cell_len, cells)) for cells in zip(*rows, strict=True))
     return sum(width + _GUTTER for width in widths) - 1 <= _console().width
-
-
-def figures(
-    columns: Sequence[str],
-    rows: Iterable[Sequence[str]],
-    right: Collection[int],
-    spare: Sequence[str] = (),
-) -> None:
-    """Print a table. Where room is short, "graded 3/9" loses its word, then `spare` columns go."""
-    grid = [list(columns), *map(list, rows)]
-    if not fits(grid[0], grid[1:]):
-        graded = columns.index("Graded")
-        for row in grid:
-            row[graded] = row[graded].removeprefix("graded ")
-    for name in spare:
-        if not fits(grid[0], grid[1:]):
-            gone = grid[0].index(name)
-            grid = [row[:gone] + row[gone + 1 :] for row in grid]
-    numeric = [place for place, name in enumerate(grid[0]) if columns.index(name) in right]
-    table(grid[0], grid[1:], numeric)
-
-
-def records(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Print each row as a block, with a line per column."""
-    width = max(map(len, columns))
-    for row in rows:
-        for name, cell in zip(columns, row, strict=True):
-            print(printable(f"{name:<{width}}  {cell}"))
-        print()
 
 
 def print_json(document: object) -> None:
@@ -107,17 +114,47 @@ def print_json(document: object) -> None:
 
 
 def jsonable(value: object) -> object:
-    """Return a value that JSON has no type for as a number or as text."""
+    """Return a value that JSON has no type for as an object, a number or text."""
+    if isinstance(value, msgspec.Struct):
+        return msgspec.to_builtins(value, enc_hook=str)
+    if dataclasses.is_dataclass(value):
+        return vars(value)
     if isinstance(value, Decimal):
         return float(value)
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Lend a function that sets a status line on a terminal, and does nothing in a pipe."""
+def progress(first: str = "Starting") -> Iterator[Callable[[str], None]]:
+    """Show a status line on a terminal, but not in a pipe, and lend a function that changes it."""
     if not sys.stderr.isatty():
         yield lambda text: None
         return
-    with Console(stderr=True).status("Starting") as status:
+    with Console(stderr=True).status(first) as status:
         yield lambda text: status.update(Text(printable(text), no_wrap=True))
+
+
+def accuracy_text(row: Row) -> str:
+    """Return a row's accuracy with its interval."""
+    if row["accuracy"] is None:
+        return "null"
+    return f"{tenths(row['accuracy'])} ({interval(row['accuracy_low'], row['accuracy_high'])})"
+
+
+def graded_cell(row: Row) -> tuple[str, str]:
+    """Return the cell that says how many of a row's decisions are graded."""
+    counts = f"{row['graded_count']:,}/{row['decisions']:,}"
+    return f"graded {counts}", counts
+
+
+def show_action(action: Row, flags: Sequence[str] = (), *, named: bool = True) -> None:
+    """Print one row of `actions`: what to do, why, and its command. `flags` find the lake."""
+    name = " / ".join(filter(None, [action["agent_id"], action["task_type"]])) * named
+    critical = action["severity"] == "critical"
+    title = f"{name}: {action['title']}" if name else action["title"]
+    bullet(title, "bold red" if critical else "bold", "!" if critical else "-")
+    if action["detail"]:
+        bullet(action["detail"], mark=" ")
+    if action["command"]:
+        # It is printed whole, so that it can be copied.
+        line(f"    $ {on_lake(action['command'], flags)}")

@@ -182,6 +182,15 @@ class Config(Section, frozen=True):
             ladder.append(own_rate(zone))
         return tuple(reversed(ladder))
 
+    @property
+    def former_names(self) -> list[dict[str, str | None]]:
+        """Return each name under `formerly`, with the agent or task that it now stands for."""
+        return [
+            {"agent_id": entry.agent_id, "task_type": entry.task_type, "name": name}
+            for entry in self.groups
+            for name in entry.formerly
+        ]
+
     def with_tolerance(self, tolerance: float) -> "Config":
         """Return the config with this one tolerance for every zone and every group."""
         return replace(

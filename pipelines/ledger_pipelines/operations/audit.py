@@ -1,80 +1,146 @@
-"""Gathers what a build says about one agent."""
+"""What the latest build says about one agent: its figures, its slices or its wrong answers."""
 
-from dataclasses import dataclass
-from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
+from msgspec.structs import replace
 
-from ledger_pipelines.operations.names import known_name
+from ledger_pipelines.build.builder import Builder
+from ledger_pipelines.config.settings import GroupPolicy
+from ledger_pipelines.errors import UsageError
+from ledger_pipelines.operations.names import groups_of
+from ledger_pipelines.operations.query import look_up
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table
-from ledger_pipelines.store import Lake
-from ledger_pipelines.store.builds import require_latest
+from ledger_pipelines.store import Lake, ledger
+from ledger_pipelines.store.builds import (
+    BuildManifest,
+    PublishedBuild,
+    recorded_config,
+    require_latest,
+)
+from ledger_pipelines.store.frames import read_ledger
+from ledger_pipelines.store.ledger.extra import parse_extra
+from ledger_pipelines.text import first_few
+
+_WRONG_ANSWERS = """
+with wrong as (
+    select * from graded
+    where not correct
+    order by score desc, decided_at desc, decision_id
+    limit $limit
+),
+remarks as (
+    select
+        decision_id,
+        list(struct_pack(verifier, reviewer_id, correct, text := notes) order by known_at, notes)
+            as notes
+    from outcomes semi join wrong using (decision_id)
+    where notes <> '' and known_at::date <= $as_of
+    group by decision_id
+)
+select
+    decision_id, wrong.agent_id, wrong.task_type, wrong.claimed_confidence, wrong.zone, verifier,
+    if(wrong.undated, null, wrong.decided_at) as decided_at,
+    logged_id, source_file, extra, coalesce(notes, []) as notes
+from wrong
+join decisions on decisions.id = wrong.decision_id
+left join remarks using (decision_id)
+order by score desc, wrong.decided_at desc, decision_id
+"""
 
 
-@dataclass(frozen=True)
-class AgentAudit:
-    """What the latest build says about one agent."""
+def audit_agent(
+    lake: Lake, agent: str, task: str | None, bucket: int | None
+) -> tuple[Row, list[str]]:
+    """Return the audit of an agent, and the names of the build's zones by rising floor.
 
-    as_of: date
-    #: One row per task, worst first, each with its buckets, zones, tags, alerts and advice.
-    groups: list[Row]
-    #: The lower edge of the one bucket that was asked for, if any.
-    bucket: int | None
-    #: The names of the build's zones, by rising floor.
-    zones: list[str]
-
-
-def audit_agent(lake: Lake, agent: str, task: str | None, points: int | None) -> AgentAudit:
-    """Return the audit of an agent, narrowed to one task or to the bucket that holds `points`."""
+    The audit has a row for each task, worst first, with its buckets, zones, tags and findings.
+    """
     build = require_latest(lake)
-    bucket = None if points is None else bucket_of(points)
     found = read_findings(build)
-    groups = groups_of(found.groups, agent, task, build.as_of)
-
+    in_bucket = pl.lit(True) if bucket is None else pl.col("conf_bucket") == bucket
     tables = {
-        "buckets": read_table(build, "calibration_buckets"),
-        "evidence": read_table(build, "evidence_audit"),
+        "buckets": read_table(build, "calibration_buckets").filter(in_bucket),
+        "evidence": read_table(build, "evidence_audit").filter(in_bucket),
+        "zones": read_table(build, "zone_audit"),
     }
-    if bucket is not None:
-        tables = {
-            name: rows.filter(pl.col("conf_bucket") == bucket) for name, rows in tables.items()
-        }
-    tables["zones"] = read_table(build, "zone_audit")
-    lists = {
-        "alerts": found.alerts,
-        "recommendations": found.recommendations,
-        "actions": found.actions,
-    }
-
-    audits = []
+    groups = groups_of(found.groups, agent, task, build.as_of)
     for group in groups:
         key = {"agent_id": group["agent_id"], "task_type": group["task_type"]}
-        audits.append(
-            group
-            | {name: rows.filter(**key).to_dicts() for name, rows in tables.items()}
-            | {name: [row for row in rows if _concerns(row, key)] for name, rows in lists.items()}
-        )
+        group |= {name: rows.filter(**key).to_dicts() for name, rows in tables.items()}
+        # A finding about a judge names only its task.
+        subjects = (group["agent_id"], group["task_type"]), (None, group["task_type"])
+        for name in ("alerts", "recommendations", "actions"):
+            group[name] = [
+                row
+                for row in getattr(found, name)
+                if (row["agent_id"], row["task_type"]) in subjects
+            ]
     zones = [zone["name"] for zone in found.manifest.config["zones"]]
-    return AgentAudit(build.as_of, audits, bucket, zones)
+    return {"as_of": build.as_of, "groups": groups}, zones
 
 
-def bucket_of(points: int) -> int:
-    """Return the lower edge of the bucket that holds a claim."""
-    return min(points // 10 * 10, 90)
+def wrong_answers(lake: Lake, agent: str, task: str | None, bucket: int | None, limit: int) -> Row:
+    """Return the `limit` most confident wrong answers, with what the logs say about each."""
+    lake.require()
+    with lake.lock_if_writable():
+        build = require_latest(lake)
+        graded = build.scan("verdicts").filter(_is_about(build, agent, task), status="graded")
+        rows = (graded if bucket is None else graded.filter(conf_bucket=bucket)).collect()
+        count = int((~rows["correct"]).sum())
+        wrong = look_up(
+            lake, _WRONG_ANSWERS, graded=rows, as_of=build.as_of, limit=min(limit, count)
+        )
+    return {
+        "as_of": build.as_of,
+        "graded_count": rows.height,
+        "wrong_count": count,
+        "wrong": [row | {"extra": parse_extra(row["extra"])} for row in wrong.to_dicts()],
+    }
 
 
-def groups_of(groups: list[Row], agent: str, task: str | None, as_of: date) -> list[Row]:
-    """Return an agent's groups, or the one of a task. An unknown name is an error."""
-    groups = _named(groups, "agent_id", agent, f"agent in the window of {as_of}")
-    return groups if task is None else _named(groups, "task_type", task, f"task of {agent}")
+def audit_by(lake: Lake, agent: str, task: str | None, field: str) -> Row:
+    """Return a field's rows of `slice_audit`, task by task, with the most excess errors first.
+
+    A field that is not `declared` as a slice is tested for this answer only, and holds no work.
+    """
+    lake.require()
+    field = field.removeprefix("slices.")
+    with lake.lock_if_writable():
+        build = require_latest(lake)
+        ours = _is_about(build, agent, task)
+        published = read_table(build, "slice_audit").filter(ours)
+        declared = field in published["field"]
+        rows = published if declared else _as_a_slice(lake, build.manifest(), field).filter(ours)
+    if field not in rows["field"]:
+        known = first_few(published["field"].unique().sort().to_list(), 12) or "none"
+        raise UsageError(
+            f"No decision of {agent} in the window has a slice or a column “{field}”. "
+            f"Its slices are: {known}. To see its other columns: "
+            "confidence-ledger query 'select extra from decisions'"
+        )
+    rows = rows.filter(field=field).with_columns(pl.col("held") & declared)
+    rows = rows.sort("task_type", -pl.col("excess_errors"), "value", nulls_last=True)
+    return {"as_of": build.as_of, "field": field, "declared": declared, "slices": rows.to_dicts()}
 
 
-def _concerns(row: Row, group: Row) -> bool:
-    """Return whether an alert or advice is about this group. A judge's names only its task."""
-    return row["task_type"] == group["task_type"] and row["agent_id"] in (None, group["agent_id"])
+def _as_a_slice(lake: Lake, built: BuildManifest, column: str) -> pl.DataFrame:
+    """Return `slice_audit` as it would be if every group had this one column as its slice."""
+    config = recorded_config(built)
+    entries = [replace(entry, slices=(column,)) for entry in config.groups]
+    if not any(entry.agent_id is None and entry.task_type is None for entry in entries):
+        entries.append(GroupPolicy(slices=(column,)))
+    with TemporaryDirectory() as scratch:
+        rows = read_ledger(lake, ledger.snapshot(lake))
+        builder = Builder(rows, replace(config, groups=tuple(entries)), Path(scratch))
+        return builder.build(built.as_of, ["slice_audit"]).frame("slice_audit")
 
 
-def _named(groups: list[Row], column: str, name: str, what: str) -> list[Row]:
-    """Return the groups that have `name` in `column`."""
-    name = known_name(name, (group[column] for group in groups), what)
-    return [group for group in groups if group[column] == name]
+def _is_about(build: PublishedBuild, agent: str, task: str | None) -> pl.Expr:
+    """Return whether a row is about the agent and task. An unknown name is an error."""
+    groups = groups_of(
+        read_table(build, "historical_accuracy").to_dicts(), agent, task, build.as_of
+    )
+    tasks = [group["task_type"] for group in groups]
+    return (pl.col("agent_id") == groups[0]["agent_id"]) & pl.col("task_type").is_in(tasks)

@@ -2,29 +2,32 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, time
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from confidence_ledger import Scorer
 from confidence_ledger.checks import signal_name
+from confidence_ledger.profile import Profile
+from confidence_ledger.scorer import scorer_of
 from confidence_ledger.weighting import HISTORY
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.operations.names import known_name
-from ledger_pipelines.operations.settings import (
-    LoadedProfile,
+from ledger_pipelines.operations.profile_diff import (
+    RECORD_KEY,
     RecordKey,
-    Settings,
     decoded,
     load_profile,
     settings_of,
     weights_of,
 )
+from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.ledger.extra import logged_slices
@@ -65,68 +68,20 @@ drawn as (
 )
 select
     w.newest_version, w.agent_id, w.task_type, w.agent_version, w.decisions, w.score, w.zone,
-    w.review_probability, d.signals, coalesce(d.hold = 'forced', false), d.extra ->> 'slices'
+    w.review_probability, d.signals, coalesce(d.hold = 'forced', false) as forced,
+    d.extra ->> 'slices' as slices
 from decisions d join drawn w on w.decision_id = d.id
 order by all
 """
 
 
-class _Decision(NamedTuple):
-    newest_version: str
-    agent_id: str
-    task_type: str
-    agent_version: str
-    group_decisions: int
-    #: None where it made no claim.
-    score: float | None
-    zone: str
-    review_probability: float | None
-    signals: str | None
-    forced: bool
-    slices: str | None
-
-    @property
-    def key(self) -> RecordKey:
-        """Return whose record the decision is scored on, spelled as the scorer spells it."""
-        return self.agent_id, self.task_type, signal_name(self.agent_version) or None
-
-
-@dataclass(frozen=True)
-class GroupChange:
-    agent_id: str
-    task_type: str
-    #: Each version that last week's decisions name is compared by itself.
-    agent_version: str | None
-    decisions: int
-    replayed: int
-    before: Settings
-    after: Settings
-    zone_change_share: float
-    #: The share of decisions that go from one zone to another, as (from, to, share).
-    moves: list[tuple[str, str, float]]
-    #: Expected reviews for the week. None where the log does not say how a zone was reviewed.
-    reviews_before: float | None
-    reviews_after: float
-    #: The mean absolute change in the confidence reported.
-    confidence_change: float
-
-
-@dataclass(frozen=True)
-class Changes:
-    version: str
-    decisions: int
-    #: None with no decisions to replay.
-    zone_change_share: float | None
-    #: Those with the most decisions changing zone first.
-    groups: list[GroupChange]
-
-
 def changes(
     lake: Lake, config: Config, old: str | None, new: str | None, agent_id: str | None = None
-) -> Changes:
+) -> Row:
     """Return what going from profile `old` to `new` would change in last week's decisions.
 
     Each is a version or a file. By default `old` is what each group names, and `new` the latest.
+    The groups with the most decisions changing zone come first, and each version stands by itself.
     """
     published = require_latest(lake).profile()
     latest = decoded(published, "latest/profile.json")
@@ -142,30 +97,30 @@ def changes(
 
     with TemporaryDirectory() as spill, engine.connect(config.engine, Path(spill)) as connection:
         add_views(connection, lake)
-        rows = map(_Decision._make, connection.execute(_LAST_WEEK, {"agent": agent_id}).fetchall())
+        rows = connection.sql(_LAST_WEEK, params={"agent": agent_id}).pl().iter_rows(named=True)
     groups = []
-    for version, users in groupby(rows, lambda row: row.newest_version):
+    for version, users in groupby(rows, itemgetter("newest_version")):
         before = given or (load_profile(lake, version) if version in StoredProfiles(lake) else None)
-        for _, run in groupby(users, lambda row: (row.agent_id, row.task_type, row.agent_version)):
-            decisions = list(run)
-            key = decisions[0].key
-            hints = _entry_of_version(entries[key[:2]], key[2])
-            change = _compare(decisions, before, after, hints, config, now)
-            if before is None and not hints["as_logged"]:
+        for (agent, task, logged_version), decisions in groupby(users, itemgetter(*RECORD_KEY)):
+            key, main = (agent, task, signal_name(logged_version) or None), entries[agent, task]
+            others = main.get("other_versions") or []
+            entry = next((each for each in others if each.get("agent_version") == key[2]), main)
+            change = _replay(key, list(decisions), before, after, entry, config, now)
+            if before is None and not entry["as_logged"]:
                 # The latest profile changes nothing, so it holds the weights behind the log.
-                logged = replace(change.before, weights=weights_of(latest.profile, key))
-                change = replace(change, before=logged)
+                change["before"] = replace(change["before"], weights=weights_of(latest, key))
             groups.append(change)
-    groups.sort(key=lambda g: (-g.zone_change_share * g.decisions, g.agent_id, g.task_type))
-    total = sum(group.decisions for group in groups)
-    moved = sum(group.zone_change_share * group.decisions for group in groups)
-    return Changes(str(after.profile.version), total, moved / total if total else None, groups)
-
-
-def _entry_of_version(main: dict[str, Any], agent_version: str | None) -> dict[str, Any]:
-    """Return this version's entry in a profile, or else the group's main one."""
-    others = main.get("other_versions") or []
-    return next((other for other in others if other.get("agent_version") == agent_version), main)
+    groups.sort(
+        key=lambda g: (-g["zone_change_share"] * g["decisions"], g["agent_id"], g["task_type"])
+    )
+    total = sum(group["decisions"] for group in groups)
+    moved = sum(group["zone_change_share"] * group["decisions"] for group in groups)
+    return {
+        "version": after.version,
+        "decisions": total,
+        "zone_change_share": moved / total if total else None,
+        "groups": groups,
+    }
 
 
 class _Routed(NamedTuple):
@@ -174,32 +129,31 @@ class _Routed(NamedTuple):
     confidence: float | None
 
 
-def _compare(
-    decisions: list[_Decision],
-    before: LoadedProfile | None,
-    after: LoadedProfile,
-    hints: dict[str, Any],
+def _replay(
+    key: RecordKey,
+    decisions: list[Row],
+    before: Profile | None,
+    after: Profile,
+    entry: Row,
     config: Config,
     now: datetime,
-) -> GroupChange:
+) -> Row:
     """Return how one group's decisions fare under `after`, against `before` or else the log."""
-    first, size = decisions[0], len(decisions)
-    key = first.key
+    old, new = before and scorer_of(before, draw=lambda: 0.0), scorer_of(after, draw=lambda: 0.0)
     rates = {zone.name: zone.review_rate for zone in config.zones_of(*key[:2])}
     pairs = []
     for decision in decisions:
-        from_signals = hints["scored_from"] == "signals" or decision.score is None
-        logged = json.loads(decision.signals or "{}") if from_signals else {}
+        from_signals = entry["scored_from"] == "signals" or decision["score"] is None
+        logged = json.loads(decision["signals"] or "{}") if from_signals else {}
         signals = {name: value for name, value in logged.items() if signal_name(name)}
-        if not hints["own_history"] and signals.keys() != {HISTORY}:
+        if not entry["own_history"] and signals.keys() != {HISTORY}:
             signals.pop(HISTORY, None)
-        if before is not None:
-            was = _route(before.scorer, key, decision, signals, now)
-        elif decision.review_probability is None:
-            was = _Routed(decision.zone, rates.get(decision.zone), decision.score)
+        if old:
+            was = _route(old, key, decision, signals, now)
         else:
-            was = _Routed(decision.zone, decision.review_probability, decision.score)
-        pairs.append((was, _route(after.scorer, key, decision, signals, now)))
+            zone, chance = decision["zone"], decision["review_probability"]
+            was = _Routed(zone, rates.get(zone) if chance is None else chance, decision["score"])
+        pairs.append((was, _route(new, key, decision, signals, now)))
 
     moves = Counter((was.zone, then.zone) for was, then in pairs if was.zone != then.zone)
     reviews_before, reviews_after = (
@@ -210,45 +164,38 @@ def _compare(
         for was, then in pairs
         if was.confidence is not None and then.confidence is not None
     ]
-    per_replayed = first.group_decisions / size
-    return GroupChange(
-        agent_id=first.agent_id,
-        task_type=first.task_type,
-        agent_version=key[2],
-        decisions=first.group_decisions,
-        replayed=size,
-        before=settings_of(before, key, config, now),
-        after=settings_of(after, key, config, now),
-        zone_change_share=moves.total() / size,
-        moves=[(*move, count / size) for move, count in moves.most_common()],
-        reviews_before=None if None in reviews_before else sum(reviews_before) * per_replayed,
-        reviews_after=sum(reviews_after) * per_replayed,
-        confidence_change=sum(shifts) / max(len(shifts), 1),
-    )
+    count, size = decisions[0]["decisions"], len(decisions)
+    return {
+        **dict(zip(RECORD_KEY, key, strict=True)),
+        "decisions": count,
+        "replayed": size,
+        "before": settings_of(before, key, config, now),
+        "after": settings_of(after, key, config, now),
+        "zone_change_share": moves.total() / size,
+        "moves": [(*move, moved / size) for move, moved in moves.most_common()],
+        # The log may not say how a zone was reviewed.
+        "reviews_before": None if None in reviews_before else sum(reviews_before) * (count / size),
+        "reviews_after": sum(reviews_after) * (count / size),
+        "confidence_change": sum(shifts) / max(len(shifts), 1),
+    }
 
 
-def _route(
-    scorer: Scorer,
-    key: RecordKey,
-    decision: _Decision,
-    signals: dict[str, float | None],
-    now: datetime,
-) -> _Routed:
+def _route(scorer: Scorer, key: RecordKey, decision: Row, signals: Row, now: datetime) -> _Routed:
     """Return the zone, chance of review and confidence that `scorer` gives a logged decision."""
     agent_id, task_type, version = key
-    slices, score = logged_slices(decision.slices), None
+    slices, score = logged_slices(decision["slices"]), None
     scored = partial(
         scorer.score, agent_id, task_type, slices=slices, agent_version=version, at=now
     )
     if any(value is not None for value in signals.values()):
         score = scored(signals)
-    if decision.score is not None and not (score and score.has_score):
+    if decision["score"] is not None and not (score and score.has_score):
         # The profile cannot have made this claim, so the caller gave it.
-        score = scored(raw=decision.score)
+        score = scored(raw=decision["score"])
     if score is None:
-        return _Routed(decision.zone, 1.0, None)
+        return _Routed(decision["zone"], 1.0, None)
     confidence = score.confidence if score.has_score else None
-    if decision.forced:
+    if decision["forced"]:
         # A red flag sends a decision to review under any profile.
-        return _Routed(decision.zone, 1.0, confidence)
+        return _Routed(decision["zone"], 1.0, confidence)
     return _Routed(score.zone, score.review_probability, confidence)

@@ -1,7 +1,7 @@
 """Removes some decisions' free text from every file of the lake, and keeps their numbers."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import Any
 
 from ledger_pipelines.config import Config
 from ledger_pipelines.engine import connect
@@ -12,28 +12,11 @@ from ledger_pipelines.store.journal import Put, flush
 from ledger_pipelines.store.ledger.erasure import LedgerErasure
 
 
-@dataclass(frozen=True)
-class Erasure:
-    """What lost its text, or would."""
+def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool) -> dict[str, Any]:
+    """Erase the decisions whose `field` has `value`, in one commit, or only count them.
 
-    #: False when nothing was changed, because it was not confirmed or nothing was left to do.
-    erased: bool
-    decisions: int
-    outcomes: int
-    quarantined_lines: int
-    files: int
-    #: The reports that give way to a notice until the next run.
-    reports: int
-    #: The new version of each profile that held erased text.
-    profiles: dict[str, str]
-    #: Whether a salted digest is added, because ids alone cannot keep the text out.
-    keeps_digest: bool
-    #: Where the value still stands; None before a confirmation, and for an id, which stays.
-    remains: list[str] | None
-
-
-def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool) -> Erasure:
-    """Erase the decisions whose `field` has `value`, in one commit, or only count them."""
+    `remains` lists where the value still stands. It is None before a confirmation, and for an id.
+    """
     lake.require()
     with ExitStack() as held:
         with lake.all_or_nothing("no text was erased"):
@@ -61,16 +44,16 @@ def erase(lake: Lake, config: Config, field: str, value: str, *, confirmed: bool
         # A reviewer may have written a note on one of these decisions meanwhile.
         take_in_inbox(lake, config)
         is_sought = field != "id" and (confirmed or not has_work)
-        return Erasure(
-            erased=confirmed and has_work,
-            decisions=len(ledger.decisions),
-            outcomes=ledger.outcomes,
-            quarantined_lines=ledger.lines,
-            files=(len(revision.added) + len(built.files) or 1) if has_work else 0,
-            reports=sum(path.suffix == ".html" for path in built.files),
-            profiles=built.versions,
-            keeps_digest=len(ledger.erased.digests) > digests,
-            remains=between_actions(lake, lambda: scrubbing.find(lake, value))
+        return {
+            "erased": confirmed and has_work,
+            "decisions": len(ledger.decisions),
+            "outcomes": ledger.outcomes,
+            "quarantined_lines": ledger.lines,
+            "files": (len(revision.added) + len(built.files) or 1) if has_work else 0,
+            "reports": sum(path.suffix == ".html" for path in built.files),
+            "profiles": built.versions,
+            "keeps_digest": len(ledger.erased.digests) > digests,
+            "remains": between_actions(lake, lambda: scrubbing.find(lake, value))
             if is_sought
             else None,
-        )
+        }

@@ -1,8 +1,10 @@
-"""Looks up a name that a person typed."""
+"""Looks up a name that a person typed, and offers the nearest if it is unknown."""
 
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from datetime import date
+from typing import Any
 
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.text import first_few
@@ -23,3 +25,16 @@ def known_name(name: str, names: Iterable[str], what: str) -> str:
     else:
         hint = f"There are: {first_few(known, _MOST_LISTED) or 'none'}."
     raise UsageError(f"“{name}” is no {what}. {hint}")
+
+
+def groups_of(
+    groups: list[dict[str, Any]], agent: str, task: str | None, as_of: date
+) -> list[dict[str, Any]]:
+    """Return an agent's rows among `groups`, or the one of a task. An unknown name is an error."""
+    agent = known_name(
+        agent, (row["agent_id"] for row in groups), f"agent in the window of {as_of}"
+    )
+    groups = [row for row in groups if row["agent_id"] == agent]
+    if task is not None:
+        task = known_name(task, (row["task_type"] for row in groups), f"task of {agent}")
+    return [row for row in groups if task in (None, row["task_type"])]

@@ -3,7 +3,6 @@
 import difflib
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 from confidence_ledger.profile import Profile, ProfileError, decode_profile
@@ -24,17 +23,7 @@ from ledger_pipelines.store.publishing import replace_profile
 from ledger_pipelines.text import first_few
 
 
-@dataclass(frozen=True)
-class Pauses:
-    """What came of a pause or a resumption."""
-
-    #: What was added to the log. It is empty if all was already so.
-    done: list[Action]
-    paused: list[Action]
-    latest_version: str
-
-
-def pause(lake: Lake, agent_id: str, task_type: str | None, by: str) -> Pauses:
+def pause(lake: Lake, agent_id: str, task_type: str | None, by: str) -> dict[str, Any]:
     """Send all of an agent's work, or all on one task, to review in both profiles."""
     lake.require()
     with lake.all_or_nothing("this pause is not in force"), turn(lake.root):
@@ -44,7 +33,7 @@ def pause(lake: Lake, agent_id: str, task_type: str | None, by: str) -> Pauses:
         return _publish_pauses(lake, latest, log, actions)
 
 
-def resume(lake: Lake, agent_id: str | None, task_type: str | None, by: str) -> Pauses:
+def resume(lake: Lake, agent_id: str | None, task_type: str | None, by: str) -> dict[str, Any]:
     """Lift the pause of one task, all of an agent's pauses, or with no agent every pause."""
     lake.require()
     with lake.all_or_nothing("no pause is lifted"), turn(lake.root):
@@ -67,7 +56,7 @@ def resume(lake: Lake, agent_id: str | None, task_type: str | None, by: str) -> 
 
 def _publish_pauses(
     lake: Lake, latest: dict[str, Any], log: ApprovalLog, done: list[Action]
-) -> Pauses:
+) -> dict[str, Any]:
     """Log the actions, and put the pauses that then stand into both profiles in one commit."""
     log = log.adding(*done)
     if done:
@@ -79,7 +68,7 @@ def _publish_pauses(
 
             _, steps = refresh(lake, log, None, latest)
         replace_profile(lake, latest["version"], numbered(latest, old), steps)
-    return Pauses(done, list(log.pauses().values()), latest["version"])
+    return {"done": done, "paused": [*log.pauses().values()], "latest_version": latest["version"]}
 
 
 def latest_profile(lake: Lake) -> tuple[dict[str, Any], Profile]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from datetime import date
 
 import msgspec
@@ -11,9 +10,10 @@ from ledger_pipelines.clock import now
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.operations.pauses import checked, latest_profile, require_known
-from ledger_pipelines.operations.production import ProductionChange, profile_change
+from ledger_pipelines.operations.profile_diff import profile_change
 from ledger_pipelines.outputs.approved import Approved, refresh
 from ledger_pipelines.outputs.approved.records import Document
+from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake, journal
 from ledger_pipelines.store.approvals import Action, ApprovalLog, read_approved, read_log
 from ledger_pipelines.store.builds import require_latest
@@ -22,68 +22,33 @@ from ledger_pipelines.store.journal import Put
 from ledger_pipelines.store.profiles import StoredProfiles
 
 
-@dataclass(frozen=True)
-class Release:
-    """What came of an approval or a rollback."""
-
-    #: The version whose approval is now in force, if any.
-    approval: str | None
-    approved: Approved
-    #: How `approved/profile.json` changed.
-    change: ProductionChange
-    paused: list[Action]
-    #: The rollback that was interrupted, which this call only completed.
-    completed: Action | None = None
-
-
-@dataclass(frozen=True)
-class Version:
-    version: str
-    #: None if the file cannot be read.
-    as_of: date | None
-    #: It was made for `approved/`, from an approval and a night's evidence.
-    derived: bool
-
-
-@dataclass(frozen=True)
-class Listing:
-    latest_version: str | None
-    approval: str | None
-    #: The version of `approved/profile.json`, which is what decisions name.
-    approved_version: str | None
-    #: Oldest first, as are the actions.
-    versions: list[Version]
-    actions: list[Action]
-    paused: list[Action]
-
-
 class _Dated(msgspec.Struct):
     as_of: date
 
 
-def listing(lake: Lake) -> Listing:
-    """Return the stored versions, and who did what."""
+def listing(lake: Lake) -> Row:
+    """Return the stored versions and who did what, oldest first, and what is now in force."""
     lake.require()
     with if_writable(journal.turn(lake.root)):
         latest, log, stored = require_latest(lake), read_log(lake), StoredProfiles(lake)
-        versions = []
+        versions: list[Row] = []
         for version in sorted(stored, key=lambda name: lake.profile_path(name).stat().st_mtime):
             try:
                 as_of = msgspec.json.decode(stored[version], type=_Dated).as_of
             except (msgspec.DecodeError, UnicodeDecodeError):
                 as_of = None
-            versions.append(Version(version, as_of, version in log.derived))
-        return Listing(
-            latest.manifest().profile_version,
-            next(reversed(log.approvals()), None),
-            (read_approved(lake) or {}).get("version"),
-            sorted(versions, key=lambda each: each.as_of or date.min),
-            list(log.actions),
-            list(log.pauses().values()),
-        )
+            versions.append({"version": version, "as_of": as_of, "derived": version in log.derived})
+        return {
+            "latest_version": latest.manifest().profile_version,
+            "approval": next(reversed(log.approvals()), None),
+            "approved_version": (read_approved(lake) or {}).get("version"),
+            "versions": sorted(versions, key=lambda each: each["as_of"] or date.min),
+            "actions": list(log.actions),
+            "paused": list(log.pauses().values()),
+        }
 
 
-def approve(lake: Lake, config: Config, version: str | None, by: str) -> Release:
+def approve(lake: Lake, config: Config, version: str | None, by: str) -> Row:
     """Allow what a version allows, as far as the latest evidence does. By default, the latest."""
     lake.require()
     with lake.all_or_nothing("the approval is not given"), journal.turn(lake.root):
@@ -96,7 +61,7 @@ def approve(lake: Lake, config: Config, version: str | None, by: str) -> Release
 
 
 @contextmanager
-def rollback(lake: Lake, config: Config, by: str) -> Iterator[Release]:
+def rollback(lake: Lake, config: Config, by: str) -> Iterator[Row]:
     """Undo the last approval. After the first is undone, nothing is approved.
 
     The caller reports the result inside the block. Until then the person cannot know that it was
@@ -116,7 +81,7 @@ def rollback(lake: Lake, config: Config, by: str) -> Iterator[Release]:
                 )
             log = log.adding(Action("rollback", by, now(), next(reversed(approvals[:-1]), None)))
         before, approved = _put_in_force(lake, latest, log, Put(unreported, b""))
-    yield replace(_release(lake, config, latest, log, before, approved), completed=interrupted)
+    yield _release(lake, config, latest, log, before, approved) | {"completed": interrupted}
     unreported.unlink(missing_ok=True)
 
 
@@ -141,10 +106,13 @@ def _release(
     log: ApprovalLog,
     before: str | None,
     approved: Approved,
-) -> Release:
+) -> Row:
     """Return what is now in force, and how it differs from the version `before`."""
     day = date.fromisoformat(latest["as_of"])
-    change = profile_change(lake, config, before, approved.version, day)
-    return Release(
-        next(reversed(log.approvals()), None), approved, change, [*log.pauses().values()]
-    )
+    return {
+        "approval": next(reversed(log.approvals()), None),
+        "approved": approved,
+        "change": profile_change(lake, config, before, approved.version, day),
+        "paused": [*log.pauses().values()],
+        "completed": None,
+    }

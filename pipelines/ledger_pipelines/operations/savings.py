@@ -1,6 +1,6 @@
 """Builds the table `savings` for any dates, from all the verdicts that the ledger has now."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,24 +14,15 @@ from ledger_pipelines.clock import now, today
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
+from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.day import midnight
+from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.frames import read_ledger
 
 
-@dataclass(frozen=True)
-class Savings:
-    first_day: date
-    last_day: date
-    #: The verdicts are those known by the end of this day.
-    as_of: date
-    currency: str
-    #: The table `savings`.
-    groups: pl.DataFrame
-
-
-def lake_savings(lake: Lake, config: Config, first: date | None, last: date | None) -> Savings:
+def lake_savings(lake: Lake, config: Config, first: date | None, last: date | None) -> Row:
     """Return the savings of a lake's decisions between two days. Nothing is stored."""
     lake.require()
     with lake.lock_if_writable(), TemporaryDirectory() as scratch:
@@ -47,8 +38,8 @@ def savings_between(
     first: date | None,
     last: date | None,
     scratch: Path | None = None,
-) -> Savings:
-    """Return the savings from `first` to `last`, which default to the ends of the window."""
+) -> Row:
+    """Return the fleet's and each group's savings from `first` to `last`, or in the window."""
     days = survey(rows)
     newest = days.filter(pl.col("day") <= today()).select(pl.max("day")).item()
     as_of = max(built_on, newest or built_on)
@@ -69,4 +60,6 @@ def savings_between(
     built = Builder(rows, config, scratch, now=now()).build(
         as_of, ["savings"], period=None if whole_window else (first, last)
     )
-    return Savings(first, last, as_of, config.costs.currency, built.frame("savings"))
+    groups = built.frame("savings")
+    totals = {"from": first, "to": last, "as_of": as_of} | fleet_savings(groups)
+    return totals | {"currency": config.costs.currency, "groups": groups.to_dicts()}

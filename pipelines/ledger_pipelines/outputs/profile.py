@@ -52,11 +52,7 @@ def compose(
             for (agent_id, task_type), weights in config.scorer.scoped_weights.items()
         ],
         "scopes": _scopes(config),
-        "formerly": [
-            {"agent_id": entry.agent_id, "task_type": entry.task_type, "name": name}
-            for entry in config.groups
-            for name in entry.formerly
-        ],
+        "formerly": config.former_names,
         "groups": list(groups.values()),
         "lessons": lessons.rows_by_key("experience_id", named=True, unique=True),
     }

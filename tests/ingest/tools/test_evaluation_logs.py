@@ -115,7 +115,7 @@ def test_the_harness_agrees_with_its_own_results(exports):
 )
 def test_check_takes_them_as_it_takes_any_file(pattern, decisions):
     paths = map(str, LOGS.glob(pattern))
-    result = CliRunner().invoke(check.command, [*paths, "--as-of", str(DAY), "--json"])
+    result = CliRunner().invoke(check.check_command, [*paths, "--as-of", str(DAY), "--json"])
     assert result.exit_code == 0, result.exception
     assert sum(file["stored"] for file in json.loads(result.stdout)["files"]) == 2 * decisions
 

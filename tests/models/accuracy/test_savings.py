@@ -148,7 +148,7 @@ def test_any_dates_are_counted_with_the_verdicts_known_now(ledger):
     def between(*days_ago):
         days = (None if each is None else ledger.DAY - timedelta(each) for each in days_ago)
         found = savings_between(ledger.frames(), ledger.config, ledger.DAY, *days)
-        return figures(fleet_savings(found.groups), "errors_escaped", "errors_reported")
+        return figures(found, "errors_escaped", "errors_reported")
 
     assert between(200, 200) == pytest.approx((180, 5))
     assert between(300, 0) == pytest.approx((630, 5))

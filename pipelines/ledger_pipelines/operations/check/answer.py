@@ -1,7 +1,7 @@
 """What an audit says: how much could go unreviewed, and what stands in the way."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
@@ -16,7 +16,13 @@ from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
 from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
 from ledger_pipelines.operations.check.tables import Tables
-from ledger_pipelines.outputs.answer import GROUP_COLUMNS, about_versions, fleet_answer, group_lines
+from ledger_pipelines.outputs.answer import (
+    CHOICE_COLUMNS,
+    GROUP_COLUMNS,
+    about_versions,
+    fleet_answer,
+    group_lines,
+)
 from ledger_pipelines.outputs.findings import Row, group_figures
 from ledger_pipelines.text import counted, listed, rate
 
@@ -44,10 +50,8 @@ class Answer:
     details: list[str]
     #: About rows that the figures leave out.
     left_out: list[str]
-    #: What each tolerance would allow, with a cell for each of `CHOICE_COLUMNS`.
-    choices: list[list[str]]
-    #: The groups that can skip the most review, with a cell for each of `GROUP_COLUMNS`.
-    groups: list[list[str]]
+    #: What each tolerance would allow, and the best groups: columns, rows, and which hold numbers.
+    grids: list[tuple[Sequence[str], list[list[str]], range]]
     #: How the files were read, and what in them looks like a slip.
     notes: list[str]
     #: Sentences under their headings. No heading is without one.
@@ -94,12 +98,15 @@ def answer(tables: Tables) -> Answer:
         fleet.meaning,
         at_face_value * (rate(hope) != rate(fleet.shown_share)),
     )
+    grids = (
+        (CHOICE_COLUMNS, [choice.cells for choice in fleet.choices], range(1, 4)),
+        (GROUP_COLUMNS, cells, range(2, 6)),
+    )
     return Answer(
         fleet.headline,
         [*filter(None, details)],
         [*left_out(tables)],
-        [choice.cells for choice in fleet.choices],
-        cells,
+        [grid for grid in grids if grid[1]],
         notes,
         {heading: sentences for heading, sentences in sections.items() if sentences},
     )

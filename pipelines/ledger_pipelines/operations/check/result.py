@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ledger_pipelines.errors import UsageError
+from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.operations.check.answer import answer
 from ledger_pipelines.operations.check.reading import LEDGER_TABLES
 from ledger_pipelines.operations.check.tables import PUBLISHED, Tables
 from ledger_pipelines.operations.names import known_name
-from ledger_pipelines.outputs.answer import CHOICE_COLUMNS, GROUP_COLUMNS
 from ledger_pipelines.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_GROUPS, _LONGEST_NAME = 6, 48
 _MORE = 'For more, try .plot(), .table("alerts"), .table("recommendations") or .table("rejected").'
 
 
@@ -44,8 +45,6 @@ class Audit:
             task: Draw only this task.
             ax: The axes to draw on, in place of a new figure's.
         """
-        from ledger_pipelines.operations.check.plot import draw
-
         buckets = self.table("calibration_buckets").drop_nulls(["accuracy", "weighted_confidence"])
         if buckets.is_empty():
             raise UsageError("There is nothing to plot: no decision with a claim is graded yet.")
@@ -53,17 +52,12 @@ class Audit:
             if name is not None:
                 name = known_name(name, buckets[column], f"{column} with a graded claim")
                 buckets = buckets.filter(pl.col(column) == name)
-        return draw(buckets, ax)
-
-    def _grids(self) -> list[tuple[tuple[str, ...], list[list[str]]]]:
-        """Return the columns and the rows of each table of the answer that has rows."""
-        grids = (CHOICE_COLUMNS, self._answer.choices), (GROUP_COLUMNS, self._answer.groups)
-        return [(columns, rows) for columns, rows in grids if rows]
+        return _draw(buckets, ax)
 
     def __repr__(self) -> str:
         found = self._answer
         lines = [found.headline, *map(printable, [*found.details, *found.left_out])]
-        for columns, rows in self._grids():
+        for columns, rows, _ in found.grids:
             grid = [[*map(printable, row)] for row in (columns, *rows)]
             widths = [max(map(len, cells)) for cells in zip(*grid, strict=True)]
             lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in grid)]
@@ -76,7 +70,7 @@ class Audit:
         parts = [f"<h3>{escape(found.headline)}</h3>"]
         parts += [_element("p", escape(printable(each))) for each in found.details]
         parts += [_element("p", _element("b", escape(printable(each)))) for each in found.left_out]
-        for columns, rows in self._grids():
+        for columns, rows, _ in found.grids:
             body = "".join(_row("td", cells) for cells in rows)
             parts.append(f"<table><thead>{_row('th', [*columns])}</thead>{body}</table>")
         for heading, sentences in found.sections.items():
@@ -96,3 +90,46 @@ def _row(tag: str, cells: list[str]) -> str:
     """Return a row of text cells as HTML."""
     opening = f'<{tag} style="text-align: left; padding-right: 1.5em">'
     return _element("tr", "".join(f"{opening}{escape(printable(cell))}</{tag}>" for cell in cells))
+
+
+def _draw(buckets: pl.DataFrame, axes: "Axes | None") -> "Axes":
+    """Draw the largest groups' rows of `calibration_buckets`, on a new figure if need be."""
+    from matplotlib import pyplot
+    from matplotlib.ticker import PercentFormatter
+
+    axes = axes or pyplot.subplots(figsize=(6, 6), layout="constrained")[1]
+    groups = sorted(buckets.partition_by(GROUP), key=lambda rows: -rows["graded_count"].sum())
+    axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1)
+    labels = []
+    for rows in groups[:_MOST_GROUPS]:
+        name = printable(" / ".join(rows.select(GROUP).row(0)))
+        name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+        accuracy = rows["accuracy"]
+        labels.append(f"{name} ({rows['graded_count'].sum():,} graded)")
+        axes.errorbar(
+            rows["weighted_confidence"],
+            accuracy,
+            yerr=[accuracy - rows["accuracy_low"], rows["accuracy_high"] - accuracy],
+            marker="o",
+            markersize=4,
+            elinewidth=0.8,
+            capsize=2,
+        )
+    # Names are users' text: a leading `_` must not hide one, nor `$` start a formula.
+    legend = axes.legend(
+        axes.containers[-len(labels) :],
+        labels,
+        title=f"The {_MOST_GROUPS} largest of {len(groups):,} groups"
+        * (len(groups) > _MOST_GROUPS),
+        loc="best",
+        fontsize="small",
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    axes.set(xlabel="Claimed confidence", ylabel="Share that is right, with its 95% interval")
+    axes.set_title("Below the dashed line, claims are too high")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.25)
+    return axes

@@ -1,6 +1,5 @@
 """Compares two agents, or two versions of one, task by task."""
 
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,18 +21,7 @@ from ledger_pipelines.text import command, listed
 _SHEET_PER_CHECK = 4
 
 
-@dataclass(frozen=True)
-class Comparison:
-    as_of: date
-    a: str
-    b: str
-    #: One row for each task that both have in the window.
-    tasks: list[Row]
-    only_a: list[str]
-    only_b: list[str]
-
-
-def lake_comparison(lake: Lake, config: Config, a: str, b: str, task: str | None) -> Comparison:
+def lake_comparison(lake: Lake, config: Config, a: str, b: str, task: str | None) -> Row:
     """Return the comparison on the day of the lake's latest build. Nothing is stored."""
     lake.require()
     with lake.lock_if_writable(), TemporaryDirectory() as scratch:
@@ -52,7 +40,7 @@ def compare(
     scratch: Path | None = None,
     *,
     has_lake: bool = True,
-) -> Comparison:
+) -> Row:
     """Return how `b` differs from `a`. Each is an agent, or is written `AGENT@VERSION`."""
     if a.strip() == b.strip():
         raise UsageError(
@@ -83,15 +71,15 @@ def compare(
             )
             if "judge" in (row["rests_on_a"], row["rests_on_b"]):
                 zone["more_face_value"] = None
-    return Comparison(as_of, a, b, tasks, only_a, only_b)
+    return {"as_of": as_of, "a": a, "b": b, "tasks": tasks, "only_a": only_a, "only_b": only_b}
 
 
-def require_no_worse(found: Comparison) -> None:
+def require_no_worse(found: Row) -> None:
     """Fail if B is shown to be less accurate on some task, or if a task could not show it."""
-    if worse := [row["task_type"] for row in found.tasks if row["winner"] == found.a]:
-        raise GateError(f"{found.b} is less accurate than {found.a} on {listed(worse)}.")
+    if worse := [row["task_type"] for row in found["tasks"] if row["winner"] == found["a"]]:
+        raise GateError(f"{found['b']} is less accurate than {found['a']} on {listed(worse)}.")
     # A gate that could never close must not look like one that was passed.
-    for row in found.tasks:
+    for row in found["tasks"]:
         if row["reason"]:
             raise UsageError(f"--fail-if-worse cannot judge {row['task_type']}. {row['reason']}")
 

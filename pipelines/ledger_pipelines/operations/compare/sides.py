@@ -15,8 +15,8 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.operations.audit import groups_of
 from ledger_pipelines.operations.compare.pairing import item_values
+from ledger_pipelines.operations.names import groups_of
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import first_few
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ledger_pipelines import engine
+import polars as pl
+
 from ledger_pipelines.config import Config
 from ledger_pipelines.ingest.fields import SIGNAL_PREFIX
 from ledger_pipelines.ingest.read.binding import plain_name
+from ledger_pipelines.operations.query import look_up
 from ledger_pipelines.operations.review.ids import row_key
-from ledger_pipelines.schema import select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.extra import as_written, parse_extra
 from ledger_pipelines.store.ledger.manifest import load_manifest
@@ -27,6 +28,12 @@ _CLAIM = (
     *("claimed_confidence", "calibrated_confidence", "signals", "zone"),
     *("review_probability", "review_drawn", "profile_version"),
 )
+_DECISIONS = f"""
+select id, extra, {", ".join([*_SHOWN, *_CLAIM])}
+from (select * replace (if(undated, null, decided_at) as decided_at) from decisions)
+join wanted using (id)
+order by place
+"""
 _TELLING_FIELDS = (*_CLAIM, "hold", "hold_reason", "trust_basis")
 _VERDICT_FIELDS = ("correct", "verifier")
 # Other logs' names for a claim or a verdict. A bare `score` is hidden, and a `credit_score` is not.
@@ -51,13 +58,13 @@ class SheetText:
 
 def make_table(lake: Lake, config: Config, ids: Sequence[str], show_claim: bool) -> SheetText:
     """Return the sheet of these decisions in their order, as text."""
-    manifest = load_manifest(lake)
-    decisions = _read(lake, config, manifest.files_of("decisions"), ids)
+    wanted = pl.DataFrame({"id": ids}, {"id": pl.String}).with_row_index("place")
+    decisions = look_up(lake, _DECISIONS, wanted=wanted).to_dicts()
     extras = [parse_extra(row["extra"]) for row in decisions]
     hidden: set[str] = set()
     telling, pattern = _verdict_names(config, extras), _VERDICT_NAME
     if not show_claim:
-        mapped = [log.scale_column for log in manifest.logs]
+        mapped = [log.scale_column for log in load_manifest(lake).logs]
         telling, pattern = telling | _claim_names(config, mapped, decisions, extras), _TELLING_NAME
     extras = [_without(extra, "", telling, pattern, hidden) for extra in extras]
     for extra in extras:
@@ -79,21 +86,6 @@ def make_table(lake: Lake, config: Config, ids: Sequence[str], show_claim: bool)
     ]
     names = _distinct(name for name, _ in columns)
     return SheetText([ID, VERDICT, NOTES, *names, KEY], rows, sorted(hidden))
-
-
-def _read(
-    lake: Lake, config: Config, files: Sequence[str], ids: Sequence[str]
-) -> list[dict[str, Any]]:
-    """Return the stored decisions that have these ids, in their order."""
-    with engine.connect(config.engine, None) as connection:
-        found = connection.sql(
-            f"""select * replace (if(undated, null, decided_at) as decided_at)
-            from ({select_all("decisions", lake.root, files)})
-            where id in (select unnest(from_json($ids, '["varchar"]')))""",
-            params={"ids": json.dumps(list(ids))},
-        ).pl()
-    by_id = {row["id"]: row for row in found.iter_rows(named=True)}
-    return [by_id[each] for each in ids]
 
 
 def _verdict_names(config: Config, extras: Sequence[Mapping[str, Any]]) -> set[str]:

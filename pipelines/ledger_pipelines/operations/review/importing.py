@@ -1,13 +1,13 @@
 """Stores the filled rows of a review sheet as one person's verdicts."""
 
-import json
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from pathlib import Path
+from typing import Any
 
-import duckdb
+import polars as pl
 
 from confidence_ledger.checks import LONGEST_NAME
 from ledger_pipelines import clock, engine
@@ -15,36 +15,17 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.read.formats.sheet import storable
 from ledger_pipelines.ingest.reviews import store_answers, take_in_inbox
+from ledger_pipelines.operations.query import look_up
 from ledger_pipelines.operations.review.columns import ID, KEY, VERDICT
 from ledger_pipelines.operations.review.ids import FRAGILE, KEY_SQL, Lookalikes, may_become
 from ledger_pipelines.operations.review.sheet import SheetRow, read_sheet, unguarded
-from ledger_pipelines.schema import select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.inbox import Answer
-from ledger_pipelines.store.ledger.manifest import load_manifest
 from ledger_pipelines.text import counted, printable
 
 _FAULTS_LISTED = 10
-
-
-@dataclass(frozen=True)
-class Imported:
-    file: Path
-    reviewer: str
-    #: None if nothing was new.
-    batch: str | None
-    #: The verdicts that were stored, and how many of them replace this reviewer's earlier one.
-    stored: int
-    changed: int
-    unchanged: int
-    #: Of all the sheet's verdicts, stored now or before.
-    right: int
-    wrong: int
-    void: int
-    #: The decisions with no verdict on the sheet, and how many of them are above a filled row.
-    blank: int
-    skipped: int
-    notes: list[str]
+_IDS_BY_KEY = f"select {KEY_SQL} as key, id from decisions where key in (select key from sheet)"
+_FRAGILE_IDS = "select id from decisions where regexp_full_match(id, $pattern)"
 
 
 def reviewer_name(given: str) -> str:
@@ -57,7 +38,7 @@ def reviewer_name(given: str) -> str:
 
 def import_sheet(
     lake: Lake, config: Config, path: Path, reviewer: str, as_of: date | None = None
-) -> Imported:
+) -> dict[str, Any]:
     """Store what is new in a sheet as one batch, or raise `UsageError` and store nothing."""
     reviewer, moment = reviewer_name(reviewer), clock.now()
     if as_of and as_of != moment.date():
@@ -66,7 +47,7 @@ def import_sheet(
     with lake.scratch() as scratch, engine.connect(config.engine, scratch / "spill") as connection:
         rows, notes = read_sheet(path, config, connection, scratch)
         filled = [row for row in rows if row.word]
-        verdicts = _one_each(path, filled, identify(lake, connection, path, filled))
+        verdicts = _one_each(path, filled, identify(lake, path, filled))
         take_in_inbox(lake, config)
         answers = [
             Answer(reviewer, each, r.verdict, r.notes, moment) for each, r in verdicts.items()
@@ -75,39 +56,36 @@ def import_sheet(
     graded = {row.key or row.decision_id for row in filled} | {""}
     blank = [row.number for row in rows if (row.key or row.decision_id) not in graded]
     given = [row.verdict for row in verdicts.values()]
-    return Imported(
-        file=path,
-        reviewer=reviewer,
-        batch=next(iter(stored.batches), None),
-        stored=stored.new,
-        changed=stored.changed,
-        unchanged=len(verdicts) - stored.new,
-        right=given.count(1),
-        wrong=given.count(0),
-        void=given.count(-1),
-        blank=len(blank),
-        skipped=sum(number < filled[-1].number for number in blank) if filled else 0,
-        notes=notes,
-    )
+    return {
+        "file": path,
+        "reviewer": reviewer,
+        "batch": next(iter(stored.batches), None),
+        "stored": stored.new,
+        # Of the stored verdicts, those that replace this reviewer's earlier one.
+        "changed": stored.changed,
+        "unchanged": len(verdicts) - stored.new,
+        "right": given.count(1),
+        "wrong": given.count(0),
+        "void": given.count(-1),
+        "blank": len(blank),
+        "skipped": sum(number < filled[-1].number for number in blank) if filled else 0,
+        "notes": notes,
+    }
 
 
-def identify(
-    lake: Lake, connection: duckdb.DuckDBPyConnection, path: Path, rows: Sequence[SheetRow]
-) -> list[str]:
+def identify(lake: Lake, path: Path, rows: Sequence[SheetRow]) -> list[str]:
     """Return the id of each row's decision, or raise `UsageError` for the rows that are unsound."""
-    decisions = select_all("decisions", lake.root, load_manifest(lake).files_of("decisions"))
-
-    def among(sql: str, wanted: list[str]) -> dict[str, str]:
-        """Return the ids for which `sql` gives one of the wanted values, by that value."""
-        query = f"""select {sql}, id from ({decisions})
-            where {sql} in (select unnest(from_json($1, '["varchar"]')))"""
-        return dict(connection.execute(query, [json.dumps(wanted)]).fetchall()) if wanted else {}
-
-    by_key = among(KEY_SQL, [row.key for row in rows if row.key])
-    known = among("id", [unguarded(row.decision_id) for row in rows])
+    keys = pl.DataFrame(
+        [(row.key, unguarded(row.decision_id)) for row in rows],
+        {"key": pl.String, "id": pl.String},
+        orient="row",
+    )
+    by_key = dict(look_up(lake, _IDS_BY_KEY, sheet=keys).rows())
+    known = set(
+        look_up(lake, "select id from decisions semi join sheet using (id)", sheet=keys)["id"]
+    )
     keyless = not all(row.key for row in rows)
-    fragile = f"select id from ({decisions}) where regexp_full_match(id, $1)"
-    lookalikes = Lookalikes(connection.sql(fragile, params=[FRAGILE]).pl()["id"] if keyless else ())
+    lookalikes = Lookalikes(look_up(lake, _FRAGILE_IDS, pattern=FRAGILE)["id"] if keyless else ())
 
     def fault(row: SheetRow) -> str | None:
         """Return what is wrong with a row, and how to mend it."""

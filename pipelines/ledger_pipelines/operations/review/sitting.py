@@ -4,7 +4,7 @@ import io
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,19 +13,23 @@ from filelock import FileLock, Timeout
 from ledger_pipelines import clock
 from ledger_pipelines.config import Config
 from ledger_pipelines.ingest.reviews import stored_answers, take_in_inbox
+from ledger_pipelines.models.sheets.fleet_queue import Progress
 from ledger_pipelines.operations.review.cards import Card, make_cards
 from ledger_pipelines.operations.review.drawing import open_queue
 from ledger_pipelines.operations.review.ids import row_key
-from ledger_pipelines.operations.review.standing import describe
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.inbox import Answer, Inbox, standing_answers
 from ledger_pipelines.store.ledger import erased
 from ledger_pipelines.store.ledger.manifest import MANIFEST, load_manifest
+from ledger_pipelines.text import exact_rate, printable, rate, rounded_up
 
 #: The plan, and the progress that is shown, are renewed after this many answers.
 ROUND = 20
 #: A decision that has been on the screen for this long is offered to other reviewers.
 ABANDONED_SECONDS = 600.0
+_GROUPS_SHOWN = 5
+#: A finish line that is this near would tempt a reviewer to pass answers, so it is not shown.
+_NEAR = 50
 
 
 class OutOfTurn(Exception):
@@ -234,7 +238,37 @@ class Sitting:
         # Progress that followed each verdict, or an undo, would show what an answer earns.
         progress = self._progress
         if len(verdicts) >= self._progress_at + ROUND or not cards:
-            progress = {"worthwhile": draw.worthwhile, **describe(self._queue.progress())}
+            progress = {"worthwhile": draw.worthwhile, **_describe(self._queue.progress())}
             self._progress_at = len(verdicts)
         with self._turn:
             self._plan, self._planned_on, self._progress = self._scrubbed(cards), verdicts, progress
+
+
+def _describe(groups: Sequence[Progress]) -> dict[str, Any]:
+    """Return the groups that are nearest their next step, and how many more there are."""
+    nearest = sorted(groups, key=lambda each: (not each.worthwhile, each.labels_needed or 10**9))
+    shown = [
+        {
+            "name": printable(" / ".join(filter(None, (g.agent_id, g.task_type, g.agent_version)))),
+            "share": g.certified_share,
+            "next_share": g.next_share if g.worthwhile else None,
+            "proved": rate(g.certified_share),
+            "claim": f"of its work is shown to be at most {exact_rate(g.tolerance)} wrong.",
+            "next_step": _next_step(g),
+        }
+        for g in nearest[:_GROUPS_SHOWN]
+    ]
+    return {"groups": shown, "more_groups": len(groups) - len(shown)}
+
+
+def _next_step(group: Progress) -> str:
+    """Return a sentence on what more answers may prove."""
+    if not group.worthwhile:
+        return "More answers would add next to nothing."
+    if not group.labels_needed or group.next_share is None:
+        return "It is too early to say how many answers the next step takes."
+    step = f"If the agent is good enough, {rate(group.next_share)} takes"
+    if group.labels_needed < _NEAR:
+        return f"{step} probably fewer than {4 * _NEAR} more answers."
+    low, about, high = (rounded_up(round(group.labels_needed * n)) for n in (0.25, 1, 4))
+    return f"{step} about {about:,} more answers, and perhaps anything from {low:,} to {high:,}."

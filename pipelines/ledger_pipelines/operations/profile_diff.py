@@ -1,20 +1,26 @@
-"""Loads a profile, and says what it applies to one record: floors, weights, rates and holds."""
+"""What a profile applies to each group, and where two profiles differ in that."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, date, datetime, time
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
-from confidence_ledger import Scorer, holds
+from confidence_ledger import holds
 from confidence_ledger.profile import EARNED, UNEARNED, Profile, ProfileError, decode_profile
-from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
+from ledger_pipelines.night import BuiltDay
+from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.profiles import StoredProfiles
 
 #: An agent, a task, and the agent's version if its decisions name one.
 RecordKey = tuple[str, str, str | None]
+RECORD_KEY = ("agent_id", "task_type", "agent_version")
+# Counts and calibrators move a little every night.
+_COMPARED = attrgetter(
+    "floors", "trust_basis", "weights", "learned", "hold", "review_rates", "held_slices"
+)
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,7 @@ class Settings:
     learned: dict[str, float] | None = None
 
 
-class LoadedProfile(NamedTuple):
-    profile: Profile
-    scorer: Scorer
-
-
-def load_profile(lake: Lake, name: str) -> LoadedProfile:
+def load_profile(lake: Lake, name: str) -> Profile:
     """Return the stored profile of this version, or else the one in the file of this name."""
     if (stored := StoredProfiles(lake).get(name)) is not None:
         return decoded(stored, f"profiles/{name}.json")
@@ -58,23 +59,19 @@ def load_profile(lake: Lake, name: str) -> LoadedProfile:
     return decoded(Path(name).read_bytes(), name)
 
 
-def decoded(content: bytes, origin: str) -> LoadedProfile:
-    """Return the profile in `content`, with a scorer that applies it."""
+def decoded(content: bytes, origin: str) -> Profile:
+    """Return the profile in `content`, or raise an error that names its `origin`."""
     try:
-        profile = decode_profile(content, origin)
+        return decode_profile(content, origin)
     except ProfileError as error:
         raise UsageError(str(error)) from None
-    return LoadedProfile(profile, scorer_of(profile, draw=lambda: 0.0))
 
 
-def settings_of(
-    loaded: LoadedProfile | None, key: RecordKey, config: Config, now: datetime
-) -> Settings:
+def settings_of(profile: Profile | None, key: RecordKey, config: Config, now: datetime) -> Settings:
     """Return what a profile applies to one record, or with no profile the config's floors."""
-    if loaded is None:
+    if profile is None:
         floors = {zone.name: zone.floor for zone in config.zones if zone.tolerance is not None}
         return Settings(None, None, None, dict(floors))
-    profile = loaded.profile
     names = profile.former_names.group(*key[:2])
     group = profile.group(*names, key[2], now)
     doubt = holds.doubt_of_record(group, profile.policy, now)
@@ -102,3 +99,40 @@ def weights_of(profile: Profile, key: RecordKey) -> dict[str, float] | None:
     """Return a group's weights, or None where the default or a learned score applies."""
     weights = profile.weights_for(*key)
     return None if weights is None or profile.group(*key).learned else dict(weights)
+
+
+def production_change(lake: Lake, config: Config, built: BuiltDay) -> Row | None:
+    """Return how the profile changed, or None if the day did not become `latest`.
+
+    No decision is replayed: that is slow, and misses a group that has left the window.
+    """
+    old, new = built.replaced_profile, built.build.manifest().profile_version
+    return None if new is None else profile_change(lake, config, old, new, built.build.as_of)
+
+
+def profile_change(lake: Lake, config: Config, old: str | None, new: str, day: date) -> Row:
+    """Return the `zones` and `groups` whose settings differ between two stored profiles.
+
+    `groups` is None where there is nothing to compare with, as for a lake's first profile.
+    """
+    change: Row = {"previous_version": old, "version": new, "zones": [], "groups": None}
+    if old is None or old == new:
+        return change | {"groups": [] if old else None}
+    try:
+        before, after = load_profile(lake, old), load_profile(lake, new)
+    except UsageError:
+        # A damaged old profile is for `verify` to report.
+        return change
+    keys = {
+        (*group, record.agent_version)
+        for profile in (before, after)
+        for group, main in profile.groups.items()
+        for record in (main, *main.other_versions)
+    }
+    day_end, groups = datetime.combine(day, time.max, UTC), []
+    for key in sorted(keys, key=lambda key: (*key[:2], key[2] or "")):
+        was, now = (settings_of(profile, key, config, day_end) for profile in (before, after))
+        if _COMPARED(was) != _COMPARED(now):
+            groups.append(dict(zip(RECORD_KEY, key, strict=True), before=was, after=now))
+    zones = {zone.name for zone in {*before.zones} ^ {*after.zones}}
+    return change | {"zones": sorted(zones), "groups": groups}
