@@ -10,8 +10,7 @@ from click.testing import CliRunner
 
 from ledger_pipelines.cli import cli
 from ledger_pipelines.config import load_config
-from ledger_pipelines.demo.fleet import write_fleet
-from ledger_pipelines.demo.setup import prepare_demo
+from ledger_pipelines.demo.fleet import prepare_demo, write_fleet
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest import ingest
 from ledger_pipelines.store import Lake

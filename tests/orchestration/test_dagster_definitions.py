@@ -10,10 +10,11 @@ import dagster as dg
 import pytest
 from markdown_it import MarkdownIt
 
-from ledger_pipelines.definitions import _in_backfill, build_definitions, defs
+from ledger_pipelines.definitions import build_definitions, defs
 from ledger_pipelines.models import catalog
 from ledger_pipelines.orchestration.health import check_latest
 from ledger_pipelines.orchestration.markdown import markdown_findings, markdown_table
+from ledger_pipelines.orchestration.steps import _in_backfill
 
 
 def test_each_published_table_is_a_documented_asset_between_the_ledger_and_published():

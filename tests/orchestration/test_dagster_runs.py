@@ -304,7 +304,7 @@ def test_changes_that_wait_for_approval_are_logged(project, caplog):
         "outcomes", [{"decision_id": each, **verdict} for each in project.decide("a", 400)]
     )
     log = logging.getLogger("night")
-    steps.read_logs(project.config, project.today, log)
+    ingest(project.lake, project.config, project.config.sources, project.today)
     made = steps.build_day(project.config, project.today, {"published"}, log, notify=False)
     [waiting] = [text for text in caplog.messages if "wait for approval" in text]
     assert waiting.startswith("Changes to a") and made["published"]["approval"] == waiting

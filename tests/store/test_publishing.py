@@ -175,15 +175,24 @@ def test_a_full_disk_at_any_step_leaves_latest_and_the_next_run_finishes(tmp_pat
     assert point >= 10
 
 
-def test_a_day_that_the_first_release_left_half_linked_is_finished(tmp_path):
+def test_a_day_that_the_first_release_left_half_linked_is_finished(tmp_path, any_file_system):
     lake = Lake(shutil.copytree(RELEASED, tmp_path / "lake", symlinks=True))
+    old = put(lake, day(0), 1)
+    put(lake, day(0), 2)
+    # One link is not made yet, and another is still on the build before.
     (lake.history / "alerts/2026-01-31").unlink()
+    with lake.scratch() as scratch:
+        stale = (lake.history / "small" / str(day(0)), old.path / "small", old.path / "small")
+        journal.commit(lake.root, [links.point(*stale, scratch)])
     for folder in ("unlinked", "builds/2026-01-31-abc"):
         (lake.staging / folder).mkdir(parents=True)
     (lake.staging / "unlinked/2026-01-31").touch()
-    assert verify(lake) == ["Publishing 2026-01-31 was interrupted. The next run finishes it."]
-    put(lake, day(0))
+    [problem] = verify(lake)
+    assert "2 links" in problem
+    restore_links(lake)
+    put(lake, day(1))
     assert (lake.history / "alerts/2026-01-31").is_dir()
+    assert history(lake)[-1] == (day(0), 2)
     assert verify(lake) == []
     assert {path.name for path in lake.staging.iterdir()} <= {"scratch"}
 

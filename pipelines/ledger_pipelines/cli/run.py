@@ -100,7 +100,7 @@ def demo_command(project: Project, as_json: bool) -> None:
     The fleet has known faults beside healthy agents. Its logs and config are written to demo/ in
     the lake. A lake that holds other records is refused.
     """
-    from ledger_pipelines.demo.setup import prepare_demo
+    from ledger_pipelines.demo.fleet import prepare_demo
 
     config_file, day = prepare_demo(project.lake, today())
     if not as_json:

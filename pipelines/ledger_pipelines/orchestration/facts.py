@@ -53,10 +53,9 @@ def files_of(name: str, read: IngestReport) -> list[FileReport]:
     return [file for file in read.files if file.kind not in _OTHERS_FILES.get(name, ())]
 
 
-def ledger_facts(name: str, rows: int, lake: Lake, read: IngestReport) -> Facts:
+def ledger_facts(name: str, rows: int, lake: Lake, files: Sequence[FileReport]) -> Facts:
     """Return what Dagster shows of one of the ledger's assets after an ingest."""
     facts: Facts = {ROW_COUNT: rows, "path": lake.root / name}
-    files = files_of(name, read)
     changed = [vars(file) for file in files if not (file.refusal or file.unchanged)]
     if name == "rejected":
         facts["newly_quarantined"] = sum(file["quarantined"] for file in changed)

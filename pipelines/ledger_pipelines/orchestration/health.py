@@ -9,8 +9,11 @@ from datetime import date, timedelta
 
 import dagster as dg
 
+from ledger_pipelines import clock
 from ledger_pipelines.orchestration.facts import Facts
+from ledger_pipelines.orchestration.lineage import PUBLISHED, Project
 from ledger_pipelines.orchestration.markdown import markdown_findings
+from ledger_pipelines.orchestration.steps import failing_plainly
 from ledger_pipelines.outputs.findings import read_findings, read_table
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import require_latest
@@ -34,6 +37,27 @@ CHECKS = {
         "longer than alerts.stale_source_hours.",
     ),
 }
+
+
+def health_checks(project: Project) -> dg.AssetChecksDefinition:
+    """Return the checks on the latest build's alerts and age."""
+    published = project.key(PUBLISHED)
+
+    @dg.multi_asset_check(
+        name=project.name("check_latest"),
+        specs=[
+            dg.AssetCheckSpec(name, asset=published, description=rule)
+            for name, (_, rule) in CHECKS.items()
+        ],
+        can_subset=True,
+    )
+    def step(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        selected = {key.name for key in context.selected_asset_check_keys}
+        with failing_plainly():
+            results = check_latest(Lake(project.config().lake), clock.today())
+            yield from (result for result in results if result.check_name in selected)
+
+    return step
 
 
 def check_latest(lake: Lake, today: date) -> Iterator[dg.AssetCheckResult]:

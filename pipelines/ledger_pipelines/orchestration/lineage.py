@@ -1,9 +1,9 @@
 """The assets, their columns and what each is made from."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -17,11 +17,6 @@ from ledger_pipelines.store.own_config import origin_of
 
 PUBLISHED = "published"
 LATEST = "latest"
-
-# Dagster's own watch on `latest`, which also notices that no run starts at all.
-_NIGHTS_MISSED = dg.FreshnessPolicy.time_window(
-    warn_window=timedelta(hours=30), fail_window=timedelta(hours=54)
-)
 
 #: The asset groups in the order of the flow, each with the subjects of its tables.
 _STAGES = {
@@ -38,6 +33,11 @@ LEDGER = {
     "decisions": "Every accepted decision, once. Materialising it reads what is new in the logs.",
     "outcomes": "Every accepted outcome, once. Materialising it reads what is new in the logs.",
     "rejected": "The rows that stand quarantined now, each with its file, line and reason.",
+}
+_PUBLISHING = {
+    PUBLISHED: "The day's tables in `history/`. For the newest day also `latest/`, with the "
+    "scorer's profile and the report, switched in one step; then alerts go to the webhook.",
+    LATEST: "What the agents load. It is updated whenever a day becomes `latest`.",
 }
 
 
@@ -64,7 +64,7 @@ class Project:
         """Return the name of a job, a schedule or a step, with the project's prefix."""
         return f"{self.prefix}_{name}" if self.prefix else name
 
-    def spec(self, name: str, description: str) -> dg.AssetSpec:
+    def spec(self, name: str) -> dg.AssetSpec:
         """Return one of the project's assets, in its group and with its edges."""
         stage = _stage(name)
         # Dagster lists groups by name, so the number keeps them in the order of the flow.
@@ -73,58 +73,28 @@ class Project:
         # With these edges, no selection of assets publishes after its ingest has failed.
         kept = LEDGER if name == PUBLISHED else ()
         deps = map(self.key, sorted((_made_from(name) - implied).union(kept)))
-        return dg.AssetSpec(self.key(name), description=description, deps=deps, group_name=group)
+        return dg.AssetSpec(self.key(name), deps=deps, group_name=group, **_details(name))
 
 
-def ledger_specs(project: Project) -> list[dg.AssetSpec]:
-    """Return the assets that an ingest writes, with their columns."""
-    return [
-        _with_columns(
-            project.spec(name, description),
-            "parquet",
-            [(column, kind.upper(), text) for column, (kind, text) in DESCRIBED[name].items()],
-        )
-        for name, description in LEDGER.items()
-    ]
-
-
-def day_specs(project: Project) -> tuple[list[dg.AssetSpec], dg.AssetSpec]:
-    """Return the asset of each published table, and the asset `published`."""
-    tables = [table for table in catalog.build_order() if table.published]
-    specs = [
-        _with_columns(
-            project.spec(table.name, table.description),
-            "duckdb" if table.sql else "polars",
-            [(each.name, each.sql_type, each.description) for each in (AS_OF, *table.columns)],
-        )
-        for table in tables
-    ]
-    description = (
-        "The day's tables in `history/`. For the newest day also `latest/`, with the scorer's "
-        "profile and the report, switched in one step; then alerts go to the webhook."
-    )
-    published = project.spec(PUBLISHED, description)
-    return specs, published
-
-
-def latest_spec(project: Project) -> dg.AssetSpec:
-    """Return the asset that counts as fresh. On `published`, backfilling an old day would."""
-    description = "What the agents load. It is updated whenever a day becomes `latest`."
-    return project.spec(LATEST, description).replace_attributes(freshness_policy=_NIGHTS_MISSED)
-
-
-def _with_columns(
-    spec: dg.AssetSpec, icon: str, columns: list[tuple[str, str, str]]
-) -> dg.AssetSpec:
-    """Return the asset with its icon, and with each column's name, type and meaning."""
-    schema = dg.TableSchema([dg.TableColumn(*column) for column in columns])
-    return spec.replace_attributes(kinds={icon}, metadata={"dagster/column_schema": schema})
+def _details(name: str) -> dict[str, Any]:
+    """Return an asset's description. A table also has an icon and documented columns."""
+    if name in _PUBLISHING:
+        return {"description": _PUBLISHING[name]}
+    if name in LEDGER:
+        description, icon = LEDGER[name], "parquet"
+        columns = [(column, kind.upper(), text) for column, (kind, text) in DESCRIBED[name].items()]
+    else:
+        table = catalog.tables()[name]
+        description, icon = table.description, "duckdb" if table.sql else "polars"
+        columns = [(each.name, each.sql_type, each.description) for each in (AS_OF, *table.columns)]
+    schema = {"dagster/column_schema": dg.TableSchema([dg.TableColumn(*each) for each in columns])}
+    return {"description": description, "kinds": {icon}, "metadata": schema}
 
 
 @cache
 def _stage(name: str) -> int:
     """Return the place of an asset's group. It is never before an input's, so no edge runs back."""
-    if name in (PUBLISHED, LATEST):
+    if name in _PUBLISHING:
         return len(_STAGES) - 1
     if name in LEDGER:
         return 0

@@ -4,41 +4,146 @@ A day's tables and its publishing are one step, under the lake's lock and on one
 can publish an older ledger over a newer one, or mix two configs.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from logging import Logger
 
+import dagster as dg
 import polars as pl
 
 from ledger_pipelines import night
+from ledger_pipelines.build.contract import ContractError
+from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
-from ledger_pipelines.errors import UsageError
-from ledger_pipelines.ingest import IngestReport
+from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.ingest.guards import is_blank
+from ledger_pipelines.models import catalog
 from ledger_pipelines.models.spec import Table
 from ledger_pipelines.orchestration import facts
-from ledger_pipelines.orchestration.lineage import LEDGER, PUBLISHED
+from ledger_pipelines.orchestration.lineage import LATEST, LEDGER, PUBLISHED, Project
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import ConfigOrigin
 from ledger_pipelines.store.frames import count_rows
 from ledger_pipelines.store.ledger import snapshot
+from ledger_pipelines.text import counted, printable
 
+_CONTRACT = "contract"
+_FILES_READ = "files_read"
+_NOT_BUILT: facts.Facts = {"note": "This table is kept for the latest day only."}
 _ONLY_CHECKED = "Only checked: nothing was stored. To store this day, materialise `published`."
 
+_Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
-def read_logs(
-    config: Config, day: date, log: Logger, origin: ConfigOrigin | None = None
-) -> tuple[IngestReport, dict[str, facts.Facts]]:
-    """Ingest the sources, and return the report and each asset's facts. Undated rows get `day`."""
-    lake = Lake(config.lake)
-    with night.locked(lake, config, config.sources, origin, log.debug):
-        read = night.read_logs(lake, config, config.sources, day, log.debug)
-    for note in read.notes:
-        log.info(note)
-    for refusal in night.refusals(read):
-        log.warning("Refused: %s", refusal)
-    rows = count_rows(lake, snapshot(lake))
-    return read, {name: facts.ledger_facts(name, rows[name], lake, read) for name in LEDGER}
+
+def ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefinition:
+    """Return the assets of the step that ingests the logs, and the check on their files."""
+    specs = [project.spec(name) for name in LEDGER]
+    rule = "Fails when one of its log files stands refused. The other files are read all the same."
+
+    @dg.multi_asset(
+        name=project.name("read_logs"),
+        specs=specs,
+        check_specs=[
+            dg.AssetCheckSpec(_FILES_READ, asset=spec.key, description=rule) for spec in specs
+        ],
+        # It goes first also in a selection that leaves out the assets between the two steps.
+        op_tags={"dagster/priority": "1"},
+        can_subset=True,
+        retry_policy=retries,
+    )
+    def read_logs(context: dg.AssetExecutionContext) -> _Results:
+        # Undated rows get the day that `run --as-of` or `backfill` would give them.
+        partition = None if _in_backfill(context) else context.run.tags.get("dagster/partition")
+        day = date.fromisoformat(partition) if partition else today()
+        with failing_plainly():
+            config = project.config()
+            lake = Lake(config.lake)
+            with night.locked(lake, config, config.sources, project.origin(), context.log.debug):
+                read = night.read_logs(lake, config, config.sources, day, context.log.debug)
+                rows = count_rows(lake, snapshot(lake))
+        for note in read.notes:
+            context.log.info(note)
+        for refusal in night.refusals(read):
+            context.log.warning("Refused: %s", refusal)
+        for name in LEDGER:
+            key, files = project.key(name), facts.files_of(name, read)
+            refused = sum(bool(file.refusal) for file in files)
+            if key in context.selected_asset_keys:
+                shown = facts.ledger_facts(name, rows[name], lake, files)
+                yield dg.MaterializeResult(asset_key=key, metadata=shown)
+            # With no file there was nothing to look at.
+            if files and dg.AssetCheckKey(key, _FILES_READ) in context.selected_asset_check_keys:
+                yield dg.AssetCheckResult(
+                    asset_key=key,
+                    check_name=_FILES_READ,
+                    passed=not refused,
+                    description=f"{refused:,} of {counted(len(files), 'file')} refused.",
+                    metadata=facts.refusal_facts(files),
+                )
+
+    return read_logs
+
+
+def day_assets(
+    project: Project, days: dg.DailyPartitionsDefinition, retries: dg.RetryPolicy
+) -> dg.AssetsDefinition:
+    """Return the assets and checks of the step that builds and publishes a day."""
+    tables = [project.spec(table.name) for table in catalog.build_order() if table.published]
+    published = project.spec(PUBLISHED)
+    rule = "Fails when a key is null or repeats, or a value is outside its column's range."
+
+    @dg.multi_asset(
+        name=project.name("build_day"),
+        specs=[spec.replace_attributes(partitions_def=days) for spec in (*tables, published)],
+        check_specs=[
+            dg.AssetCheckSpec(_CONTRACT, asset=table.key, description=rule, blocking=True)
+            for table in tables
+        ],
+        can_subset=True,
+        retry_policy=retries,
+    )
+    def step(context: dg.AssetExecutionContext) -> _Results:
+        assets = {key.path[-1] for key in context.selected_asset_keys}
+        checks = {key.asset_key.path[-1] for key in context.selected_asset_check_keys}
+        if assets and not context.has_partition_key:
+            raise dg.Failure(
+                "Choose the day to build: this run has no partition.", allow_retries=False
+            )
+        # Dagster launches checks alone without a partition.
+        day = date.fromisoformat(context.partition_key) if context.has_partition_key else today()
+
+        def checked(name: str, breach: str | None) -> dg.AssetCheckResult:
+            return dg.AssetCheckResult(
+                asset_key=project.key(name),
+                check_name=_CONTRACT,
+                passed=breach is None,
+                description=breach,
+                metadata={"as_of": str(day)},
+            )
+
+        with failing_plainly():
+            try:
+                notify, origin = not _in_backfill(context), project.origin()
+                made = build_day(
+                    project.config(), day, assets | checks, context.log, origin, notify=notify
+                )
+            except ContractError as error:
+                if error.table in checks:
+                    yield checked(error.table, str(error))
+                raise
+        if made.get(PUBLISHED, {}).get("is_latest"):
+            context.log_event(
+                dg.AssetMaterialization(project.key(LATEST), metadata={"as_of": str(day)})
+            )
+        for spec in (*tables, published):
+            name = spec.key.path[-1]
+            if name in assets:
+                yield dg.MaterializeResult(asset_key=spec.key, metadata=made.get(name, _NOT_BUILT))
+            if name in checks and name in made:
+                yield checked(name, None)
+
+    return step
 
 
 def build_day(
@@ -88,3 +193,20 @@ def build_day(
         log.warning(_ONLY_CHECKED)
         made = {name: {"note": _ONLY_CHECKED} | shown for name, shown in made.items()}
     return made
+
+
+def _in_backfill(context: dg.AssetExecutionContext) -> bool:
+    """Return whether this run, or the one that it retries, belongs to a backfill."""
+    # Executing a finished backfill's run again drops the tag, which the first run still has.
+    root = context.run.root_run_id
+    first = context.instance.get_run_by_id(root) if root else None
+    return any(run and "dagster/backfill" in run.tags for run in (context.run, first))
+
+
+@contextmanager
+def failing_plainly() -> Iterator[None]:
+    """Fail the step on one of our errors with its message, and no retry, which mends none."""
+    try:
+        yield
+    except LedgerError as error:
+        raise dg.Failure(printable(str(error), keep_lines=True), allow_retries=False) from None

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from confidence_ledger.profile import ProfileError, profile_version, read_profile
+from confidence_ledger.profile import profile_version
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.builds import PROFILE
@@ -16,7 +17,7 @@ from ledger_pipelines.store.folder import Lake, if_writable
 from ledger_pipelines.store.journal import Put, turn
 from ledger_pipelines.store.profiles import numbered
 
-_LOG = "log.json"
+LOG = "log.json"
 
 Draft = TypeVar("Draft")
 
@@ -70,7 +71,7 @@ class _Stored(msgspec.Struct, frozen=True):
 
 def read_log(lake: Lake) -> ApprovalLog:
     """Return the log. One that is lost or damaged is an error, or a pause could be lifted."""
-    path = lake.approved / _LOG
+    path = lake.approved / LOG
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
         if stored.sha256 == _digest(stored.log):
@@ -90,25 +91,25 @@ def read_log(lake: Lake) -> ApprovalLog:
 
 def read_approved(lake: Lake) -> dict[str, Any] | None:
     """Return the approved profile, or None if it is missing or damaged and so allows nothing."""
-    return _whole_document(lake, lake.approved.name)
+    return _intact_profile(lake.approved)
 
 
 def read_latest(lake: Lake) -> dict[str, Any] | None:
     """Return the profile in `latest`, or None if it is missing or damaged."""
-    return _whole_document(lake, lake.latest.name)
+    return _intact_profile(lake.latest)
 
 
 def between_actions(
     lake: Lake, prepare: Callable[[], Draft], finish: Callable[[Draft], object] = lambda draft: None
 ) -> Draft:
-    """Prepare at leisure and finish in one turn, starting again if a person has acted meanwhile.
+    """Call `prepare`, then `finish` under the commit lock. Retry if the approval log changed.
 
-    People's actions do not wait for the lake's lock, so whoever holds it could else undo a pause.
+    Approvals and pauses do not wait for the lake's lock, so its holder could otherwise undo one.
     """
 
     def logged() -> bytes | None:
         with if_writable(turn(lake.root)):
-            path = lake.approved / _LOG
+            path = lake.approved / LOG
             return path.read_bytes() if path.is_file() else None
 
     while True:
@@ -135,35 +136,15 @@ def approval_steps(
     stored = msgspec.json.format(msgspec.json.encode(_Stored(log, _digest(log))))
     return [
         Put(lake.profile_path(profile["version"]), content),
-        Put(lake.approved / _LOG, stored),
+        Put(lake.approved / LOG, stored),
         Put(lake.approved / PROFILE, content),
     ]
 
 
-def verify_approved(lake: Lake) -> Iterator[str]:
-    """Yield a sentence for each fault of `approved/`, and each profile of it that is lost."""
-    try:
-        log = read_log(lake)
-    except LedgerError as error:
-        yield str(error)
-        return
-    if (lake.approved / _LOG).exists():
-        try:
-            read_profile(lake.approved / PROFILE)
-        except ProfileError:
-            yield (
-                "approved/profile.json is missing or damaged. `confidence-ledger profile approve` "
-                "writes it again. A run does too, but then it automates nothing until approved."
-            )
-    for version in sorted({*log.derived, *(each.version for each in log.actions if each.version)}):
-        if not lake.profile_path(version).exists():
-            yield f"profiles/{version}.json is missing. Restore it from a backup."
-
-
-def _whole_document(lake: Lake, folder: str) -> dict[str, Any] | None:
+def _intact_profile(folder: Path) -> dict[str, Any] | None:
     """Return the profile in a folder of the lake, if it is there and matches its version."""
     try:
-        document: dict[str, Any] = json.loads((lake.root / folder / PROFILE).read_bytes())
+        document: dict[str, Any] = json.loads((folder / PROFILE).read_bytes())
         return document if document["version"] == profile_version(document) else None
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None

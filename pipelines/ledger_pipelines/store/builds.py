@@ -107,7 +107,12 @@ def read_manifest(folder: Path) -> BuildManifest:
     """Return the manifest in a build's folder, or raise an error that says how to mend it."""
     try:
         return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=BuildManifest)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError) as error:
+    except (
+        FileNotFoundError,
+        NotADirectoryError,
+        msgspec.DecodeError,
+        UnicodeDecodeError,
+    ) as error:
         fault = "is missing" if isinstance(error, OSError) else "is damaged"
         raise LedgerError(f"{folder / MANIFEST} {fault}. Build that day again.") from None
 

@@ -50,7 +50,7 @@ Step = Put | Remove
 
 @contextmanager
 def turn(root: Path) -> Iterator[None]:
-    """Keep all other commits out, and first finish any that a crash interrupted. Be brief."""
+    """Hold the commit lock, briefly, and first finish any commit that a crash interrupted."""
     with FileLock(root / "state/commit.lock", is_singleton=True, fallback_to_soft=False):
         _finish(root)
         yield

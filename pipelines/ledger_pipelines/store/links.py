@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.store.builds import PublishedBuild, builds_by_day, latest_build
+from ledger_pipelines.store.builds import builds_by_day, latest_build
 from ledger_pipelines.store.folder import Lake
 from ledger_pipelines.store.journal import Put, Remove, Step, turn
 
@@ -45,20 +45,6 @@ def link_tree(source: Path, target: Path) -> None:
             _link_or_copy(path, target / path.relative_to(source))
 
 
-def link_day(
-    lake: Lake, build: PublishedBuild, tables: Collection[str], content: Path, scratch: Path
-) -> list[Step]:
-    """Return the steps that make `history/` show exactly these tables of `build` for its day."""
-    day = build.as_of.isoformat()
-    return [
-        *(
-            point(lake.history / name / day, build.path / name, content / name, scratch)
-            for name in tables
-        ),
-        *unlink_day(lake, build.as_of, but=tables),
-    ]
-
-
 def unlink_day(lake: Lake, day: date, but: Collection[str] = ()) -> list[Step]:
     """Return the steps that take `day` out of `history/`, for all tables `but` these."""
     links = (table / day.isoformat() for table in lake.history.glob("*/") if table.name not in but)
@@ -66,28 +52,24 @@ def unlink_day(lake: Lake, day: date, but: Collection[str] = ()) -> list[Step]:
 
 
 def lost_links(lake: Lake) -> dict[Path, Path]:
-    """Return each link that shows nothing, with the folder that it should show.
+    """Return each link that does not show its build, with the folder that it should show.
 
-    Tools that cannot copy a link leave it out, or leave an empty folder or a small file.
+    Tools that cannot copy a link leave it out, or leave an empty folder or a small file. A crash
+    of release 1.0 could leave one on the build before.
     """
-    wanted, unfinished = {}, half_linked_days(lake)
+    wanted = {}
     for day, build in builds_by_day(lake).items():
         with suppress(LedgerError):
-            for name in [] if day in unfinished else build.manifest().history_tables:
+            for name in build.manifest().history_tables:
                 wanted[lake.history / name / day.isoformat()] = build.path / name
     if latest := latest_build(lake):
         wanted[lake.latest] = latest.path
-    return {link: to for link, to in wanted.items() if not _has_files(link) and _has_files(to)}
+    return {link: to for link, to in wanted.items() if _names(to) and not _names(to) & _names(link)}
 
 
-def _has_files(folder: Path) -> bool:
-    """Return whether the path leads to a folder with something in it."""
-    return folder.is_dir() and any(folder.iterdir())
-
-
-def half_linked_days(lake: Lake) -> list[date]:
-    """Return the days that release 1.0 marked while linking them, and did not finish."""
-    return sorted(date.fromisoformat(mark.name) for mark in lake.staging.glob("unlinked/[!.]*-*-*"))
+def _names(folder: Path) -> set[str]:
+    """Return the names in a folder, or none if the path leads to no folder."""
+    return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

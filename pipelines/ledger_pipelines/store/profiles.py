@@ -1,4 +1,4 @@
-"""Every profile that the lake has published, by version, and what marks one as it is published."""
+"""The stored profiles by version, and the version, pauses and sequence that a new one gets."""
 
 import json
 import re

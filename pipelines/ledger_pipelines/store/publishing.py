@@ -64,7 +64,9 @@ def publish(
         return build, _steps(lake, draft, build, final, also, scratch)
 
     with lake.scratch() as scratch:
-        _finish_marked_days(lake, scratch)
+        # Earlier releases left these, and their summaries hold text from the logs.
+        for folder in ("unlinked", "builds", "summaries"):
+            shutil.rmtree(lake.staging / folder, ignore_errors=True)
         build, _ = between_actions(lake, prepare, lambda made: journal.commit(lake.root, made[1]))
         with journal.turn(lake.root):
             _prune(lake, retention, build)
@@ -102,9 +104,11 @@ def _steps(
     scratch: Path,
 ) -> list[Step]:
     """Return the steps that move a draft with its manifest into the lake, and link to it."""
+    day, tables = build.as_of.isoformat(), facts.history_tables
     steps = [
         Put(build.path, draft),
-        *links.link_day(lake, build, facts.history_tables, draft, scratch),
+        *(links.point(lake.history / t / day, build.path / t, draft / t, scratch) for t in tables),
+        *links.unlink_day(lake, build.as_of, but=tables),
         *also,
     ]
     if version := facts.profile_version:
@@ -122,20 +126,6 @@ def restore_links(lake: Lake) -> None:
 
     with lake.scratch() as scratch:
         between_actions(lake, lambda: links.lost_links(lake), point)
-
-
-def _finish_marked_days(lake: Lake, scratch: Path) -> None:
-    """Link the days that release 1.0 left half linked, and clear old files from `staging/`."""
-    for day in links.half_linked_days(lake):
-        try:
-            build = builds_by_day(lake)[day]
-            tables = build.manifest().history_tables
-            steps = links.link_day(lake, build, tables, build.path, scratch)
-        except (KeyError, LedgerError):
-            steps = links.unlink_day(lake, day)
-        journal.commit(lake.root, steps)
-    for folder in ("unlinked", "builds", "summaries"):
-        shutil.rmtree(lake.staging / folder, ignore_errors=True)
 
 
 def _write_manifest(draft: Path, build: PublishedBuild, facts: BuildFacts) -> None:

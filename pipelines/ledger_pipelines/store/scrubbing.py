@@ -19,7 +19,7 @@ from ledger_pipelines.store.builds import MANIFEST
 from ledger_pipelines.store.files import FileFacts, describe
 from ledger_pipelines.store.folder import SUCCESSOR, Lake
 from ledger_pipelines.store.journal import Put, Remove, Step
-from ledger_pipelines.store.spelling import Replacements
+from ledger_pipelines.store.ledger.free_text import Replacements
 
 _DRAFT_NAME = re.compile(r"[0-9a-f]{32}\.tmp")
 # Names that the ledger keeps, and our own words. A value that happens to equal one leaves it be.
@@ -168,7 +168,7 @@ class Scrubbing:
 
 def leftovers(lake: Lake) -> list[Remove]:
     """Return the steps that delete caches, and drafts that a crash left. Any may hold text."""
-    staged = (path for path in lake.staging.iterdir() if path.name not in ("scratch", "unlinked"))
+    staged = (path for path in lake.staging.iterdir() if path.name != "scratch")
     drafts = (
         p for p in _files(lake) if _DRAFT_NAME.fullmatch(p.name) and lake.staging not in p.parents
     )

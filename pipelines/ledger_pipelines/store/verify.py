@@ -6,11 +6,11 @@ from pathlib import Path
 from confidence_ledger.profile import ProfileError, read_profile
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import journal, ledger
-from ledger_pipelines.store.approvals import between_actions, verify_approved
-from ledger_pipelines.store.builds import builds_by_day, read_manifest
+from ledger_pipelines.store.approvals import LOG, between_actions, read_log
+from ledger_pipelines.store.builds import PROFILE, builds_by_day, read_manifest
 from ledger_pipelines.store.files import FileFacts, find_damage
 from ledger_pipelines.store.folder import Lake, if_writable
-from ledger_pipelines.store.links import half_linked_days, lost_links
+from ledger_pipelines.store.links import lost_links
 from ledger_pipelines.text import counted
 
 
@@ -35,7 +35,7 @@ def verify_published(lake: Lake) -> list[str]:
     """Return one sentence for each missing, cut, altered or stray file of the builds."""
     lost = lost_links(lake)
     problems = [*_verify_latest(lake, lost), *_verify_history(lake, lost), *_verify_profiles(lake)]
-    problems += [problem for problem in verify_approved(lake) if problem not in problems]
+    problems += [problem for problem in _verify_approved(lake) if problem not in problems]
     if lost:
         problems.append(
             f"The lake lacks {counted(len(lost), 'link')} from `latest` and `history/` to "
@@ -62,11 +62,7 @@ def _verify_latest(lake: Lake, lost: dict[Path, Path]) -> Iterator[str]:
 
 def _verify_history(lake: Lake, lost: dict[Path, Path]) -> Iterator[str]:
     """Yield each way in which a day of `history/` differs from its build's manifest."""
-    unfinished = half_linked_days(lake)
     for day, build in builds_by_day(lake).items():
-        if day in unfinished:
-            yield f"Publishing {day} was interrupted. The next run finishes it."
-            continue
         try:
             manifest = build.manifest()
         except LedgerError as error:
@@ -95,6 +91,26 @@ def _verify_profiles(lake: Lake) -> Iterator[str]:
                 yield f"profiles/{path.name} holds another version. Restore it from a backup."
         except ProfileError as error:
             yield str(error)
+
+
+def _verify_approved(lake: Lake) -> Iterator[str]:
+    """Yield a sentence for each fault of `approved/`, and each profile of it that is lost."""
+    try:
+        log = read_log(lake)
+    except LedgerError as error:
+        yield str(error)
+        return
+    if (lake.approved / LOG).exists():
+        try:
+            read_profile(lake.approved / PROFILE)
+        except ProfileError:
+            yield (
+                "approved/profile.json is missing or damaged. `confidence-ledger profile approve` "
+                "writes it again. A run does too, but then it automates nothing until approved."
+            )
+    for version in sorted({*log.derived, *(each.version for each in log.actions if each.version)}):
+        if not lake.profile_path(version).exists():
+            yield f"profiles/{version}.json is missing. Restore it from a backup."
 
 
 def _compare(

@@ -4,15 +4,15 @@ import hashlib
 import re
 import secrets
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.files import find_damage
+from ledger_pipelines.store.ledger.free_text import CELL, edges_of
 from ledger_pipelines.store.ledger.manifest import LedgerManifest
-from ledger_pipelines.store.spelling import CELL, edges_of
 
 #: The folder of the one file, which the manifest lists.
 FOLDER = "erased"
@@ -55,14 +55,14 @@ class Erased(msgspec.Struct, dict=True):
 
     def remember(self, field: str, value: str, until: int) -> None:
         """Add a digest of a value, in place of an earlier one."""
-        new = Digest(field, until, len(value), self._hint(value), self._slow_hash(value))
+        new = Digest(field, until, len(value), self._hint(value), _slow_hash(value, self.salt))
         others = (old for old in self.digests if (old.field, old.scrypt) != (field, new.scrypt))
         self.digests = [*others, new]
 
     def digests_of(self, text: str) -> list[Digest]:
         """Return the digests that were made of this text."""
         near = self._by_hint.get((len(text), self._hint(text)), [])
-        return [digest for digest in near if digest.scrypt == self._slow_hash(text)]
+        return [digest for digest in near if digest.scrypt == _slow_hash(text, self.salt)]
 
     def values_in(self, text: str) -> list[str]:
         """Return the erased values that stand in a text."""
@@ -89,10 +89,6 @@ class Erased(msgspec.Struct, dict=True):
         return {}
 
     @cached_property
-    def _slow_hashes(self) -> dict[str, str]:
-        return {}
-
-    @cached_property
     def _by_hint(self) -> dict[tuple[int, str], list[Digest]]:
         found: dict[tuple[int, str], list[Digest]] = {}
         for digest in self.digests:
@@ -107,13 +103,11 @@ class Erased(msgspec.Struct, dict=True):
     def _hint(self, text: str) -> str:
         return hashlib.blake2s(_bytes(text), key=self.salt.encode(), digest_size=2).hexdigest()
 
-    def _slow_hash(self, text: str) -> str:
-        if text not in self._slow_hashes:
-            made = hashlib.scrypt(
-                _bytes(text), salt=self.salt.encode(), n=2**14, r=8, p=1, dklen=16
-            )
-            self._slow_hashes[text] = made.hex()
-        return self._slow_hashes[text]
+
+@lru_cache(maxsize=4096)
+def _slow_hash(text: str, salt: str) -> str:
+    """Return the scrypt digest of a text, which is costly to guess at."""
+    return hashlib.scrypt(_bytes(text), salt=salt.encode(), n=2**14, r=8, p=1, dklen=16).hex()
 
 
 def _bytes(text: str) -> bytes:

@@ -18,10 +18,9 @@ from ledger_pipelines.schema import COLUMNS, ERASED_TOKEN, select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger import free_text
 from ledger_pipelines.store.ledger.erased import Erased, Remnant, load_erased
-from ledger_pipelines.store.ledger.free_text import Cell, cells_of
+from ledger_pipelines.store.ledger.free_text import Cell, Replacements, cells_of, spellings
 from ledger_pipelines.store.ledger.manifest import load_manifest
 from ledger_pipelines.store.ledger.revision import Revision
-from ledger_pipelines.store.spelling import Replacements, spellings
 
 
 class LedgerErasure:
@@ -55,21 +54,21 @@ class LedgerErasure:
         self._stand_ins = {} if field == "id" else {value: free_text.new_token()}
         secret = Replacements(self._stand_ins)
         found = self._select(field, value)
-        unsteady = self._strip_decisions(field, value, secret)
+        without_stable_id = self._strip_decisions(field, value, secret)
         self._strip_outcomes()
-        nameless = self._blank_lines(secret)
+        has_no_id = self._blank_lines(secret)
         if not (found or self.lines):
             self._require_known(field, value)
         self.replacements = Replacements(self._stand_ins, self._spared)
         logs = self._before.logs
-        nameless |= any(log.refused and secret.are_in(log.problem or "") for log in logs)
+        has_no_id |= any(log.refused and secret.are_in(log.problem or "") for log in logs)
         until = int(now().timestamp() * 1e6)
         until = max([until, *(self.erased.decisions[name].at or 0 for name in self.decisions)])
-        for text in spellings(value) if nameless or value in unsteady else ():
+        for text in spellings(value) if has_no_id or value in without_stable_id else ():
             self.erased.remember(field, text, until)
-        for extra in unsteady - {value}:
+        for extra in without_stable_id - {value}:
             self.erased.remember("", extra, until)
-        if found or self.lines or nameless:
+        if found or self.lines or has_no_id:
             self.erased.fields.add(field)
             self.revision.remember(self.erased)
         logs = tuple(
@@ -86,7 +85,7 @@ class LedgerErasure:
     def _column(self, query: str) -> list[str]:
         return [value for (value,) in self._sql.execute(query).fetchall()]
 
-    def _hold(self, table: str, **columns: Iterable[str | None]) -> None:
+    def _register(self, table: str, **columns: Iterable[str | None]) -> None:
         """Make a table of these columns of text."""
         lists = {name: list(values) for name, values in columns.items()}
         self._sql.register(table, pl.DataFrame(lists, dict.fromkeys(lists, pl.String)).to_arrow())
@@ -104,7 +103,7 @@ class LedgerErasure:
             where logged_id in (from named except select id from decisions)"""
         )
         self.erased.decisions = dict.fromkeys(found, Remnant()) | self.erased.decisions
-        self._hold("chosen", id=self.erased.decisions)
+        self._register("chosen", id=self.erased.decisions)
         return bool(found)
 
     def _require_known(self, field: str, value: str) -> None:
@@ -157,7 +156,7 @@ class LedgerErasure:
             if text in self._stand_ins or not (text in shared or is_token):
                 self._stand_ins[text] = new
 
-        unsteady, changed = set(), set()
+        without_stable_id, changed = set(), set()
         for (name, extra, tagged, logged_id, at, has_value), left in zip(
             rows, stripped, strict=True
         ):
@@ -167,9 +166,9 @@ class LedgerErasure:
                 changed.add((name, extra, left))
                 # A graded row's id is made from its file's name, so a copy gives it another.
                 if name.startswith("g-") and not (logged_id and at) and (has_value or extra):
-                    unsteady.add(value if has_value else extra)
+                    without_stable_id.add(value if has_value else extra)
         ids, olds, news = zip(*changed, strict=True) if changed else ((), (), ())
-        self._hold("stripped", changed=ids, old=olds, new=news)
+        self._register("stripped", changed=ids, old=olds, new=news)
         self._rewrite(
             "decisions",
             "stripped on id = changed and extra is not distinct from old",
@@ -177,11 +176,11 @@ class LedgerErasure:
             "coalesce(new, extra) as extra, "
             "if(new is null, evidence_sources, null) as evidence_sources",
         )
-        return unsteady
+        return without_stable_id
 
     def _held_by_others(self, texts: set[str], value: str) -> set[str]:
         """Return the other decisions' values and tags that are among `texts` or contain `value`."""
-        self._hold("texts", text=texts)
+        self._register("texts", text=texts)
         return set(
             self._column(
                 f"""select distinct text from (
@@ -201,7 +200,7 @@ class LedgerErasure:
                 where logged_id is not null except select id from decisions"""
             )
         )
-        self._hold("names", changed=self.erased.names())
+        self._register("names", changed=self.erased.names())
         self.outcomes = self._rewrite(
             "outcomes",
             "names on decision_id = changed",
@@ -217,7 +216,7 @@ class LedgerErasure:
         groups = self._column(
             "select agent_id from decisions union select task_type from decisions"
         )
-        blanked, nameless = [], False
+        blanked, has_no_id = [], False
         for reason, raw in self._sql.execute(
             "select distinct reason, raw from rejected"
         ).fetchall():
@@ -226,10 +225,10 @@ class LedgerErasure:
                 new = free_text.blank_line(reason, raw, groups)
                 if new != (reason, raw):
                     blanked.append((reason, raw, *new))
-                    nameless |= not named
+                    has_no_id |= not named
                     self._stand_ins |= {reason: new[0]} if new[0] != reason else {}
         columns = zip(*blanked, strict=True) if blanked else [()] * 4
-        self._hold(
+        self._register(
             "blanked", **dict(zip(("why", "changed", "fault", "rest"), columns, strict=True))
         )
         self.lines = self._rewrite(
@@ -238,7 +237,7 @@ class LedgerErasure:
             "true",
             "coalesce(fault, reason) as reason, coalesce(rest, raw) as raw",
         )
-        return nameless
+        return has_no_id
 
     def _rewrite(self, table: str, join: str, has_text: str, columns: str) -> int:
         """Draft each file in which a row of `join` has text, and return how many rows have."""
