@@ -1,4 +1,5 @@
 import importlib
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,6 @@ def raised(ledger):
     def check(topic, kind=None, as_of=ledger.DAY):
         rule = importlib.import_module(f"ledger_pipelines.models.alerts.{topic}")
         alerts = rule.check(ledger.build(as_of, *rule.INPUTS))
-        return [alert for alert in alerts if kind in (None, alert.kind)]
+        return [SimpleNamespace(**alert.as_row()) for alert in alerts if kind in (None, alert.kind)]
 
     return check

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,8 @@ from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.queries import run_query
 
 GROUP = ["agent_id", "task_type"]
+#: One row of a table, by column name.
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

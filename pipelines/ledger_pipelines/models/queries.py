@@ -18,6 +18,7 @@ CONFIG_LISTS = {
     "config_baselines": "agent_id varchar, task_type varchar, date date",
     "config_judges": "verifier varchar, task_type varchar, current varchar, equivalent varchar[]",
     "config_lessons": "experience_id varchar, status varchar, contest_cleared_on date",
+    "config_zones": "name varchar, floor double, tolerance double",
 }
 
 

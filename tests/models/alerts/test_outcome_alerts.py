@@ -10,11 +10,11 @@ def day(ledger, days_ago):
 def test_drift_says_what_changed_and_keeps_its_date(ledger, raised):
     for days_ago in range(49, -1, -1):
         ledger.decide(90, 20, right=18 if days_ago > 9 else 12, days_ago=days_ago)
-    (alert,) = raised("drift")
+    (alert,) = raised("errors")
     assert f"since about {day(ledger, 9)}: 80 of 200 outcomes were wrong (40%)" in alert.message
     # Each bad day adds 3.3 to the statistic, so the third opens the alert.
     assert alert.first_raised_on == day(ledger, 7)
-    assert raised("drift", as_of=day(ledger, 8)) == []
+    assert raised("errors", as_of=day(ledger, 8)) == []
 
 
 def test_the_weekly_drop_alerts_only_when_asked(ledger, raised):
@@ -26,10 +26,10 @@ def test_the_weekly_drop_alerts_only_when_asked(ledger, raised):
     for version, days_ago, correct in (("v1", 20, True), ("v2", 2, False)):
         ids = ledger.decide(80, 10, days_ago=days_ago, task_type="judged")
         ledger.grade(ids, correct, at=ledger.at(days_ago, 13), judge_version=version)
-    assert raised("drift") == []
+    assert raised("errors") == []
 
     ledger.configure(alerts={"weekly_drop": True})
-    (alert,) = raised("drift")
+    (alert,) = raised("errors")
     assert (alert.agent_id, alert.task_type, alert.subject) == ("a", "t", "weekly_drop")
     assert alert.first_raised_on == day(ledger, 2)
     assert "40% on 10 outcomes" in alert.message
@@ -142,21 +142,21 @@ def test_a_judge_change_is_raised_until_it_is_acknowledged_or_out_of_the_window(
     for version, days_ago in (("v1", 30), ("v2", 10)):
         ids = ledger.decide(80, 60, days_ago=days_ago)
         ledger.grade(ids, True, at=ledger.at(days_ago, 13), judge_version=version)
-    assert raised("judges", as_of=day(ledger, 11)) == []
-    (alert,) = raised("judges")
+    assert raised("verdicts", as_of=day(ledger, 11)) == []
+    (alert,) = raised("verdicts")
     assert (alert.task_type, alert.subject) == ("t", "downstream v2")
     assert alert.first_raised_on == day(ledger, 10)
     assert "use v2 and leave out 60 outcomes from v1" in alert.message
 
     ledger.configure(judges=[{"current": "v1"}])
-    assert "use v1 and leave out 60 outcomes from v2" in raised("judges")[0].message
+    assert "use v1 and leave out 60 outcomes from v2" in raised("verdicts")[0].message
     for config in (
         {"judges": [{"current": "v2"}]},
         {"judges": [{"equivalent": ["v1", "v2"]}]},
         {"window_days": 15},
     ):
         ledger.configure(**config)
-        assert raised("judges") == []
+        assert raised("verdicts") == []
 
 
 def test_overdue_dates_from_the_start_of_the_backlog(ledger, raised):
@@ -165,16 +165,16 @@ def test_overdue_dates_from_the_start_of_the_backlog(ledger, raised):
         if graded:
             ledger.grade(ids, True, at=ledger.at(graded))
     ledger.decide(80, right=1, due_at=ledger.at(5), agent_id="punctual")
-    (alert,) = raised("overdue")
+    (alert,) = raised("verdicts")
     assert alert.message.startswith(
         f"2 decisions passed the due date with no verdict, the oldest on {day(ledger, 6)}"
     )
     assert alert.first_raised_on == day(ledger, 9)
-    assert raised("overdue", as_of=day(ledger, 7))[0].first_raised_on == day(ledger, 9)
-    assert raised("overdue", as_of=day(ledger, 12)) == []
+    assert raised("verdicts", as_of=day(ledger, 7))[0].first_raised_on == day(ledger, 9)
+    assert raised("verdicts", as_of=day(ledger, 12)) == []
 
     ledger.configure(alerts={"min_overdue": 3})
-    assert raised("overdue") == []
+    assert raised("verdicts") == []
 
 
 def test_a_zones_alert_stays_until_its_errors_are_within_the_tolerance(ledger):

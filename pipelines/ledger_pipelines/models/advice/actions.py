@@ -1,12 +1,12 @@
 """What to do, in the one order that the report, the terminal and Dagster all show."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import polars as pl
 
 from ledger_pipelines.models.advice.item import sheet_command
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.alerts.alert import KINDS
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.text import command
 
@@ -31,29 +31,6 @@ command = ["text", "What a person types next, in the folder where the job ran. N
 also = ["texts", "The kinds of the group's other alerts that it stands for."]
 '''
 
-Row = dict[str, Any]
-
-#: The kinds of alert from cause to effect, each with what to do about it.
-_TITLES = {
-    "waived_zone": "Stop waiving certification",
-    "drift": "Find out why its errors have risen",
-    "bad_slice": "Mend it on the work that it gets wrong",
-    "confidence_collapse": "Check its inputs: its confidence has collapsed",
-    "constant_confidence": "Mend its confidence score",
-    "zone_error_rate": "Read its mistakes in {subject}",
-    "floor_too_low": "Raise its floor for {subject}",
-    "floor_closed": "Find out why {subject} has closed",
-    "low_confidence": "Check its inputs: its confidence is low",
-    "miscalibration": "Do not take its confidence at face value",
-    "data_quality": "Mend the log {subject}",
-    "stale_source": "Check the feed of {subject}",
-    "agent_silent": "Check why it has stopped logging",
-    "judge_disagrees": "Mend or replace its judge",
-    "reviewer_outlier": "Look into the reviews of {subject}",
-    "review_backlog": "Clear its review queue",
-    "judge_changed": "Confirm the new judge",
-    "overdue": "Grade its overdue decisions",
-}
 #: Each of these is told with the first alert of its group whose kind can cause it.
 _ERRORS = ("drift", "bad_slice", "zone_error_rate", "floor_too_low", "waived_zone")
 _CAUSES = {
@@ -137,7 +114,7 @@ def _from_alerts(inputs: Inputs) -> Iterator[Row]:
     alerts = alerts.join(inputs.frame("calibration_summary", *GROUP, "gap"), GROUP, "left")
     ranked = sorted(
         alerts.to_dicts(),
-        key=lambda row: ([*_TITLES].index(row["kind"]), -places.get(row["subject"], 0)),
+        key=lambda row: ([*KINDS].index(row["kind"]), -places.get(row["subject"], 0)),
     )
     leads: dict[tuple[str | None, str | None], list[Row]] = {}
     for row in ranked:
@@ -157,7 +134,7 @@ def _from_alerts(inputs: Inputs) -> Iterator[Row]:
         return (
             not errs,
             -(row["errors_escaped"] or 0) * errs,
-            [*_TITLES].index(row["kind"]),
+            [*KINDS].index(row["kind"]),
             row["gap"] or 0,
         )
 
@@ -177,7 +154,7 @@ def _title(alert: Row, zone: Row | None) -> str:
             return f"Stop sending its work to {alert['subject']}"
         if zone["certified_floor"] > (zone["current_floor"] or 0) and not zone["new_formula"]:
             return f"Raise its floor for {alert['subject']} to {zone['certified_floor']:.12g}"
-    return _TITLES[alert["kind"]].format(subject=alert["subject"])
+    return KINDS[alert["kind"]].format(subject=alert["subject"])
 
 
 def _command(alert: Row) -> str | None:

@@ -1,7 +1,6 @@
 """`miscalibration`: tested, with false discoveries held across the fleet."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import polars as pl
 
@@ -11,10 +10,10 @@ from ledger_calibration.assessment.discoveries import discoveries
 from ledger_pipelines.models.alerts import onset
 from ledger_pipelines.models.alerts.alert import Alert
 from ledger_pipelines.models.calibration.curve_arrays import read_curves
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.text import apart, counted
 
-INPUTS = ("calibration_summary", "groups", "reliability_curves", "shipped_scoring", *onset.INPUTS)
+INPUTS = ("calibration_summary", "groups", "reliability_curves", "shipped_scoring", "daily_zones")
 
 _FINDINGS = {
     "overconfident": "Overconfident",
@@ -33,21 +32,21 @@ def check(inputs: Inputs) -> Iterator[Alert]:
     groups = tested.filter(found).filter(pl.col("assessment").is_in(list(_FINDINGS)))
     if groups.is_empty():
         return
-    groups = groups.join(
-        inputs.frame("shipped_scoring")
-        .filter(score="shipped")
-        .select(*GROUP, "calibrator_in_force"),
-        on=GROUP,
-    )
-    groups = groups.join(inputs.frame("groups", *GROUP, "first_day", "renewed"), on=GROUP)
-    counts = onset.trailing_counts(inputs, groups.select(GROUP))
-    gap = (pl.col("errors") - pl.col("claimed_errors")).abs() / pl.col("variance").sqrt()
+    gap = (pl.col("sampled_errors") - pl.col("claimed_errors")).abs()
+    z = gap / pl.col("claimed_variance").sqrt()
+    days = onset.trailing_sample(inputs, groups.select(GROUP)).with_columns(z=z)
     onsets = onset.showing_since(
-        counts.filter(pl.col("count") >= config.audit.min_graded), gap, GROUP
+        days.filter(pl.col("sampled_count") >= config.audit.min_graded), GROUP
     )
-    # Where the plain replay does not show what the corrected test does, nothing earlier is known.
-    since = pl.col("since").fill_null(inputs.day.window_end)
-    for row in groups.join(onsets, on=GROUP, how="left").with_columns(since).iter_rows(named=True):
+    shipped = inputs.frame("shipped_scoring").filter(score="shipped")
+    groups = (
+        groups.join(shipped.select(*GROUP, "calibrator_in_force"), on=GROUP)
+        .join(inputs.frame("groups", *GROUP, "first_day", "renewed"), on=GROUP)
+        .join(onsets, on=GROUP, how="left")
+        # Where the plain replay does not show what the corrected test does, nothing earlier is known.
+        .with_columns(pl.col("since").fill_null(inputs.day.window_end))
+    )
+    for row in groups.to_dicts():
         yield _miscalibration(row, config.calibration.tolerance)
 
 
@@ -77,16 +76,11 @@ def _assessments(inputs: Inputs) -> pl.DataFrame:
         worst_bucket_accuracy=ratio(worst.sum(worst.correct), worst.total_weight),
         worst_bucket_count=worst.sum(worst.count),
     ).fill_nan(None)
-    summary = summary.select(record.columns)
-    return pl.concat(
-        [
-            summary.join(renewed, on=GROUP, how="anti"),
-            record.cast(summary.schema).join(renewed, on=GROUP, how="semi"),
-        ]
-    )
+    kept = summary.select(record.columns).join(renewed, on=GROUP, how="anti")
+    return pl.concat([kept, record.cast(kept.schema).join(renewed, on=GROUP, how="semi")])
 
 
-def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
+def _miscalibration(row: Row, tolerance: float) -> Alert:
     """Return the alert for one miscalibrated group."""
     claim, accuracy = apart(row["weighted_confidence"], row["accuracy"])
     record = " of its new record" if row["renewed"] else ""
@@ -95,12 +89,11 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
         f"{record} it claims {claim} on average, and is right {accuracy} of the time."
     )
     worst = row["worst_bucket_claim"], row["worst_bucket_accuracy"]
-    slight = abs(row["gap"]) < tolerance / 2
-    if (
-        slight
-        or row["assessment"] == "mixed"
-        or abs(worst[1] - worst[0]) > abs(row["gap"]) + tolerance
-    ):
+    # The mean says little where it is small, or where one range of claims is much further off.
+    hidden = (
+        abs(row["gap"]) < tolerance / 2 or abs(worst[1] - worst[0]) > abs(row["gap"]) + tolerance
+    )
+    if hidden or row["assessment"] == "mixed":
         claim, accuracy = apart(*worst)
         message += (
             f" Where it claims {claim}, it is right {accuracy} of the time, on "
@@ -110,11 +103,5 @@ def _miscalibration(row: dict[str, Any], tolerance: float) -> Alert:
         message += f" That first showed on {row['since']}."
     if corrected := row["calibrator_in_force"]:
         message += " The profile that it loads corrects those claims."
-    return Alert(
-        kind="miscalibration",
-        agent_id=row["agent_id"],
-        task_type=row["task_type"],
-        severity="critical" if row["gap"] <= -2 * tolerance and not corrected else "warning",
-        first_raised_on=row["since"],
-        message=message,
-    )
+    critical = row["gap"] <= -2 * tolerance and not corrected
+    return Alert("miscalibration", row, row["since"], message, critical=critical)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.models.alerts.slices import shown_subject
+from ledger_pipelines.models.alerts.errors import shown_subject
 from ledger_pipelines.outputs.findings import read_findings
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import PublishedBuild, recorded_config

@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.models.alerts.slices import shown_subject
+from ledger_pipelines.models.alerts.errors import shown_subject
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.outputs.report.tables import collect, numbered
