@@ -365,38 +365,13 @@ def test_a_hold_is_a_column_of_queries_and_never_makes_a_row_look_changed(projec
     assert holds == [("1", "forced"), ("2", None), ("3", None)]
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda index: None,
-        lambda index: index.unlink(),
-        lambda index: index.write_bytes(b""),
-        lambda index: index.write_bytes(index.read_bytes()[8:]),
-        lambda index: index.write_bytes(bytes(index.stat().st_size)),
-    ],
-    ids=["whole", "absent", "empty", "cut", "zeroed"],
-)
-def test_a_repeat_is_found_in_any_batch_whatever_became_of_the_index(project, damage):
+def test_a_repeat_is_found_in_any_batch(project):
     for night in range(3):
         project.write(f"{night}.csv", [project.decision(f"{night}-{n}") for n in range(50)])
         project.read(f"{night}.csv")
-    indexes = {path: path.read_bytes() for path in project.lake.root.glob("ledger/ids/*")}
-    assert len(indexes) == 3
-    for index in indexes:
-        damage(index)
     again = [project.decision(f"0-{n}") for n in range(50)]
     project.write("again.csv", [*again, project.decision("2-7", zone="z"), project.decision("new")])
     assert project.counts(*project.read("again.csv").files) == (1, 50, 1)
-    assert {path: path.read_bytes() for path in indexes} == indexes
-
-
-def test_new_ids_do_not_open_the_stored_decisions(project):
-    project.write("old.csv", [project.decision(n) for n in range(100)])
-    project.read("old.csv")
-    [stored] = project.lake.root.glob("decisions/*.parquet")
-    stored.write_bytes(bytes(stored.stat().st_size))
-    project.write("new.csv", [project.decision(n) for n in range(100, 200)])
-    assert project.counts(*project.read("new.csv").files) == (100, 0, 0)
 
 
 def test_a_run_too_large_to_hold_its_hashes_finds_the_same_repeats(project, monkeypatch):

@@ -30,6 +30,9 @@ from ledger_pipelines.store.folder import Lake
 from ledger_pipelines.store.journal import FORMAT_VERSION, Put, Remove, Step
 from ledger_pipelines.version import __version__
 
+#: Folders that earlier releases kept, and that nothing reads.
+_OLD_CACHES = ("staging/unlinked", "staging/builds", "staging/summaries", "ledger/ids")
+
 
 def becomes_latest(lake: Lake, as_of: date, today: date) -> bool:
     """Return whether a build of `as_of` should replace `latest`.
@@ -64,9 +67,8 @@ def publish(
         return build, _steps(lake, draft, build, final, also, scratch)
 
     with lake.scratch() as scratch:
-        # Earlier releases left these, and their summaries hold text from the logs.
-        for folder in ("unlinked", "builds", "summaries"):
-            shutil.rmtree(lake.staging / folder, ignore_errors=True)
+        for folder in _OLD_CACHES:
+            shutil.rmtree(lake.root / folder, ignore_errors=True)
         build, _ = between_actions(lake, prepare, lambda made: journal.commit(lake.root, made[1]))
         with journal.turn(lake.root):
             _prune(lake, retention, build)

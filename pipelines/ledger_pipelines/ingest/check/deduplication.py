@@ -6,7 +6,6 @@ starts with a narrow scan for hashes that occur twice; only those rows are then 
 
 from collections.abc import Sequence
 from datetime import date
-from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -15,9 +14,6 @@ from ledger_pipelines.ingest.check.candidates import record_columns
 from ledger_pipelines.schema import select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest
-
-if TYPE_CHECKING:
-    from ledger_pipelines.store.ledger.id_index import Hashes
 
 # A larger run seeks its repeats in DuckDB alone, which can spill to disk.
 _MOST_HASHES_HELD = 2**24
@@ -133,40 +129,30 @@ class Deduplication:
         """Return the one number that a statement gives."""
         return int(self._sql.execute(sql).fetchall()[0][0])
 
-    def _sorted_hashes(self, select: str) -> "Hashes | None":
-        """Return the hashes that `select` gives, or None if they are too many to hold."""
+    def _may_repeat(self, select: str) -> bool:
+        """Say whether a hash that `select` gives occurs twice, or they are too many to tell."""
         import numpy as np
 
-        from ledger_pipelines.store.ledger.id_index import fetch_hashes
-
         pieces, count = [np.empty(0, np.uint64)], 0
-        for piece in fetch_hashes(self._sql, select):
-            pieces.append(piece)
-            if (count := count + len(piece)) > _MOST_HASHES_HELD:
-                return None
+        for rows in self._sql.sql(select).to_arrow_reader(2**17):
+            pieces.append(np.from_dlpack(rows.column(0)).view(np.uint64))
+            if (count := count + len(rows)) > _MOST_HASHES_HELD:
+                return True
         hashes = np.concatenate(pieces)
         hashes.sort()
-        return hashes
+        return bool((hashes[1:] == hashes[:-1]).any())
 
     def _find_repeated_ids(self) -> list[str] | None:
         """Fill `repeated_ids`. Return the stored files that hold any, or None if no id repeats."""
-        from ledger_pipelines.store.ledger.id_index import files_holding
-
-        names = list(self._stored_decisions)
-        hashes = self._sorted_hashes("select key from new_decisions")
-        if hashes is not None:
-            names = files_holding(self._sql, self._lake, names, hashes)
-        if not names and not _may_repeat(hashes):
-            return None
-        stored = f"""
-            union all select hash(id), file_index::bigint
-            from {parquet_scan(self._root / name for name in names)}
-            where hash(id) in (select key from new_decisions)"""
-        if not self._count(
-            f"""create temp table repeated_ids as
-            select key, null::bigint as stored_in from new_decisions
-            group by key having count(*) > 1 {stored if names else ""}"""
-        ):
+        names, new = self._stored_decisions, "select key from new_decisions"
+        repeats = []
+        if self._may_repeat(new):
+            repeats.append(f"select key, null from ({new}) group by key having count(*) > 1")
+        if names:
+            stored = parquet_scan(self._root / name for name in names)
+            repeats.append(f"select hash(id), file_index from {stored} where hash(id) in ({new})")
+        create = "create temp table repeated_ids (key, stored_in) as "
+        if not repeats or not self._count(create + " union all ".join(repeats)):
             return None
         holding = self._sql.execute("select distinct stored_in from repeated_ids").fetchall()
         return [names[index] for (index,) in holding if index is not None]
@@ -302,7 +288,7 @@ class Deduplication:
         stored = f"""(select *, {_OUTCOME_KEY} as key from ({self._stored_outcomes})
             where known_at between make_timestamptz({earliest}) and make_timestamptz({latest}))"""
         keys = f"select key from all_outcomes union all select key from {stored}"
-        if not _may_repeat(self._sorted_hashes(keys)) or not self._count(
+        if not self._may_repeat(keys) or not self._count(
             f"""create temp table repeated_outcomes as
             select key from ({keys}) group by key having count(*) > 1"""
         ):
@@ -324,8 +310,3 @@ class Deduplication:
             select seq, file, false, null, null from spare where not graded"""
         )
         return True
-
-
-def _may_repeat(hashes: "Hashes | None") -> bool:
-    """Say whether any of the sorted hashes occurs twice, or they were too many to tell."""
-    return hashes is None or bool((hashes[1:] == hashes[:-1]).any())

@@ -71,9 +71,6 @@ def _write_batch(
     workspace: Workspace, checked: Checked, readings: list[Reading], number: int, drafts: _Drafts
 ) -> Batch:
     """Add the files with the new rows of `readings` to `drafts`, and return their batch."""
-    # Imported here, so that commands which store nothing need not load Arrow and NumPy.
-    from ledger_pipelines.store.ledger import id_index
-
     numbers = {reading.number for reading in readings}
     parts = {n: part for n, part in checked.parts.items() if numbers & part.tallies.keys()}
     # The drafts name their batch, whose number moves up if an earlier one stored nothing.
@@ -91,8 +88,6 @@ def _write_batch(
         for count, draft in enumerate(written[table]):
             name = f"{table}/{batch}{f'-{count:04d}' if count else ''}.parquet"
             files[name], drafts[name] = draft.facts, draft.path
-            if table == "decisions":
-                id_index.add(workspace.connection, workspace.lake, name, draft.path)
     for reading in readings:
         reading.batch = batch
     return Batch(

@@ -12,8 +12,7 @@ from ledger_pipelines.schema import COLUMNS
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.files import FileFacts, find_damage
 
-FOLDER = "ledger"
-MANIFEST = f"{FOLDER}/manifest.json"
+MANIFEST = "ledger/manifest.json"
 
 
 class Batch(msgspec.Struct, frozen=True, omit_defaults=True):
