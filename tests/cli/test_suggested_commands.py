@@ -168,3 +168,15 @@ def test_a_report_with_no_lake_offers_no_command(command, tmp_path):
 def test_a_sheet_whose_name_starts_with_a_dash_can_be_imported():
     call = text.command("review", "import", name="-a.csv", flags=["--reviewer", "ann"])
     assert words_of(call) == ["review", "import", "--reviewer", "ann", "--", "-a.csv"]
+
+
+def test_the_command_that_shows_a_hidden_slice_is_printed_once(command, tmp_path):
+    rows = (
+        {"id": n, "agent_id": "a", "claimed_confidence": 95, "correct": n % 10 > 0}
+        | {"slices": {"language": "en" if n % 5 else "th"}}
+        for n in range(1000)
+    )
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    for printed in (command("run", "--decisions", "log.jsonl", "--exact"), command("audit", "a")):
+        [call] = [call for call in in_terminal(printed.stdout) if "--by=language" in call]
+        assert f"To see which:\n    $ {call}\n" in printed.stdout

@@ -7,10 +7,10 @@ import click
 
 from ledger_pipelines.cli.log_flags import mapping_options, read_files
 from ledger_pipelines.cli.options import (
-    Share,
     as_of_option,
     config_option,
     json_option,
+    share,
     tolerance_option,
 )
 from ledger_pipelines.cli.terminal import Row, bullet, print_json, say, section, table
@@ -43,7 +43,8 @@ Examples:
 )
 @click.option(
     "--fail-under",
-    type=Share(also=(0, 1)),
+    type=lambda text: share(text, also=(0, 1)),
+    metavar="SHARE",
     help="Exit with 3 if less than this share, such as 50%, can go unreviewed.",
 )
 @json_option
@@ -77,9 +78,9 @@ def check_command(
         _show(answer(tables), report)
     if fail_under is not None:
         # Rounded, so that a share which equals the limit is not a float's last digit short of it.
-        share = round(fleet_answer(tables.get).safe_share or 0.0, 12)
-        if share < fail_under:
-            found, least = apart(share, fail_under)
+        safe = round(fleet_answer(tables.get).safe_share or 0.0, 12)
+        if safe < fail_under:
+            found, least = apart(safe, fail_under)
             raise GateError(f"{found} of the work can go unreviewed, and --fail-under is {least}.")
 
 

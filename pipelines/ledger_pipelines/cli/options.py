@@ -1,8 +1,7 @@
 """Flags that several commands share, and the project that they name."""
 
 from collections.abc import Callable
-from datetime import date
-from functools import cached_property, reduce, wraps
+from functools import cached_property, partial, reduce, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,41 +14,21 @@ if TYPE_CHECKING:
 Body = Callable[..., Any]
 
 
-class Day(click.ParamType[date]):
-    name = "day"
+def share(text: str, also: tuple[float, ...] = ()) -> float:
+    """Return the share that a flag gives as 2% or 0.02: between 0 and 1, or one of `also`."""
+    from ledger_pipelines.config.load import parse_tolerance
 
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
-        """Return the day that a flag gives, or fail with how to write one."""
-        try:
-            return parse_day(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
+    return parse_tolerance(text, also)
 
 
-class Share(click.ParamType[float]):
-    name = "share"
-
-    def __init__(self, also: tuple[float, ...] = ()) -> None:
-        self._also = also
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        """Return the share that a flag gives, or fail with how to write one."""
-        from ledger_pipelines.config.load import parse_tolerance
-
-        try:
-            return parse_tolerance(value, self._also)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
+day_option = partial(click.option, type=parse_day, metavar="DAY")
 tolerance_option = click.option(
     "--tolerance",
-    type=Share(),
+    type=share,
+    metavar="SHARE",
     help="Try this share of errors, such as 2% or 0.02, in place of the config's.",
 )
-as_of_option = click.option("--as-of", type=Day(), help="The day to build. Default: today, in UTC.")
+as_of_option = day_option("--as-of", help="The day to build. Default: today, in UTC.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 config_option = click.option(
     "--config",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ledger_pipelines.cli.changes import show_change, show_waiting
-from ledger_pipelines.cli.options import Project, json_option, lake_options
+from ledger_pipelines.cli.options import Project, json_option, lake_options, together
 from ledger_pipelines.cli.terminal import Row, bullet, print_json, say, table
 from ledger_pipelines.errors import UsageError
 
@@ -24,6 +24,7 @@ Examples:
 """
 
 _by_option = click.option("--by", metavar="NAME", help="Who does this. Else your login name.")
+_action_options = together(_by_option, json_option, lake_options)
 _task_option = click.option("--task", metavar="TASK", help="Only this task of the agent.")
 
 
@@ -79,9 +80,7 @@ def list_command(as_json: bool, project: Project) -> None:
 
 @profile_command.command("approve")
 @click.argument("version", required=False)
-@_by_option
-@json_option
-@lake_options
+@_action_options
 def approve_command(version: str | None, by: str | None, as_json: bool, project: Project) -> None:
     """Approve a version, by default the latest.
 
@@ -95,9 +94,7 @@ def approve_command(version: str | None, by: str | None, as_json: bool, project:
 
 
 @profile_command.command("rollback")
-@_by_option
-@json_option
-@lake_options
+@_action_options
 def rollback_command(by: str | None, as_json: bool, project: Project) -> None:
     """Go back to the approval before the last."""
     from ledger_pipelines.operations.releases import rollback
@@ -120,9 +117,7 @@ def rollback_command(by: str | None, as_json: bool, project: Project) -> None:
 @profile_command.command("pause")
 @click.argument("agent")
 @_task_option
-@_by_option
-@json_option
-@lake_options
+@_action_options
 def pause_command(
     agent: str, task: str | None, by: str | None, as_json: bool, project: Project
 ) -> None:
@@ -132,17 +127,14 @@ def pause_command(
     """
     from ledger_pipelines.operations.pauses import pause
 
-    _show_pauses(
-        "Paused", "It was already paused.", pause(project.lake, agent, task, _who(by)), as_json
-    )
+    pauses = pause(project.lake, agent, task, _who(by))
+    _show_pauses("Paused", "It was already paused.", pauses, as_json)
 
 
 @profile_command.command("resume")
 @click.argument("agent", required=False)
 @_task_option
-@_by_option
-@json_option
-@lake_options
+@_action_options
 def resume_command(
     agent: str | None, task: str | None, by: str | None, as_json: bool, project: Project
 ) -> None:
@@ -151,9 +143,8 @@ def resume_command(
 
     if agent is None and task is not None:
         raise UsageError("--task needs the agent: confidence-ledger profile resume AGENT --task T")
-    _show_pauses(
-        "Resumed", "There was no such pause.", resume(project.lake, agent, task, _who(by)), as_json
-    )
+    pauses = resume(project.lake, agent, task, _who(by))
+    _show_pauses("Resumed", "There was no such pause.", pauses, as_json)
 
 
 def _who(given: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ledger_pipelines.cli.options import Day, Project, json_option, lake_options, together
+from ledger_pipelines.cli.options import Project, day_option, json_option, lake_options, together
 from ledger_pipelines.cli.terminal import bullet, heading, print_json, progress, say, table
 from ledger_pipelines.text import command, counted, first_few
 
@@ -83,7 +83,7 @@ def serve(reviewer: str, port: int | None, project: Project, **scope: Any) -> No
 )
 @click.option("--out", required=True, metavar="FILE", help="The sheet to write: .xlsx or .csv.")
 @_queue_options
-@click.option("--as-of", type=Day(), help="The day on which to draw. Default: today, in UTC.")
+@day_option("--as-of", help="The day on which to draw. Default: today, in UTC.")
 @click.option("--show-claim", is_flag=True, help="Show the confidence, which may sway a reviewer.")
 @json_option
 @lake_options
@@ -150,7 +150,7 @@ def export(
 @review_command.command("import")
 @click.argument("file")
 @click.option("--reviewer", required=True, metavar="NAME", help="The person who filled it.")
-@click.option("--as-of", type=Day(), help="The day from which they count. Default: today, in UTC.")
+@day_option("--as-of", help="The day from which they count. Default: today, in UTC.")
 @json_option
 @lake_options
 def import_(file: str, reviewer: str, as_of: date | None, as_json: bool, project: Project) -> None:

@@ -10,9 +10,9 @@ import click
 
 from ledger_pipelines.cli.log_flags import mapping_options, repeatable, sources_of, with_overrides
 from ledger_pipelines.cli.options import (
-    Day,
     Project,
     as_of_option,
+    day_option,
     json_option,
     lake_options,
     together,
@@ -76,8 +76,8 @@ def run_command(project: Project, as_of: date | None, **flags: Any) -> None:
 
 
 @click.command("backfill", epilog=_BACKFILL)
-@click.option("--from", "first", type=Day(), required=True, help="The first day to build.")
-@click.option("--to", "last", type=Day(), required=True, help="The last day to build.")
+@day_option("--from", "first", required=True, help="The first day to build.")
+@day_option("--to", "last", required=True, help="The last day to build.")
 @_job_options
 def backfill_command(project: Project, first: date, last: date, **flags: Any) -> None:
     """Ingest what is new, and build a range of days.

@@ -4,7 +4,7 @@ from datetime import date
 
 import click
 
-from ledger_pipelines.cli.options import Day, Project, json_option, lake_options
+from ledger_pipelines.cli.options import Project, day_option, json_option, lake_options
 from ledger_pipelines.cli.terminal import Row, bullet, print_json, progress, say, table, tenths
 from ledger_pipelines.text import counted, listed
 
@@ -29,8 +29,8 @@ _NOTES = {
 
 
 @click.command("savings", epilog=_EXAMPLES)
-@click.option("--from", "first", type=Day(), help="The first day. Else the latest window's.")
-@click.option("--to", "last", type=Day(), help="The last day. Else the latest window's.")
+@day_option("--from", "first", help="The first day. Else the latest window's.")
+@day_option("--to", "last", help="The last day. Else the latest window's.")
 @json_option
 @lake_options
 def savings_command(project: Project, first: date | None, last: date | None, as_json: bool) -> None:

@@ -154,7 +154,8 @@ def show_action(action: Row, flags: Sequence[str] = (), *, named: bool = True) -
     title = f"{name}: {action['title']}" if name else action["title"]
     bullet(title, "bold red" if critical else "bold", "!" if critical else "-")
     if action["detail"]:
-        bullet(action["detail"], mark=" ")
+        # A detail may end with the command, which follows on a line of its own.
+        bullet(action["detail"].removesuffix(action["command"] or ""), mark=" ")
     if action["command"]:
         # It is printed whole, so that it can be copied.
         line(f"    $ {on_lake(action['command'], flags)}")

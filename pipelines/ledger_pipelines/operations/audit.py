@@ -143,4 +143,4 @@ def _is_about(build: PublishedBuild, agent: str, task: str | None) -> pl.Expr:
         read_table(build, "historical_accuracy").to_dicts(), agent, task, build.as_of
     )
     tasks = [group["task_type"] for group in groups]
-    return (pl.col("agent_id") == groups[0]["agent_id"]) & pl.col("task_type").is_in(tasks)
+    return pl.col("agent_id").eq(groups[0]["agent_id"]) & pl.col("task_type").is_in(tasks)

@@ -50,12 +50,8 @@ def serve(config_file: str | None, port: int, on_start: Callable[[], None]) -> N
 
 def _move_in(home: Path, config: Path) -> None:
     """Write the home's settings, and make it the only one that Dagster sees."""
-    settings = (files(starter) / "dagster.yaml").read_text("utf-8")
-    # The rest of that file moves the run history into this very folder.
-    (home / "dagster.yaml").write_text(
-        settings[settings.index("telemetry:") : settings.index("# Run history")], "utf-8"
-    )
-    (home / "workspace.yaml").write_bytes((files(starter) / "workspace.yaml").read_bytes())
+    for name in ("dagster.yaml", "workspace.yaml"):
+        (home / name).write_bytes((files(starter) / name).read_bytes())
     for name in [name for name in os.environ if name.startswith("DAGSTER_")]:
         del os.environ[name]
     os.environ.update(

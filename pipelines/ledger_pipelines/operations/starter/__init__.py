@@ -29,7 +29,7 @@ def write_project(config_file: Path, lake: Path | None, today: date) -> dict[Pat
     contents: dict[Path, str | None] = {
         config_file: config,
         folder / "workspace.yaml": _template("workspace.yaml"),
-        folder / "dagster.yaml": _template("dagster.yaml"),
+        folder / "dagster.yaml": _template("dagster.yaml") + "\n" + _template("run_history.yaml"),
         folder / ".env": _template("dotenv"),
     }
     if not os.path.lexists(config_file):
