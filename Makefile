@@ -3,14 +3,20 @@ VENV ?= .venv
 PORT ?= 3000
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The statistics, the scorer, the tables, and whole runs on a stored lake.
+QUICK := tests/core tests/scorer tests/models tests/release/test_format_2.py
 
-.PHONY: demo test lint validate bench ui
+.PHONY: demo test test-quick lint validate bench ui
 
 demo: $(VENV)/.installed
 	$(BIN)/confidence-ledger demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+test-quick: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow" $(QUICK)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

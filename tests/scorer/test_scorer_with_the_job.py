@@ -29,6 +29,7 @@ def read_logs(ledger):
     assert not [file for file in report.files if file.refusal or file.quarantined]
 
 
+@pytest.mark.slow
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     manual = (ROOT / "docs/scorer.md").read_text("utf-8")

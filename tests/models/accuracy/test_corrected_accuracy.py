@@ -65,6 +65,7 @@ def test_a_monitor_that_reports_errors_gives_a_bound_and_no_sample(ledger):
 @pytest.mark.parametrize(
     ("verdicts", "successes", "samples"), [(3, 1, False), (100, 19, False), (100, 20, True)]
 )
+@pytest.mark.slow
 def test_a_monitor_samples_from_a_fifth_of_successes(ledger, verdicts, successes, samples):
     ledger.decide(80, n=verdicts, right=successes, verifier="monitor")
     record = ledger.row("historical_accuracy")
@@ -135,6 +136,7 @@ def test_a_list_of_complaints_is_no_sample_whoever_keeps_it(ledger):
     }
 
 
+@pytest.mark.slow
 def test_undated_rows_from_before_a_baseline_leave_the_record(lake_ledger):
     lake_ledger.configure(
         baselines=[{"agent_id": "a", "date": lake_ledger.DAY - timedelta(days=10)}]
@@ -145,6 +147,7 @@ def test_undated_rows_from_before_a_baseline_leave_the_record(lake_ledger):
     assert lake_ledger.row("historical_accuracy")["graded_count"] == 15
 
 
+@pytest.mark.slow
 def test_a_zone_with_no_sample_is_unknown_and_widens_the_group(ledger):
     ledger.decide(40, n=400, right=200)
     ledger.decide(95, n=600)

@@ -138,6 +138,7 @@ def test_money_is_summed_over_the_groups_that_have_costs(ledger):
     assert all(alone[name] == table[name][0] for name in alone.keys() & set(table.columns))
 
 
+@pytest.mark.slow
 def test_any_dates_are_counted_with_the_verdicts_known_now(ledger):
     late = spot_check(ledger, wrong=20, days_ago=200)
     ledger.grade(late[:5], False, verifier="human", at=ledger.at(1))

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 
 def day(ledger, days_ago):
     return ledger.DAY - timedelta(days=days_ago)
@@ -68,6 +70,7 @@ def test_a_faint_run_of_bad_luck_does_not_date_a_later_fault(ledger, raised):
     assert raised("calibration")[0].first_raised_on == day(ledger, 5)
 
 
+@pytest.mark.slow
 def test_a_borderline_finding_is_dropped_among_many_groups(ledger, raised):
     ledger.decide(80, 200, right=142, zone="human_review")
     ledger.decide(95, 200, right=182, agent_id="b", zone="auto_approve")
@@ -177,6 +180,7 @@ def test_overdue_dates_from_the_start_of_the_backlog(ledger, raised):
     assert raised("verdicts") == []
 
 
+@pytest.mark.slow
 def test_a_zones_alert_stays_until_its_errors_are_within_the_tolerance(ledger):
     wrong_of_100 = [45, 28, *[23] * 7, 0, 0]
     for days_ago, wrong in zip(range(11, 0, -1), wrong_of_100, strict=True):

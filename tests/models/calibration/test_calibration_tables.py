@@ -27,6 +27,7 @@ def test_known_metrics(ledger):
     assert (thin["assessment"], thin["trust_basis"]) == ("undecided", "UNEARNED")
 
 
+@pytest.mark.slow
 def test_known_maps(ledger):
     ledger.decide(60, 3, right=2, agent_id="falling")
     ledger.decide(90, right=0, agent_id="falling")
@@ -175,6 +176,7 @@ def test_published_figures_of_the_language_models(lake_ledger, real_data):
         assert chosen["holdout_gain"] > 0.01
 
 
+@pytest.mark.slow
 def test_published_figures_of_the_sports_forecasts(lake_ledger, real_data):
     folder = real_data / "fivethirtyeight"
     decisions, outcomes = (

@@ -199,6 +199,7 @@ def test_a_late_verdict_does_not_renew_an_old_record(ledger):
     assert ledger.row("historical_accuracy")["last_graded_decision_at"] == ledger.at(300)
 
 
+@pytest.mark.slow
 def test_lost_verdicts_count_as_errors_of_the_groups_that_they_may_belong_to(ledger):
     for agent in ("named", "other"):
         daily(ledger, agent)
@@ -229,6 +230,7 @@ def test_lost_verdicts_count_as_errors_of_the_groups_that_they_may_belong_to(led
         ("d1; reader ;nah", ["reader"]),
     ],
 )
+@pytest.mark.slow
 def test_a_name_inside_a_lost_verdicts_text_clears_no_other_group(ledger, line, blocked):
     for agent in ("qa", "reader"):
         daily(ledger, agent)
@@ -288,6 +290,7 @@ def test_a_claim_that_is_due_tonight_is_not_overdue_this_morning(ledger):
     assert overdue == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_zone_that_was_never_good_is_not_said_to_have_closed(ledger):
     ledger.decide(95, n=3, right=3, days_ago=30, verifier="human")
     for days_ago in range(1, 29):
@@ -331,6 +334,7 @@ def test_a_wide_tolerance_excuses_no_more_skipped_work_than_a_narrow_one(ledger)
         ([("void", "boss")], {"verifiers": {"adjudicators": ["boss"]}}, True),
     ],
 )
+@pytest.mark.slow
 def test_an_error_stands_until_it_is_properly_taken_back(ledger, later, config, opens):
     trusted = {"trusted_reviewers": ["bob", "cy", "boss"]}
     ledger.configure(**config | {"verifiers": config.get("verifiers", {}) | trusted})
@@ -345,6 +349,7 @@ def test_an_error_stands_until_it_is_properly_taken_back(ledger, later, config, 
 
 
 @pytest.mark.parametrize("logged", [{}, {"review_drawn": True}, {"review_probability": 1.0}])
+@pytest.mark.slow
 def test_blanks_count_as_errors_and_grading_them_mends_it(ledger, logged):
     daily(ledger, "a", wrong=1, n=100, **logged)
     blanks = daily(ledger, "a", wrong=None, n=4, **logged)
@@ -361,6 +366,7 @@ def test_a_backlog_that_people_never_reached_does_not_spoil_the_record(ledger):
     assert ledger.row("zone_thresholds", zone="auto_approve")["certified_floor"] == 0.93
 
 
+@pytest.mark.slow
 def test_errors_that_only_a_monitor_reports_close_the_zone_with_their_alert(ledger):
     routed = {"zone": "auto_approve", "review_probability": 0.2}
     daily(ledger, "a", review_drawn=True, **routed)
@@ -377,6 +383,7 @@ def test_errors_that_only_a_monitor_reports_close_the_zone_with_their_alert(ledg
     assert not ledger.rows("alerts", kind="zone_error_rate")
 
 
+@pytest.mark.slow
 def test_a_floor_set_by_hand_under_the_certified_one_has_an_alert_of_its_own(ledger):
     ledger.decide(99, 400, right=398, verifier="human", zone="auto_approve")
     ledger.decide(92, 600, right=450, verifier="human", zone="auto_approve")

@@ -45,6 +45,7 @@ def test_a_tolerance_for_a_zone_that_has_none_is_refused(zone):
 
 
 @pytest.mark.parametrize(("errors", "opens"), [(40, True), (90, False)])
+@pytest.mark.slow
 def test_a_tolerance_of_all_counts_the_zones_errors_against_every_decision(ledger, errors, opens):
     ledger.decide(95, n=1000, right=1000 - errors, verifier="human", zone="auto")
     ledger.decide(50, n=3000, right=1500, verifier="human", zone="human_review")
@@ -56,6 +57,7 @@ def test_a_tolerance_of_all_counts_the_zones_errors_against_every_decision(ledge
     assert not ledger.rows("alerts", kind="zone_error_rate")
 
 
+@pytest.mark.slow
 def test_an_agent_that_stops_is_missed_unless_it_is_retired(ledger):
     for ago in range(40):
         day = ledger.DAY - timedelta(days=ago)

@@ -172,6 +172,7 @@ def test_until_a_score_is_learned_work_is_held_and_never_rejected(world):
         assert world.scorer.score("right", "t", raw=score.confidence, at=NOW).hold == "forced"
 
 
+@pytest.mark.slow
 def test_an_adopted_score_stays_and_is_still_judged_blind():
     random, run, later = np.random.default_rng(5), InMemory(), DAY + timedelta(days=2)
     adopt(run, Scorer(), "a", *draw(random, 1500), random, DAY, 30)
@@ -234,6 +235,7 @@ def test_the_scorer_agrees_with_the_fit(scale, rows):
     assert ours == pytest.approx(fitted.scores(names, values.T), abs=1e-12)
 
 
+@pytest.mark.slow
 def test_importing_every_table_leaves_scikit_learn_out():
     program = (
         "import sys; from ledger_pipelines.models import catalog; catalog.tables(); "

@@ -66,6 +66,7 @@ def test_a_tolerance_is_a_share(written):
         parse_tolerance(written)
 
 
+@pytest.mark.slow
 def test_each_row_of_the_choices_equals_a_run_at_that_tolerance():
     assert tolerances.rows_against_runs(groups=6, seed=0).met
 
@@ -83,6 +84,7 @@ def test_each_row_of_the_choices_equals_a_run_at_that_tolerance():
         ),
     ],
 )
+@pytest.mark.slow
 def test_no_open_zone_on_real_answers_is_looser_than_the_tolerance(real_data, limit, given):
     answers = pl.read_csv(
         real_data / "llm-stated/answers.csv.gz", null_values="NA", infer_schema_length=None
@@ -101,6 +103,7 @@ def test_no_open_zone_on_real_answers_is_looser_than_the_tolerance(real_data, li
     assert f"at a tolerance of {limit:.0%} wrong" in repr(result).splitlines()[0]
 
 
+@pytest.mark.slow
 def test_no_zone_opens_on_real_forecasts_that_is_looser_than_the_default(real_data):
     logs = (real_data / f"fivethirtyeight/{kind}.csv.gz" for kind in ("decisions", "outcomes"))
     zones = audit(*logs, exact=True, window_days=0).table("zone_thresholds")

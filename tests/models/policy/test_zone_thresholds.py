@@ -271,6 +271,7 @@ def test_the_first_certificate_is_measured_against_reviewing_everything(ledger):
     assert (shares["current_share"], shares["safe_share"]) == (0, pytest.approx(0.9))
 
 
+@pytest.mark.slow
 def test_labels_are_asked_for_as_a_range(ledger):
     ledger.decide(95, 600, right=578, verifier="human")
     row = ledger.row("zone_thresholds", zone="auto_approve")

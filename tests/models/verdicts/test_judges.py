@@ -21,6 +21,7 @@ def counted(ledger):
     ("old", "new", "new_days_ago", "expected"),
     [(60, 50, 5, (50, 0)), (60, 49, 5, (60, 1)), (60, 50, 0, (60, 1)), (20, 10, 5, (10, 0))],
 )
+@pytest.mark.slow
 def test_the_newest_version_with_fifty_settled_counts(ledger, old, new, new_days_ago, expected):
     judged(ledger, "v9", old, old, 20)
     judged(ledger, "v10", new, 0, new_days_ago)
@@ -39,6 +40,7 @@ def test_the_newest_version_with_fifty_settled_counts(ledger, old, new, new_days
         ({"current": "v1", "verifier": "human"}, (60, 0)),
     ],
 )
+@pytest.mark.slow
 def test_the_config_names_versions(ledger, entry, expected):
     ledger.configure(judges=[entry])
     judged(ledger, "v1", 60, 60, 20)

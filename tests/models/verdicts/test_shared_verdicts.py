@@ -45,6 +45,7 @@ def test_a_verdict_is_shared_within_a_task_and_a_decisions_own_stands(ledger):
 
 
 @pytest.mark.parametrize("untuned", [False, True])
+@pytest.mark.slow
 def test_earlier_verdicts_certify_only_an_untuned_version_and_changed_answers_wait(ledger, untuned):
     ledger.configure(groups=[{"untuned": untuned}])
     ledger.grade(answer(ledger, range(400), "v1", 20), True, at=ledger.at(19), verifier="human")
@@ -60,6 +61,7 @@ def test_earlier_verdicts_certify_only_an_untuned_version_and_changed_answers_wa
 
 
 @pytest.mark.parametrize("changed_are_right", [True, False])
+@pytest.mark.slow
 def test_side_by_side_the_old_versions_draw_stays_the_sample(ledger, changed_are_right):
     spot, held = {"review_probability": 0.2}, {"review_probability": 1.0, "review_drawn": True}
     answer(ledger, [-1], "v1", 6, review_drawn=False, **spot)

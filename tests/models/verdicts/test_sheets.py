@@ -32,6 +32,7 @@ def test_lots_are_the_start_of_an_md5_digest():
 
 
 @pytest.mark.parametrize("logged", [{}, HELD])
+@pytest.mark.slow
 def test_a_sheet_filled_from_the_top_certifies_and_one_filled_here_and_there_does_not(
     ledger, logged
 ):
@@ -91,6 +92,7 @@ def test_a_floor_outlasts_the_days_between_sheets_but_not_their_end(ledger):
     assert top_zone(ledger, ledger.DAY + timedelta(days=16))["blocked_by"] == ["reviews_stopped"]
 
 
+@pytest.mark.slow
 def test_a_sheet_checks_a_judge_and_leaves_out_what_an_answer_key_graded(ledger):
     ids = work(ledger)
     ledger.grade(ids, True, at=ledger.at(0))
@@ -108,6 +110,7 @@ def test_the_draw_favours_scores_that_might_be_certified(ledger):
     assert 0.85 < len(set(second) & set(good)) / len(second) < 1
 
 
+@pytest.mark.slow
 def test_what_the_queue_says_is_proved_is_what_the_next_build_certifies(ledger):
     random, wrong = np.random.default_rng(0), set()
     for claim in range(60, 100):
