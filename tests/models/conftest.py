@@ -1,5 +1,4 @@
 import importlib
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +10,6 @@ def raised(ledger):
     def check(topic, kind=None, as_of=ledger.DAY):
         rule = importlib.import_module(f"ledger_pipelines.models.alerts.{topic}")
         alerts = rule.check(ledger.build(as_of, *rule.INPUTS))
-        return [SimpleNamespace(**alert.as_row()) for alert in alerts if kind in (None, alert.kind)]
+        return [alert for alert in alerts if kind in (None, alert.kind)]
 
     return check

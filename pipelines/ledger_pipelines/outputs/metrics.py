@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from ledger_pipelines.models.alerts.alert import KINDS
+from ledger_pipelines.models.finding import ALERT_KINDS
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.text import printable
 
@@ -97,7 +97,7 @@ def render(inputs: Inputs, lake: str) -> str:
         text += [_gauge(name, why, labels, frame[f"value_{name}"]) for name, _, why in gauges]
 
     found = Counter(inputs.frame("alerts", "kind", "severity").iter_rows())
-    every = [(kind, severity) for kind in KINDS for severity in ("critical", "warning")]
+    every = [(kind, severity) for kind in ALERT_KINDS for severity in ("critical", "warning")]
     labels = [labelled(("kind", "severity"), each) for each in every]
     counts = [found[each] for each in every]
     return "".join([*text, _gauge("open_alerts", "Alerts that are open.", labels, counts)])

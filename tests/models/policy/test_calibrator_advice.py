@@ -10,7 +10,7 @@ from ledger_pipelines.models.advice import calibrator
 def advice(ledger):
     """By agent and kind."""
     found = list(calibrator.advise(ledger.build(ledger.DAY, *calibrator.INPUTS)))
-    assert all(item.reason.endswith(".") and "log loss" not in item.reason for item in found)
+    assert all(item.detail.endswith(".") and "log loss" not in item.detail for item in found)
     return {(item.agent_id, item.kind): item for item in found}
 
 
@@ -28,11 +28,11 @@ def test_a_change_says_which_way_claims_err_and_what_it_gained(ledger):
     )
     shipped = ledger.row("shipped_scoring", agent_id="over")
     reported = np.interp(0.75, shipped["knots_x"], shipped["knots_y"])
-    assert 0.4 < reported < 0.7 and f"a claim of 75% is reported as {reported:.0%}." in over.reason
+    assert 0.4 < reported < 0.7 and f"a claim of 75% is reported as {reported:.0%}." in over.detail
     assert (over.action, over.current, over.proposed) == ("change", "identity", "pooled")
     assert over.expected_gain == pytest.approx(raw - fitted)
-    assert re.search(r"75% is reported as [89]\d%", found["under", "calibrator"].reason)
-    assert "needs better signals" in found["mixed", "calibrator"].reason
+    assert re.search(r"75% is reported as [89]\d%", found["under", "calibrator"].detail)
+    assert "needs better signals" in found["mixed", "calibrator"].detail
 
 
 def test_keeping_is_a_result(ledger):
@@ -43,9 +43,9 @@ def test_keeping_is_a_result(ledger):
     ledger.decide(90, 300, right=270, agent_id="mended")
     found = advice(ledger)
     assert {(item.action, item.expected_gain) for item in found.values()} == {("keep", None)}
-    assert "hold to within 5 points on 2,000 graded" in found["good", "calibrator"].reason
-    assert "needs better signals" in found["flat", "calibrator"].reason
-    assert "claims are off, but no correction proved better" in found["mended", "calibrator"].reason
+    assert "hold to within 5 points on 2,000 graded" in found["good", "calibrator"].detail
+    assert "needs better signals" in found["flat", "calibrator"].detail
+    assert "claims are off, but no correction proved better" in found["mended", "calibrator"].detail
 
 
 def test_collecting_says_how_many_or_where(ledger):
@@ -57,7 +57,7 @@ def test_collecting_says_how_many_or_where(ledger):
     ledger.decide(95, 200, agent_id="blind")
     found = advice(ledger)
     assert {kind for _, kind in found} == {"collect_labels"}
-    reasons = {agent: item.reason for (agent, _), item in found.items()}
+    reasons = {agent: item.detail for (agent, _), item in found.items()}
     assert reasons["ungraded"].endswith("no decision has a verdict.")
     assert found["new", "collect_labels"].title == "Grade 1 more of its decisions"
     # (2 + 1.645)² × the mean of 0.45 × 0.55 and 0.75 × 0.25, over 0.05², less the 200 it has.
@@ -89,9 +89,9 @@ def test_adopted_advice_is_not_given_again(ledger):
     assert found["ignores"].action == "change"
     assert (found["adopts"].action, found["adopts"].impact) == ("keep", 0)
     assert found["adopts"].title == "Go on correcting its confidence"
-    assert "no longer supports" in found["renewed"].reason
+    assert "no longer supports" in found["renewed"].detail
     # Its logged scores mix two formulas, so no figure is drawn from them.
-    assert "a claim of" not in found["reweighed"].reason
+    assert "a claim of" not in found["reweighed"].detail
 
 
 def test_advice_claims_only_what_the_current_record_shows(ledger):
@@ -108,7 +108,7 @@ def test_advice_claims_only_what_the_current_record_shows(ledger):
     ledger.decide(95, 300, agent_id="blind")
     ledger.decide(80, 2000, right=1600, days_ago=30, agent_id="stale")
     ledger.decide(80, 2000, right=1600, days_ago=29, agent_id="not yet stale")
-    found = {key: item.reason for key, item in advice(ledger).items()}
+    found = {key: item.detail for key, item in advice(ledger).items()}
     assert found["renewed", "calibrator"].startswith(
         "No correction has proved better on its verdicts since 2026-03-15."
     )

@@ -1,38 +1,41 @@
 """What to do, in the one order that the report, the terminal and Dagster all show."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
-from ledger_pipelines.models.advice.item import sheet_command
-from ledger_pipelines.models.alerts.alert import KINDS
+from ledger_pipelines.models.advice.recommendations import sheet_command
+from ledger_pipelines.models.finding import ALERT_KINDS
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy.remedies import CHANGES
-from ledger_pipelines.text import command
+from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.text import command, floor_text
 
 SPEC = '''
 description = """One row per thing to do, from `alerts` and `recommendations`. What needs a person comes first, and
 within that what is critical. An alert that only follows from another of its group is told with that one."""
-inputs = ["alerts", "recommendations", "zone_thresholds", "savings", "calibration_summary"]
+inputs = ["alerts", "recommendations", "zone_thresholds", "savings", "calibration_summary", "config_zones"]
 key = ["priority"]
 keep = "history"
 
 [columns]
-priority = ["count", "Its place in the fleet, from 1."]
+priority = ["count", "The action's place in the fleet, from 1."]
 agent_id = ["text", "The agent; null for a judge, a reviewer or a source."]
 task_type = ["text", "The task; null for a reviewer or a source."]
 done_by = ["text", "`person`, or `profile` if the next profile does it by itself, for an agent that loads it."]
 severity = ["text", "`critical` or `warning` as in `alerts`, or `routine`."]
-kind = ["text", "The kind of the alert or recommendation that it comes from."]
-subject = ["text", "That row's subject."]
+kind = ["text", "The kind of the alert or recommendation that the action comes from."]
+subject = ["text", "The subject of the alert or recommendation that the action comes from."]
 title = ["text", "What is to happen, in a few words."]
-detail = ["text", "Why, and what it is worth."]
+detail = ["text", "Why it is to be done, and what that is worth."]
 command = ["text", "What a person types next, in the folder where the job ran. Null if there is no lake."]
-also = ["texts", "The kinds of the group's other alerts that it stands for."]
+also = ["texts", "The kinds of the group's other alerts that the action stands for."]
 '''
 
-#: Each of these is told with the first alert of its group whose kind can cause it.
+#: The kinds of alert that say that a group errs too much.
 _ERRORS = ("drift", "bad_slice", "zone_error_rate", "floor_too_low", "waived_zone")
+#: An alert of these kinds is told with the first alert of its group whose kind can cause it.
 _CAUSES = {
     "waived_zone": ("waived_zone",),
     "zone_error_rate": _ERRORS,
@@ -42,134 +45,101 @@ _CAUSES = {
     "low_confidence": ("confidence_collapse",),
     "bad_slice": ("bad_slice",),
 }
-_COLUMNS = (*GROUP, "done_by", "severity", "kind", "subject", "title", "detail", "command")
+#: The advice in its order, but with blocks first, and each group's from the top zone down.
+_ADVICE = """
+select recommendations.*, 'routine' as severity, []::varchar[] as "also"
+from recommendations
+left join config_zones on subject = if(kind = 'collect_labels', name || ' floor', name)
+where action <> 'keep'
+order by kind <> 'unblock', min(priority) over (partition by agent_id, task_type, kind), floor desc nulls first, priority
+"""
+_TEXTS = (*GROUP, "done_by", "severity", "kind", "subject", "title", "detail", "command")
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the actions: critical alerts, blocks, other alerts, other advice, and the profile's."""
-    alerted = list(_from_alerts(inputs))
-    told = {(row["agent_id"], row["task_type"], row["title"]) for row in alerted}
-    # Labels open nothing for a group that errs too much, and a queue that is cleared brings them.
-    told |= {
-        (row["agent_id"], row["task_type"], "labels")
-        for row in alerted
-        if row["kind"] in (*_ERRORS, "review_backlog")
-    }
-    closed = {
-        (row["agent_id"], row["task_type"])
-        for row in alerted
-        if "floor_closed" in (row["kind"], *row["also"])
-    }
-    advised = []
-    top_first = {zone.name: -place for place, zone in enumerate(inputs.config.zones)}
-    advice = inputs.frame("recommendations").filter(pl.col("action") != "keep").sort("priority")
-    for row in _top_zone_first(advice.to_dicts(), top_first):
-        group = row["agent_id"], row["task_type"]
-        # One sheet serves all of a group's needs for labels, and one block is lifted once.
-        errand = (
-            "labels"
-            if row["kind"] == "collect_labels" or (row["command"] and row["kind"] == "unblock")
-            else row["title"]
-        )
+    alerted = _from_alerts(inputs)
+    schema = pl.Schema({**dict.fromkeys(_TEXTS, pl.String()), "also": pl.List(pl.String)})
+    rows = sorted([*alerted, *_from_advice(inputs, alerted)], key=_urgency)
+    return pl.DataFrame(rows, schema).with_row_index("priority", offset=1)
+
+
+def _urgency(action: Row) -> int:
+    """Return which of the five parts of the list an action belongs in, from 0."""
+    if action["done_by"] == "profile":
+        return 4
+    routine = 1 if action["kind"] == "unblock" else 3
+    return {"critical": 0, "warning": 2}.get(action["severity"], routine)
+
+
+def _from_advice(inputs: Inputs, alerted: list[Row]) -> Iterator[Row]:
+    """Yield the advice, without what asks a person for the same errand as an earlier action."""
+    errands = defaultdict[tuple[str, str], set[str]](set)
+    for row in alerted:
+        own = errands[row["agent_id"], row["task_type"]]
+        own.add(row["title"])
+        # Labels open nothing for a group that errs too much, and a queue that is cleared brings them.
+        if row["kind"] in (*_ERRORS, "review_backlog"):
+            own.add("labels")
+        # The alert on a closed zone has the remedy for the block, which advice names as `current`.
+        if "floor_closed" in (row["kind"], *row["also"]):
+            own.update(CHANGES)
+    for row in inputs.query(_ADVICE).to_dicts():
         if row["done_by"] == "person":
-            if (*group, errand) in told or (row["current"] in CHANGES and group in closed):
+            # One sheet serves all of a group's needs for labels, and one block is lifted once.
+            by_sheet = row["kind"] == "collect_labels" or (
+                row["kind"] == "unblock" and row["command"]
+            )
+            errand, own = (
+                "labels" if by_sheet else row["title"],
+                errands[row["agent_id"], row["task_type"]],
+            )
+            if errand in own or row["current"] in own:
                 continue
-            told.add((*group, errand))
-        advised.append(row | {"severity": "routine", "also": []})
-
-    def turn(row: Row) -> int:
-        if row["done_by"] == "profile":
-            return 4
-        return {"critical": 0, "warning": 2}.get(
-            row["severity"], 1 if row["kind"] == "unblock" else 3
-        )
-
-    schema = pl.Schema([*((name, pl.String()) for name in _COLUMNS), ("also", pl.List(pl.String))])
-    rows = [[row[name] for name in schema] for row in sorted([*alerted, *advised], key=turn)]
-    return pl.DataFrame(rows, schema, orient="row").with_row_index("priority", offset=1)
+            own.add(errand)
+        yield row
 
 
-def _top_zone_first(advice: list[Row], zones: dict[str, int]) -> list[Row]:
-    """Return the advice in its order, but with blocks first, and each group's by falling zone."""
-    first: dict[tuple[object, ...], int] = {}
-    for row in advice:
-        first.setdefault((row["agent_id"], row["task_type"], row["kind"]), row["priority"])
-    return sorted(
-        advice,
-        key=lambda row: (
-            row["kind"] != "unblock",
-            first[row["agent_id"], row["task_type"], row["kind"]],
-            zones.get(row["subject"].removesuffix(" floor"), -len(zones)),
-        ),
-    )
-
-
-def _from_alerts(inputs: Inputs) -> Iterator[Row]:
-    """Yield an action for each alert that no other explains, by the errors that are at stake."""
-    zones = inputs.frame("zone_thresholds").rows_by_key([*GROUP, "zone"], named=True, unique=True)
-    places = {zone.name: place for place, zone in enumerate(inputs.config.zones)}
-    alerts = inputs.frame("alerts").join(
-        inputs.frame("savings", *GROUP, "errors_escaped"), GROUP, "left"
-    )
-    alerts = alerts.join(inputs.frame("calibration_summary", *GROUP, "gap"), GROUP, "left")
-    ranked = sorted(
-        alerts.to_dicts(),
-        key=lambda row: ([*KINDS].index(row["kind"]), -places.get(row["subject"], 0)),
-    )
-    leads: dict[tuple[str | None, str | None], list[Row]] = {}
-    for row in ranked:
-        own = leads.setdefault((row["agent_id"], row["task_type"]), [])
-        if lead := next(
-            (each for each in own if each["kind"] in _CAUSES.get(row["kind"], ())), None
-        ):
+def _from_alerts(inputs: Inputs) -> list[Row]:
+    """Return an action for each alert that no other explains, by the errors that are at stake."""
+    leads = defaultdict[tuple[str, str], list[Row]](list)
+    for row in inputs.query(stored_query("ranked_alerts"), kinds=list(ALERT_KINDS)).to_dicts():
+        own, causes = leads[row["agent_id"], row["task_type"]], _CAUSES.get(row["kind"], ())
+        if lead := next((each for each in own if each["kind"] in causes), None):
             lead["also"] = list(dict.fromkeys([*lead["also"], row["kind"]]))
             lead["severity"] = min(lead["severity"], row["severity"])
         # The profile mends a slight miscalibration, and nobody need do anything.
         elif row["kind"] != "miscalibration" or row["severity"] == "critical":
-            zone = zones.get((row["agent_id"], row["task_type"], row["subject"]))
-            own.append(row | {"done_by": "person", "also": [], "title": _title(row, zone)})
+            own.append(row | {"also": [], "title": _title(row), "command": _command(row)})
 
-    def urgency(row: Row) -> tuple[object, ...]:
-        errs = row["kind"] in _ERRORS or row["kind"] == "floor_closed"
-        return (
-            not errs,
-            -(row["errors_escaped"] or 0) * errs,
-            [*KINDS].index(row["kind"]),
-            row["gap"] or 0,
-        )
+    def at_stake(row: Row) -> tuple[object, ...]:
+        errs = row["kind"] in (*_ERRORS, "floor_closed")
+        return not errs, -row["errors_escaped"] * errs, row["kind_order"], row["gap"]
 
-    for row in sorted((row for own in leads.values() for row in own), key=urgency):
-        yield row | {"detail": row["message"], "command": _command(row)}
+    return sorted((row for own in leads.values() for row in own), key=at_stake)
 
 
-def _title(alert: Row, zone: Row | None) -> str:
+def _title(alert: Row) -> str:
     """Return what to do about an alert. An agent that loads no profile needs its floor set by hand."""
-    if (
-        alert["kind"] in ("zone_error_rate", "floor_too_low")
-        and zone
-        and zone["in_use"]
-        and not zone["profile_version"]
-    ):
-        if zone["certified_floor"] is None:
-            return f"Stop sending its work to {alert['subject']}"
-        if zone["certified_floor"] > (zone["current_floor"] or 0) and not zone["new_formula"]:
-            return f"Raise its floor for {alert['subject']} to {zone['certified_floor']:.12g}"
-    return KINDS[alert["kind"]].format(subject=alert["subject"])
+    zone, floor = alert["subject"], alert["certified_floor"]
+    if alert["kind"] in ("zone_error_rate", "floor_too_low") and alert["set_by_hand"]:
+        if floor is None:
+            return f"Stop sending its work to {zone}"
+        if alert["floor_must_rise"]:
+            return f"Raise its floor for {zone} to {floor_text(floor)}"
+    return ALERT_KINDS[alert["kind"]].format(subject=zone)
 
 
-def _command(alert: Row) -> str | None:
+def _command(alert: Row) -> str:
     """Return the command with which to begin on an alert."""
-    kind, agent, task = alert["kind"], alert["agent_id"], alert["task_type"]
+    kind, flags = alert["kind"], [f"--task={alert['task_type']}"]
     if kind in ("review_backlog", "overdue"):
-        return sheet_command(agent, task)
-    if agent is None:
+        return sheet_command(alert)
+    if alert["agent_id"] is None:
         table = {"reviewer_outlier": "reviewer_audit", "judge_changed": "judge_versions"}
         return command("query", f"from {table.get(kind, 'data_quality')}")
-    more: tuple[object, ...] = (
-        ("--wrong", 10)
-        if kind in ("drift", "zone_error_rate", "floor_too_low", "judge_disagrees")
-        else ()
-    )
-    if kind == "bad_slice":
-        more = (f"--by={alert['subject'].partition('=')[0]}",)
-    return command("audit", name=agent, flags=[f"--task={task}", *more])
+    if kind in ("drift", "zone_error_rate", "floor_too_low", "judge_disagrees"):
+        flags += ["--wrong", "10"]
+    elif kind == "bad_slice":
+        flags.append(f"--by={alert['subject'].partition('=')[0]}")
+    return command("audit", name=alert["agent_id"], flags=flags)

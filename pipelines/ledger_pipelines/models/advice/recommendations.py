@@ -1,25 +1,18 @@
 """Gathers every kind of advice, and ranks it."""
 
-from dataclasses import fields
+import re
+from dataclasses import replace
 
 import polars as pl
 
-from ledger_pipelines.models.advice import (
-    calibrator,
-    evidence,
-    missing_verdicts,
-    signals,
-    slices,
-    threshold,
-    weights,
-)
-from ledger_pipelines.models.advice.item import Advice
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.advice import calibrator, logs, signals, threshold
+from ledger_pipelines.models.finding import Advice, findings_table
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
+from ledger_pipelines.models.policy.remedies import shortage
+from ledger_pipelines.text import command, rounded_up
 
-_ADVISERS = (calibrator, weights, signals, threshold, evidence, missing_verdicts, slices)
-_INPUTS = sorted(
-    {"historical_accuracy", "review_gaps"}.union(*(adviser.INPUTS for adviser in _ADVISERS))
-)
+_ADVISERS = (calibrator, signals, threshold, logs)
+_INPUTS = sorted({"historical_accuracy", "review_gaps"}.union(*(each.INPUTS for each in _ADVISERS)))
 
 SPEC = f"""
 description = '''One row per piece of advice: what to change in the scorer, and what that gained on
@@ -32,56 +25,64 @@ keep = "history"
 agent_id = "shared"
 task_type = "shared"
 kind = ["text", "`calibrator`, `weights`, `threshold`, `unblock`, `collect_labels` or `slice`."]
-subject = ["text", "What within the group it is about, such as a zone."]
+subject = ["text", "What within the group the advice is about, such as a zone."]
 action = ["text", "`change`, `keep` or `collect`."]
-priority = ["count", "Its place in the fleet, from 1: changes first, by how many decisions they serve."]
+priority = ["count", "The advice's place in the fleet, from 1: changes first, by how many decisions they serve."]
 current = ["text", "The setting now."]
 proposed = ["text", "The setting advised."]
 expected_gain = ["number", "The gain on held-out decisions; null where none was measured."]
-gain_unit = ["text", "Its unit."]
+gain_unit = ["text", "The unit of `expected_gain`."]
 done_by = ["text", "`profile` if the next profile does it by itself, for an agent that loads it; else `person`."]
 title = ["text", "What is to happen, in a few words."]
-detail = ["text", "Why, and what it is worth."]
-command = ["text", "What a person types to do it."]
-reason = ["text", "Those three as one text."]
+detail = ["text", "Why the advice is given, and what it is worth."]
+command = ["text", "What a person types to follow the advice."]
+reason = ["text", "The title, the detail and the command as one text."]
 trust_basis = "shared"
 """
 
-_UNPUBLISHED = ("impact", "labels", "decisions")
-_ACTION_ORDER = {"change": 0, "collect": 1, "keep": 2}
+_FIELDS = "action current proposed expected_gain gain_unit impact done_by title detail command"
+#: The rows to ask for where no count is known, and the most to ask for at once.
+_FIRST_SHEET, _LONGEST_SHEET = 300, 2000
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return all the advice, ranked by its action and then by its impact."""
     gaps = inputs.frame("review_gaps", *GROUP, "ungraded_count")
     ungraded = {(agent, task): count for agent, task, count in gaps.rows()}
-    ranked = sorted(
-        (
-            advice.within_reach(ungraded.get((advice.agent_id, advice.task_type), 0))
-            for adviser in _ADVISERS
-            for advice in adviser.advise(inputs)
-        ),
-        key=lambda a: (
-            _ACTION_ORDER[a.action],
-            -a.impact,
-            a.agent_id,
-            a.task_type,
-            a.kind,
-            a.subject,
-        ),
-    )
-    names = [*(field.name for field in fields(Advice) if field.name not in _UNPUBLISHED), "done_by"]
+    advice = [
+        each
+        if each.labels is None
+        else _with_sheet(each, ungraded.get((each.agent_id, each.task_type), 0))
+        for adviser in _ADVISERS
+        for each in adviser.advise(inputs)
+    ]
+    action = pl.col("action").cast(pl.Enum(["change", "collect", "keep"]))
+    run = pl.format(" Run: {}", "command").fill_null("")
     return (
-        pl.DataFrame(
-            {name: [getattr(advice, name) for advice in ranked] for name in names},
-            schema={name: pl.Float64 if name == "expected_gain" else pl.String for name in names},
-        )
-        .pipe(inputs.without_retired)
-        .with_columns(
-            detail="reason",
-            reason=pl.format("{}. {}", "title", "reason")
-            + pl.format(" Run: {}", "command").fill_null(""),
-        )
+        findings_table(inputs, advice, *_FIELDS.split())
+        .sort(action, -pl.col("impact"), *GROUP, "kind", "subject")
+        .with_columns(reason=pl.format("{}. {}", "title", "detail") + run)
         .with_row_index("priority", offset=1)
-        .join(inputs.frame("historical_accuracy", *GROUP, "trust_basis"), on=GROUP)
     )
+
+
+def _with_sheet(advice: Advice, ungraded: int) -> Advice:
+    """Complete a request for labels with its command, given the decisions that are left to grade."""
+    title = advice.title if ungraded else "Log and grade more decisions"
+    lacking = shortage(advice.labels or 0, ungraded, advice.decisions)
+    rows = min(rounded_up(advice.labels or _FIRST_SHEET), ungraded)
+    return replace(
+        advice,
+        title=f"{title}, {advice.purpose}" if advice.purpose else title,
+        detail=f"{advice.detail} {lacking}".rstrip(),
+        command=sheet_command(advice.facts, rows) if ungraded else None,
+    )
+
+
+def sheet_command(group: Row, rows: int = _FIRST_SHEET) -> str:
+    """Return the command that writes a sheet of one group's decisions to grade."""
+    agent, task = group["agent_id"], group["task_type"]
+    # Each group has a file of its own, or the second command would overwrite the first's sheet.
+    name = re.sub(r"\W+", "-", f"sheet {agent[:25]} {task[:25]}")
+    flags = f"--agent={agent}", f"--task={task}", "--limit", min(rows, _LONGEST_SHEET)
+    return command("review", "export", *flags, "--out", f"{name}.xlsx")

@@ -1,11 +1,12 @@
-"""Advice on signals: adopt a learned score, drop those that add nothing, and doubt a giveaway."""
+"""Advice on signals: reweigh them, learn a score, drop those that add nothing, and doubt a giveaway."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+import json
+from collections.abc import Iterator
+from dataclasses import replace
 
-from ledger_pipelines.models.advice.item import Advice
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.scoring.plans import GroupPlan, LearnedGain, SignalFinding, read_plans
+from ledger_pipelines.models.finding import Advice
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
+from ledger_pipelines.models.scoring.plans import GroupPlan, SignalFinding, read_plans
 from ledger_pipelines.text import counted, listed
 
 INPUTS = ("scoring_plans", "historical_accuracy")
@@ -14,66 +15,132 @@ INPUTS = ("scoring_plans", "historical_accuracy")
 _ENOUGH_TO_DROP = 50
 
 
-def advise(inputs: Inputs) -> Iterable[Advice]:
+def advise(inputs: Inputs) -> Iterator[Advice]:
     """Yield each group's advice on its signals."""
-    volumes = inputs.frame("historical_accuracy", *GROUP, "decision_count")
-    decisions = {(agent_id, task): count for agent_id, task, count in volumes.iter_rows()}
-    for key, plan in read_plans(inputs).items():
-        advice = partial(Advice, agent_id=key[0], task_type=key[1], kind="weights")
-        if gain := plan.gain:
-            yield advice(
-                subject="learned score",
-                action="change",
-                proposed="a learned score",
-                expected_gain=gain.trial.gain,
-                gain_unit="log loss per decision",
-                impact=gain.trial.gain * decisions[key],
-                title="Score it from its signals",
-                reason=_adopt(plan, gain),
-            )
-        elif plan.labels_to_learn is not None:
-            needed = plan.labels_to_learn
-            yield advice(
-                kind="collect_labels",
-                subject="learned score",
-                action="collect",
-                proposed=counted(needed, "more label") if needed else None,
-                title="Grade more of its work, to learn a score",
-                labels=needed,
-                reason=f"A score can be learned from its signals with {counted(needed, 'more label')}."
-                if needed
-                else "So far its signals do not tell right answers from wrong ones. More labels or "
-                "other signals may.",
-            )
-        if leaks := [each.signal for each in plan.findings if each.gives_verdict_away]:
-            yield advice(
-                subject="giveaway",
-                action="change",
-                impact=float(decisions[key]),
-                title=f"Check that {listed(leaks, None)} is known when it decides",
-                reason="A signal that matches the verdicts almost perfectly is often filled in afterwards, "
-                "and floors that rest on it would not hold."
-                + " No score uses it until the scorer's recorder logs it."
-                * bool(plan.withheld),
-            )
-        if sentences := " ".join(_worth(plan.findings)):
-            yield advice(
-                subject="signals",
-                action="keep",
-                title="What its signals are worth",
-                reason=sentences,
-            )
+    plans = read_plans(inputs)
+    for row in inputs.frame("historical_accuracy", *GROUP, "decision_count").to_dicts():
+        if plan := plans.get((row["agent_id"], row["task_type"])):
+            yield from _weights(row, plan, inputs.config.weights.min_labels)
+            yield from _learned_score(row, plan)
+            yield from _single_signals(row, plan)
 
 
-def _adopt(plan: GroupPlan, gain: LearnedGain) -> str:
-    """Return the sentences that propose a learned score."""
-    rival = "the claim as logged" if plan.in_force is None else "the score that it replaces"
-    against = "" if gain.auroc_before is None else f", against {gain.auroc_before:.0%} for {rival}"
+def _weights(row: Row, plan: GroupPlan, least_labels: int) -> Iterator[Advice]:
+    """Yield the advice to change the weights, to keep them, or to collect labels for them."""
+    if (review := plan.review) is None or review.finding == "learned":
+        return
+    old, new, trial = plan.current, review.proposed, review.trial
+    if review.finding == "too_few":
+        more = counted(review.labels_needed, "more label")
+        detail = f"Fitting the weights takes {more}: {review.graded_count:,} of {least_labels:,} are there."
+        advice = Advice(
+            "collect_labels", row, "weights", "collect", "Grade more of its work", detail
+        )
+        yield replace(
+            advice,
+            purpose="to weigh its signals",
+            current=counted(review.graded_count, "label"),
+            proposed=more,
+            labels=review.labels_needed,
+        )
+    elif trial and new:
+        tasks = " of this agent's tasks together" if review.shared else ""
+        detail = (
+            f"{_reweighing(old, new)} That told right from wrong better on {trial.count:,} "
+            f"decisions{tasks} that it was not fitted on."
+        )
+        yield _better_score(
+            row, "weights", "Reweigh its signals", detail, trial.gain, _as_json(old), _as_json(new)
+        )
+    elif trial:
+        rival = "No weighting of the signals" if old is None else "No other weights"
+        detail = f"{rival} did clearly better on its latest {trial.count:,} graded decisions."
+        title, kept = "Keep its score", _as_json(old)
+        yield Advice("weights", row, "weights", "keep", title, detail, current=kept, proposed=kept)
+
+
+def _reweighing(old: dict[str, float] | None, new: dict[str, float]) -> str:
+    """Return the sentence that says how the weights change."""
+    if old is None:
+        top = max(new, key=new.__getitem__)
+        return f"Score from the signals instead of the logged claim, leaning on {top} (weight {new[top]:.3g})."
+    moves = {name: new[name] - old[name] for name in new}
+    up, down = max(moves, key=moves.__getitem__), min(moves, key=moves.__getitem__)
     return (
-        f"On {gain.trial.count:,} decisions that it was not fitted on, the learned score ranks a "
-        "right answer above a wrong one "
-        f"{gain.auroc_after:.0%} of the time{against}."
+        f"Lean more on {up} (weight {old[up]:.3g} to {new[up]:.3g}) and less on {down} "
+        f"({old[down]:.3g} to {new[down]:.3g})."
     )
+
+
+def _as_json(weights: dict[str, float] | None) -> str | None:
+    """Return the weights as JSON, rounded to three decimals."""
+    if weights is None:
+        return None
+    return json.dumps({name: round(w, 3) for name, w in weights.items()}, ensure_ascii=False)
+
+
+def _learned_score(row: Row, plan: GroupPlan) -> Iterator[Advice]:
+    """Yield the advice to adopt a learned score, or to collect labels for one."""
+    if gain := plan.gain:
+        rival = "the claim as logged" if plan.in_force is None else "the score that it replaces"
+        against = (
+            "" if gain.auroc_before is None else f", against {gain.auroc_before:.0%} for {rival}"
+        )
+        detail = (
+            f"On {gain.trial.count:,} decisions that it was not fitted on, the learned score ranks a "
+            f"right answer above a wrong one {gain.auroc_after:.0%} of the time{against}."
+        )
+        yield _better_score(
+            row,
+            "learned score",
+            "Score it from its signals",
+            detail,
+            gain.trial.gain,
+            None,
+            "a learned score",
+        )
+    elif (needed := plan.labels_to_learn) is not None:
+        more = counted(needed, "more label") if needed else None
+        detail = "So far its signals do not tell right answers from wrong ones. More labels or other signals may."
+        if more:
+            detail = f"A score can be learned from its signals with {more}."
+        advice = Advice(
+            "collect_labels", row, "learned score", "collect", "Grade more of its work", detail
+        )
+        yield replace(advice, purpose="to learn a score", proposed=more, labels=needed)
+
+
+def _better_score(
+    row: Row, subject: str, title: str, detail: str, gain: float, old: str | None, new: str | None
+) -> Advice:
+    """Return the advice on a new formula, which the profile ships. `gain` is in log loss."""
+    advice = Advice("weights", row, subject, "change", title, detail)
+    return replace(
+        advice,
+        current=old,
+        proposed=new,
+        expected_gain=gain,
+        gain_unit="log loss per decision",
+        impact=gain * row["decision_count"],
+        by_profile=True,
+    )
+
+
+def _single_signals(row: Row, plan: GroupPlan) -> Iterator[Advice]:
+    """Yield which signals give the verdict away, and what the others are worth."""
+    if leaks := [each.signal for each in plan.findings if each.gives_verdict_away]:
+        title = f"Check that {listed(leaks, None)} is known when it decides"
+        detail = (
+            "A signal that matches the verdicts almost perfectly is often filled in afterwards, "
+            "and floors that rest on it would not hold."
+        )
+        if plan.withheld:
+            detail += " No score uses it until the scorer's recorder logs it."
+        yield Advice(
+            "weights", row, "giveaway", "change", title, detail, impact=row["decision_count"]
+        )
+    if detail := " ".join(_worth(plan.findings)):
+        yield Advice("weights", row, "signals", "keep", "What its signals are worth", detail)
 
 
 def _worth(findings: tuple[SignalFinding, ...]) -> Iterator[str]:

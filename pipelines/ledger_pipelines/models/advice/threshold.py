@@ -1,14 +1,14 @@
 """One piece of advice per group and zone: move its floor, keep it, lift a block, or collect labels."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.advice.item import Advice
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.finding import Advice
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy import rulings as reasons
-from ledger_pipelines.models.policy.remedies import CHANGES, Row, labels_wanted
-from ledger_pipelines.text import apart, counted, floor_text, rate
+from ledger_pipelines.models.policy.remedies import CHANGES, labels_wanted
+from ledger_pipelines.text import apart, counted, exact_rate, floor_text, rate
 
 INPUTS = ("zone_thresholds", "historical_accuracy")
 
@@ -28,19 +28,19 @@ class _Zone:
 
     def __init__(self, row: Row, config: Config) -> None:
         self._row, self._config, self._name = row, config, row["zone"]
-        self._group = row["agent_id"], row["task_type"]
-        self._advice = partial(Advice, agent_id=row["agent_id"], task_type=row["task_type"])
         of_all = row["tolerance_of"] == "all"
-        self._limit = f"the {100 * row['tolerance']:g}% tolerance{' of all decisions' * of_all}"
+        self._limit = f"the {exact_rate(row['tolerance'])} tolerance{' of all decisions' * of_all}"
         #: The highest error rate within the zone at its current floor.
         self._tolerated = row["tolerance"] / ((of_all and row["current_share"]) or 1)
         self._old = row["current_floor"] if row["in_use"] else None
+        self._narrowed_by_change = not set(CHANGES).isdisjoint(row["narrowed_by"])
+        #: The share of the work that doubts keep from the zone.
         self._forgone = (row["candidate_share"] or 0) - (row["automation_share"] or 0)
 
     def advice(self) -> Iterator[Advice]:
         """Yield what the profile does with the zone, and what a person could do for it."""
         row = self._row
-        worthwhile = self._forgone >= reasons.SLIGHT_SHARE or {*row["narrowed_by"]} & {*CHANGES}
+        worthwhile = self._forgone >= reasons.SLIGHT_SHARE or self._narrowed_by_change
         if row["remedy"] and (row["reason"] == reasons.BLOCKED or worthwhile):
             yield self._unblock()
         if row["certified_floor"] is not None:
@@ -48,63 +48,51 @@ class _Zone:
             return
         if self._old is not None and row["moved_share"]:
             yield self._closed()
-        elif kept := self._stays_closed():
-            yield self._keep(f"Keep {self._name} closed", kept)
-        if row["reason"] == reasons.UNREVIEWED:
-            yield self._collect(
-                f"{self._name} cannot be certified while nobody checks the highest scores"
-            )
-        elif row["reason"] == reasons.TOO_FEW_LABELS:
-            whose = ", from people" if "unchecked_judge" in row["blocked_by"] else ""
-            wanted = labels_wanted(row, "more label")
-            yield self._collect(
-                f"{self._name} is not yet shown to keep {self._limit}. That takes {wanted}{whose}"
-            )
+        elif row["reason"] in (reasons.TOO_MANY_ERRORS, reasons.OUT_OF_REACH):
+            yield self._stays_closed()
+        if row["reason"] in (reasons.UNREVIEWED, reasons.TOO_FEW_LABELS):
+            yield self._collect()
 
     def _certified(self) -> Advice:
         """Return the advice to keep or move a certified floor."""
         row, name, old, new = self._row, self._name, self._old, self._row["certified_floor"]
-        there = (
+        detail = (
             f"From {floor_text(new)} it takes {rate(row['automation_share'])} of the decisions and is "
-            f"{self._wrong(row['error_rate'], row['graded_count'])}, within {self._limit}"
+            f"{self._wrong(row['error_rate'], row['graded_count'])}, within {self._limit}."
         )
-        if row["new_formula"]:
-            return self._change(
-                f"Set the floor of {name} to {floor_text(new)}, on the new score", there
-            )
-        if old is None:
-            return self._change(f"Open {name}", there)
+        move = f"the floor of {name} from {floor_text(old)} to {floor_text(new)}"
         # A team that sets its own floors need not follow a small move. A profile makes them all.
-        slight = (row["moved_share"] or 0) < reasons.SLIGHT_SHARE
-        if old == new or (slight and not row["profile_version"] and not self._is_over("rate")):
-            return self._keep(f"Keep the floor of {name} at {floor_text(old)}", there)
-        if new < old:
-            return self._change(
-                f"Lower the floor of {name} from {floor_text(old)} to {floor_text(new)}", there
-            )
-        title = f"Raise the floor of {name} from {floor_text(old)} to {floor_text(new)}"
-        why = row["remedy"] if {*row["narrowed_by"]} & {*CHANGES} else f"{self._as_it_stands()}."
-        return self._change(title, f"{why} {there}")
+        slight = (row["moved_share"] or 0) < reasons.SLIGHT_SHARE and not row["profile_version"]
+        if row["new_formula"]:
+            title = f"Set the floor of {name} to {floor_text(new)}, on the new score"
+        elif old is None:
+            title = f"Open {name}"
+        elif old == new or (slight and not self._is_over("rate")):
+            return self._keep(f"Keep the floor of {name} at {floor_text(old)}", detail)
+        elif new < old:
+            title = f"Lower {move}"
+        else:
+            why = row["remedy"] if self._narrowed_by_change else f"{self._as_it_stands()}."
+            title, detail = f"Raise {move}", f"{why} {detail}"
+        return self._change(title, detail)
 
     def _closed(self) -> Advice:
         """Return the advice to close a zone that is in use and has no certified floor."""
-        blocked = ", and the evidence is in doubt" if self._row["blocked_by"] else ""
+        why = ", and the evidence is in doubt" if self._row["blocked_by"] else ""
         if self._row["reason"] == reasons.OUT_OF_REACH:
-            blocked += f", and labels are unlikely to show it within {self._limit}"
+            why += f", and labels are unlikely to show it within {self._limit}"
         elif self._row["reason"] == reasons.REDUNDANT:
-            blocked = ", since the zone above takes all the work that keeps this tolerance"
-        return self._change(
-            f"Close {self._name}", f"{self._as_it_stands()}. No floor is certified{blocked}"
-        )
+            why = ", since the zone above takes all the work that keeps this tolerance"
+        detail = f"{self._as_it_stands()}. No floor is certified{why}."
+        return self._change(f"Close {self._name}", detail)
 
-    def _stays_closed(self) -> str | None:
-        """Return why labels would not open a closed zone, if they would not."""
-        row = self._row
-        if row["reason"] == reasons.TOO_MANY_ERRORS and not self._is_within():
-            return f"More labels would not open it: no floor keeps it within {self._limit}"
-        if row["reason"] in (reasons.TOO_MANY_ERRORS, reasons.OUT_OF_REACH):
-            return f"Its error rate is so near {self._limit} that labels are unlikely to settle it"
-        return None
+    def _stays_closed(self) -> Advice:
+        """Return the advice to keep closed a zone that labels would not open."""
+        within = self._row["current_error_rate"] is not None and not self._is_over("rate")
+        detail = f"Its error rate is so near {self._limit} that labels are unlikely to settle it."
+        if self._row["reason"] == reasons.TOO_MANY_ERRORS and not within:
+            detail = f"More labels would not open it: no floor keeps it within {self._limit}."
+        return self._keep(f"Keep {self._name} closed", detail)
 
     def _as_it_stands(self) -> str:
         """Return how the zone does at its current floor."""
@@ -121,10 +109,6 @@ class _Zone:
         """Return whether the current error `rate`, or its `low` bound, is over the tolerance."""
         return bool((self._row[f"current_error_{figure}"] or 0) > self._tolerated)
 
-    def _is_within(self) -> bool:
-        """Return whether the error rate seen at the current floor is within the tolerance."""
-        return self._row["current_error_rate"] is not None and not self._is_over("rate")
-
     def _wrong(self, error_rate: float, count: int) -> str:
         """Return a phrase for an error rate, which never reads as the tolerance if it is not."""
         return f"wrong {apart(round(error_rate, 9), self._row['tolerance'])[0]} of the time ({count:,} graded)"
@@ -139,66 +123,60 @@ class _Zone:
             now = f", up from {rate(row['automation_share'])}" if row["automation_share"] else ""
             worth = f"At face value, {rate(row['candidate_share'])} of decisions could go to {self._name}{now}."
         by_sheet = blocks[0] in ("unchecked_judge", "sample_unknown", "reviews_stopped")
-        return self._advice(
-            kind="unblock",
-            subject=self._name,
-            action="collect",
+        advice = Advice(
+            "unblock", row, self._name, "collect", _LIFTING[blocks[0]], f"{worth} {row['remedy']}"
+        )
+        return replace(
+            advice,
             current=", ".join(row["blocked_by"]) or None,
             impact=self._forgone * row["decision_count"],
-            title=_LIFTING[blocks[0]],
-            reason=f"{worth} {row['remedy']}",
             labels=(row["labels_needed"] or 0) if by_sheet else None,
         )
 
-    def _collect(self, sentence: str) -> Advice:
+    def _collect(self) -> Advice:
         """Return the advice to collect labels for the zone's floor."""
-        row = self._row
-        return self._advice(
-            kind="collect_labels",
-            subject=f"{self._name} floor",
-            action="collect",
-            proposed=labels_wanted(row, "more label") if row["labels_needed"] else None,
+        row, name, wanted = self._row, self._name, labels_wanted(self._row, "more label")
+        whose = ", from people" if "unchecked_judge" in row["blocked_by"] else ""
+        detail = f"{name} is not yet shown to keep {self._limit}. That takes {wanted}{whose}."
+        if row["reason"] == reasons.UNREVIEWED:
+            detail = f"{name} cannot be certified while nobody checks the highest scores."
+        advice = Advice(
+            "collect_labels", row, f"{name} floor", "collect", "Grade more of its work", detail
+        )
+        return replace(
+            advice,
+            purpose=f"to open {name}",
+            proposed=wanted if row["labels_needed"] else None,
             impact=row["decision_count"] / max(row["labels_needed"] or 1000, 100),
-            title=f"Grade more of its work, to open {self._name}",
-            reason=f"{sentence}.",
             labels=row["labels_needed"] or 0,
             decisions=row["decisions_needed"],
         )
 
-    def _keep(self, title: str, sentence: str) -> Advice:
+    def _keep(self, title: str, detail: str) -> Advice:
         """Return the advice to leave the zone as it is."""
-        return self._advice(
-            kind="threshold",
-            subject=self._name,
-            action="keep",
-            current=floor_text(self._old),
-            proposed=floor_text(self._row["certified_floor"]),
-            title=title,
-            reason=f"{sentence}.",
+        advice = Advice("threshold", self._row, self._name, "keep", title, detail)
+        return replace(
+            advice, current=floor_text(self._old), proposed=floor_text(self._row["certified_floor"])
         )
 
-    def _change(self, title: str, sentence: str) -> Advice:
+    def _change(self, title: str, detail: str) -> Advice:
         """Return the advice to move the zone's floor, with the effect on reviews and errors."""
         row, (effect, gain, unit) = self._row, self._effect()
         reviews, errors = row["review_change"] or 0.0, row["missed_error_change"] or 0.0
-        return self._advice(
-            kind="threshold",
-            subject=self._name,
+        # An error caught counts in full, and a review saved as the error rate that is tolerated.
+        worth = -reviews * row["tolerance"] if reviews < 0 else -errors
+        return replace(
+            self._keep(title, detail + effect),
             action="change",
-            current=floor_text(self._old),
-            proposed=floor_text(row["certified_floor"]),
             expected_gain=gain,
             gain_unit=unit,
-            # An error caught counts in full, and a review saved as the error rate that is tolerated.
-            impact=(-reviews * row["tolerance"] if reviews < 0 else -errors)
-            * row["decision_count"],
-            title=title,
-            reason=f"{sentence}.{effect}",
+            impact=worth * row["decision_count"],
+            by_profile=True,
         )
 
     def _effect(self) -> tuple[str, float | None, str | None]:
         """Return the sentence that tells what the move does, then the gain and its unit."""
-        row, costs = self._row, self._config.costs_of(*self._group)
+        row, costs = self._row, self._config.costs_of(self._row["agent_id"], self._row["task_type"])
         if not row["review_change"] or row["missed_error_change"] is None:
             return "", None, None
         week = row["weekly_decisions"] or 0

@@ -11,8 +11,8 @@ from ledger_pipelines.models.alerts import (
     verdicts,
     zones,
 )
-from ledger_pipelines.models.alerts.alert import KINDS
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.finding import ALERT_KINDS, findings_table
+from ledger_pipelines.models.inputs import Inputs
 
 _RULES = (calibration, errors, floors, scores, sources, verdicts, zones)
 _INPUTS = sorted({"historical_accuracy"}.union(*(rule.INPUTS for rule in _RULES)))
@@ -25,7 +25,7 @@ nullable_key = ["agent_id", "task_type", "subject"]
 keep = "history"
 
 [columns]
-kind = ["text", "One of `{"`, `".join(KINDS)}`."]
+kind = ["text", "One of `{"`, `".join(ALERT_KINDS)}`."]
 agent_id = ["text", "The agent; null for an alert on a judge's versions, a reviewer or a source."]
 task_type = ["text", "The task; null for an alert on a reviewer or a source."]
 subject = ["text", "The zone, slice, judge, reviewer or source, or `weekly_drop`; null for the group as a whole."]
@@ -38,7 +38,5 @@ trust_basis = ["text", "The group's trust basis; null when the alert is not on a
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the open alerts of every rule, each with its group's trust basis."""
-    texts = dict.fromkeys(["kind", *GROUP, "subject", "severity", "message"], pl.String)
-    rows = [alert.as_row() for rule in _RULES for alert in rule.check(inputs)]
-    alerts = inputs.without_retired(pl.DataFrame(rows, {**texts, "first_raised_on": pl.Date}))
-    return alerts.join(inputs.frame("historical_accuracy", *GROUP, "trust_basis"), GROUP, "left")
+    alerts = [alert for rule in _RULES for alert in rule.check(inputs)]
+    return findings_table(inputs, alerts, "severity", "first_raised_on", "message")

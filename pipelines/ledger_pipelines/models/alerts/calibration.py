@@ -8,8 +8,8 @@ from ledger_calibration.arrays.segments import ratio
 from ledger_calibration.assessment.claims import assess_groups
 from ledger_calibration.assessment.discoveries import discoveries
 from ledger_pipelines.models.alerts import onset
-from ledger_pipelines.models.alerts.alert import Alert
 from ledger_pipelines.models.calibration.curve_arrays import read_curves
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.text import apart, counted
 

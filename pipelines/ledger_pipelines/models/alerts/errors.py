@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 
-from ledger_pipelines.models.alerts.alert import Alert
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.queries import stored_query
 from ledger_pipelines.text import command, counted, rate

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from ledger_pipelines.models.alerts.alert import Alert
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs, Row
 from ledger_pipelines.models.policy.remedies import CHANGES
 from ledger_pipelines.models.policy.rulings import BLOCKED, TOO_MANY_ERRORS

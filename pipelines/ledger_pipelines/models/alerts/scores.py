@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger_pipelines.models.alerts.alert import Alert
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs, Row
 from ledger_pipelines.models.queries import stored_query
 from ledger_pipelines.text import counted, rate

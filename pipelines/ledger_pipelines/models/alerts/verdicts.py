@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 from scipy.special import betainc
 
-from ledger_pipelines.models.alerts.alert import Alert
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.text import counted, listed, rate
 

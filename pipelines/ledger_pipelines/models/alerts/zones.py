@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from ledger_calibration.assessment.discoveries import excess_error_p_values
 from ledger_pipelines.models.alerts import onset
-from ledger_pipelines.models.alerts.alert import Alert
+from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.queries import stored_query
 from ledger_pipelines.text import apart, counted, exact_rate

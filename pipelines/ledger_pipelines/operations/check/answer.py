@@ -10,7 +10,7 @@ import polars as pl
 
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.typos import near_twins
-from ledger_pipelines.models.advice import slices
+from ledger_pipelines.models.advice.logs import new_slices
 from ledger_pipelines.models.alerts.sources import MISDATED
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
@@ -38,7 +38,7 @@ TABLES = (
     "version_summary",
 )
 #: The internal ones.
-INPUTS = slices.INPUTS
+INPUTS = ("slice_hints",)
 
 _MOST_GROUPS, _MOST_TOLD, _MOST_QUARANTINED = 12, 3, 5
 
@@ -176,8 +176,8 @@ def _bad_slices(tables: Tables) -> Iterator[str]:
         )
     if flagged.height > _MOST_GROUPS:
         yield f"and {flagged.height - _MOST_GROUPS:,} more, in the table `slice_audit`"
-    for hint in islice(slices.advise(tables.build((), slices.INPUTS)), _MOST_GROUPS):
-        yield f"{hint.agent_id} / {hint.task_type}: {hint.reason}"
+    for hint in islice(new_slices(tables.build((), INPUTS)), _MOST_GROUPS):
+        yield f"{hint.agent_id} / {hint.task_type}: {hint.detail}"
 
 
 def _counts(tables: Tables) -> str:
