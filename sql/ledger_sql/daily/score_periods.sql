@@ -39,7 +39,7 @@ select
     *,
     make_timestamptz(period * minutes * 60000000) as starts_at,
     utc_day(starts_at) as day,
-    list_avg(claims) as mean_claim,
+    round(list_avg(claims), 12) as mean_claim,
     list_var_pop(claims) as claim_variance,
     claims[1] as min_claim,
     claims[-1] as max_claim,
