@@ -114,6 +114,7 @@ def test_complaints_take_no_error_out_of_the_peoples_sample(ledger):
     assert ledger.row("historical_accuracy")["accuracy"] == pytest.approx(0.8)
 
 
+@pytest.mark.slow
 def test_claims_that_are_never_reviewed_keep_a_group_from_being_calibrated(ledger):
     ledger.decide(70, n=2000, right=1400)
     ledger.decide(85, n=2000)
@@ -167,12 +168,14 @@ def test_errors_that_surface_first_do_not_bias_the_rate(ledger):
     assert (bucket["accuracy"], bucket["graded_count"]) == (pytest.approx(0.8), 150)
 
 
+@pytest.mark.slow
 def test_a_fully_resolved_day_is_mature_at_once(ledger):
     ledger.decide(80, n=10, right=10, days_ago=20, lag_hours=240)
     ledger.decide(80, n=10, right=0, days_ago=2)
     assert ledger.row("calibration_buckets")["accuracy"] == 0.5
 
 
+@pytest.mark.slow
 def test_trust_takes_fifty_settled_outcomes_of_its_own(ledger):
     ledger.decide(80, n=50, right=40, agent_id="earned")
     ledger.decide(80, n=49, right=40, agent_id="short")
@@ -208,6 +211,7 @@ def test_settled_verdicts_stand_for_the_unsettled_of_their_stratum(ledger):
     assert (record["graded_count"], record["accuracy"]) == (50, pytest.approx(0.75))
 
 
+@pytest.mark.slow
 def test_a_baseline_date_starts_a_new_record(ledger):
     since = ledger.DAY - timedelta(days=10)
     ledger.configure(baselines=[{"agent_id": "a", "date": since}])

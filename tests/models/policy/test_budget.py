@@ -16,6 +16,7 @@ def scorer(ledger):
 
 
 @pytest.mark.parametrize("certified", [False, True])
+@pytest.mark.slow
 def test_the_chances_add_up_to_the_budget(ledger, certified):
     ledger.configure(groups=[{"reviews_per_day": 50, "item": ""}])
     for days_ago in range(1, 6):

@@ -257,6 +257,7 @@ def test_work_that_the_scorer_holds_is_not_called_safe(ledger):
     assert [share for *_, share in answer.zones] == pytest.approx([2 / 3])
 
 
+@pytest.mark.slow
 def test_versions_that_run_side_by_side_each_keep_their_own_record(ledger, tmp_path):
     daily(ledger, "a", range(60, 40, -1), extra={"agent_version": "retired"})
     daily(ledger, "a", range(40, 0, -1), extra={"agent_version": "good"})
@@ -299,6 +300,7 @@ def test_a_zone_that_was_never_good_is_not_said_to_have_closed(ledger):
     assert not ledger.rows("alerts", kind="floor_closed")
 
 
+@pytest.mark.slow
 def test_rows_that_two_files_share_add_no_certainty(lake_ledger):
     lake_ledger.configure(judges=EXACT)
     rows = pl.DataFrame({"id": [f"q{n}" for n in range(200)]}).with_columns(

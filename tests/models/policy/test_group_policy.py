@@ -14,6 +14,7 @@ def floors(ledger, zone="auto_approve"):
     return {r["task_type"]: r["certified_floor"] for r in ledger.rows("zone_thresholds", zone=zone)}
 
 
+@pytest.mark.slow
 def test_a_task_is_held_to_its_own_tolerance(ledger):
     ledger.configure(groups=[{"task_type": "refunds", "tolerance": {"auto_approve": 0.005}}])
     for task in ("refunds", "tagging"):

@@ -253,6 +253,7 @@ def test_fractions_that_a_mean_serves_are_not_fitted(monkeypatch):
     assert run.table("signal_weights", DAY).select(pl.col("published").all()).item()
 
 
+@pytest.mark.slow
 def test_a_signal_that_is_the_claim_gets_a_calibrator_and_no_new_score(ledger):
     for claim, right in ((50, 200), (70, 205), (90, 210), (95, 300), (100, 390)):
         ledger.decide(claim, 400, right=right, signals={"stated": claim / 100})

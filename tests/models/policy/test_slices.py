@@ -37,6 +37,7 @@ def routed(document, **slices):
     return score.zone, score.hold
 
 
+@pytest.mark.slow
 def test_a_bad_slice_is_held_and_the_rest_is_certified(ledger):
     ledger.configure(groups=MIDDLE_BAND)
     work(ledger, "en", 1800, 36)
@@ -67,6 +68,7 @@ def test_a_slice_that_is_hard_and_says_so_or_is_harmless_is_not_held(ledger):
     ]
 
 
+@pytest.mark.slow
 def test_a_spare_column_is_named_with_the_line_that_makes_it_a_slice(ledger):
     for number in range(3):
         work(ledger, f"good-{number}", 600, 12, spare=True)
@@ -110,6 +112,7 @@ def test_the_recorder_logs_slices_as_the_scorer_read_them(ledger, tmp_path):
 @pytest.mark.parametrize(
     ("earlier", "held"), [(lambda day: "en", True), (lambda day: f"batch-{day}", False)]
 )
+@pytest.mark.slow
 def test_a_large_new_value_is_held_unless_the_fields_values_are_always_new(ledger, earlier, held):
     for day in range(30, 0, -1):
         extra = {"slices": {"language": earlier(day)}}

@@ -237,6 +237,7 @@ FRACTIONS = st.integers(0, 1000).map(lambda n: n / 1000)
     weights=st.none() | st.fixed_dictionaries(dict.fromkeys(NAMES, st.integers(1, 50))),
     history=st.none() | FRACTIONS,
 )
+@pytest.mark.slow
 def test_the_scorer_agrees_with_the_replay(fleet, rows, weights, history):
     entry = fleet.entry("inferred") | {"weights": weights, "historical_accuracy": history}
     document = fleet.document | {"groups": [entry]}

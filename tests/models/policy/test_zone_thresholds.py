@@ -263,6 +263,7 @@ def test_rounding_never_makes_a_record_perfect(ledger, tmp_path):
     assert "wrong 0% of the time (5,000 graded)" in advice(fleet, "always")["reason"]
 
 
+@pytest.mark.slow
 def test_the_first_certificate_is_measured_against_reviewing_everything(ledger):
     ledger.decide(95, 1000, right=990, days_ago=3, verifier="human", zone="human_review")
     found = ledger.row("recommendations", subject="auto_approve")

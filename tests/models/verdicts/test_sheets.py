@@ -103,6 +103,7 @@ def test_a_sheet_checks_a_judge_and_leaves_out_what_an_answer_key_graded(ledger)
     assert ledger.export_sheet(ledger.DAY, 400) == []
 
 
+@pytest.mark.slow
 def test_the_draw_favours_scores_that_might_be_certified(ledger):
     good, bad = ledger.decide(95, n=3000), set(ledger.decide(40, n=3000))
     fill(ledger, ledger.export_sheet(ledger.DAY, 60), bad)
@@ -130,6 +131,7 @@ def test_what_the_queue_says_is_proved_is_what_the_next_build_certifies(ledger):
     )
 
 
+@pytest.mark.slow
 def test_a_fleets_sheet_goes_where_it_automates_the_most(ledger):
     ledger.configure(groups=[{"item": ""}])
     busy, small, bad = (set(work(ledger, n, agent_id=str(n))) for n in (8000, 1000, 9000))
