@@ -18,6 +18,8 @@ LEARNING_FOLDS = 5
 LEVEL, STRICT_LEVEL = 0.02, 0.0005
 #: A new kind of score must save at least this share of the log loss.
 _LEAST_GAIN = 0.002
+#: It must also add this much to the AUROC, or it gains nothing that a calibrator would not.
+_BETTER_RANKING = 0.002
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,9 @@ class Learning:
     score: PartSum
     folds: tuple[PartSum, ...]
     trial: Trial
-    #: The AUROC of the baseline and of the learned score, on labels that they had not seen.
-    aurocs: tuple[float, float]
+    #: The AUROC of the baseline, if there is one, and of this score, on labels new to them.
+    auroc_before: float | None
+    auroc_after: float
 
 
 def learn(labels: Challenge, policy: WeightPolicy) -> Learning | None:
@@ -83,9 +86,11 @@ def learn(labels: Challenge, policy: WeightPolicy) -> Learning | None:
     ):
         return None
     before, after = aurocs(np.array([link[0], blind]), correct, weight).tolist()
-    return Learning(
-        _fit(labels.names, basis, terms, correct, weight), folds, trial, (before, after)
-    )
+    unscored = np.isnan(labels.baseline)
+    if not unscored.any() and after <= before + _BETTER_RANKING:
+        return None
+    score = _fit(labels.names, basis, terms, correct, weight)
+    return Learning(score, folds, trial, None if unscored.all() else before, after)
 
 
 def _link_terms(baseline: Floats) -> Floats:

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import Floats, Ints, ratio
+from ledger_calibration.arrays.segments import Floats, Ints, ratio, summable
+from ledger_calibration.evidence.items import pair_weights
 
 _LABELS_PER_BAND, _MOST_BANDS = 50, 20
+#: Scores are merged into levels of about ten decisions, within these bounds.
+_FEWEST_LEVELS, _MOST_LEVELS = 64, 250
 
 
 def without_noise(score: Floats) -> Floats:
@@ -60,13 +63,29 @@ def _ratio_within(cell: Ints, above: Floats, below: Floats) -> Floats:
     return ratio(top, bottom, 0.0)[cell]
 
 
-def score_levels(score: Floats, most: int) -> tuple[Ints, Ints]:
-    """Return each score's rank among distinct ones, and its level. Past `most`, levels merge."""
+def score_levels(score: Floats) -> Ints:
+    """Return each score's level, from 0 for the lowest. Past so many, neighbouring scores merge."""
+    most = min(max(len(score) // 10, _FEWEST_LEVELS), _MOST_LEVELS)
     distinct, level, sizes = np.unique(score, return_inverse=True, return_counts=True)
     if len(distinct) <= most:
-        return level, level
+        return level
     reached = np.cumsum(sizes) * most // len(score)
     # A score that many decisions share stays a level of its own.
     begins = np.diff((np.cumsum(sizes) - sizes) * most // len(score), prepend=-1) > 0
     begins |= np.diff(reached, prepend=0) > 1
-    return level, (np.cumsum(begins) - 1)[level]
+    return (np.cumsum(begins) - 1).take(level)
+
+
+def squared_weights(
+    score: Floats, weight: Floats, item: Ints, correlation: float, factor: float
+) -> Floats:
+    """Return each w², plus what sharing an item adds to a variance summed from the top score down.
+
+    `correlation` is that of two verdicts on one item, and `factor` is for resting on few items.
+    """
+    shared = (factor - 1) * weight * weight
+    if correlation:
+        order = np.lexsort((-score, item))
+        begins = np.diff(item[order], prepend=-1) != 0
+        shared[order] += correlation * factor * pair_weights(begins, weight[order])
+    return summable(weight * weight) + summable(shared)

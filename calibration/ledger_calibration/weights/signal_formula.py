@@ -22,9 +22,9 @@ def weighted_scores(values: Floats, weights: Floats) -> Floats:
 
 
 def rounding_allowance(values: Floats, claim: Floats) -> float:
-    """Return how far a claim may lie from its replay only because the log rounded them."""
+    """Return how far a claim may lie from its replay only because the log now rounds them."""
     # A claim may have been cut off rather than rounded, which costs a whole step.
-    return _step(claim) + _step(values) / 2 + 1e-4
+    return _step(claim[-200:]) + _step(values[:, -200:]) / 2 + 1e-4
 
 
 def _step(logged: Floats) -> float:

@@ -14,7 +14,6 @@ from confidence_ledger.zones import Zone, review_zone
 from ledger_calibration.arrays.segments import Ints
 from ledger_calibration.weights.replay import without_noise
 from ledger_pipelines import engine
-from ledger_pipelines.build.signals import parsed_signals
 from ledger_pipelines.build.spare_columns import coded, repeating, spare_values
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
@@ -28,7 +27,7 @@ from ledger_pipelines.schema import UNSTATED_SCORE
 
 _AS_STORED = (
     *("id", "decided_at", "undated", "claimed_confidence", "abstained", "due_at"),
-    *("review_probability", "review_drawn"),
+    *("review_probability", "review_drawn", "signals"),
 )
 _REPEATING_TEXT = (*GROUP, "zone", "profile_version", "evidence_sources", "experience_id")
 #: Only lessons need these of an outcome.
@@ -44,9 +43,8 @@ _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[str, pl.DataFrame]:
     """Return the inputs `decisions`, `outcomes`, `shared_outcomes` and `group_names`."""
     stored = ledger.decisions if shard is None else ledger.decisions.filter(shard)
-    # Most steps below use one core, so the signals are parsed beside them.
+    # Most steps below use one core, so the outcomes are joined beside them.
     with ThreadPoolExecutor(1) as beside:
-        signals = beside.submit(parsed_signals, stored, config)
         decisions = _read(
             stored.with_columns(agent_version=field_in_extra("agent_version")),
             (*_REPEATING_TEXT, "agent_version"),
@@ -82,7 +80,6 @@ def join(ledger: Ledger, config: Config, shard: pl.Expr | None = None) -> dict[s
                 column = coded(name, decisions["group"], found)
             if column.null_count() < len(column):
                 decisions = decisions.with_columns(column)
-        decisions = decisions.hstack(signals.result())
     every, own = graded.result(), pl.col("predates_version").is_null()
     return {
         "group_names": names,

@@ -25,9 +25,9 @@ from ledger_pipelines.build.schedule import compute_tables
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.models.chunks import Key
 from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.inputs import GROUP
+from ledger_pipelines.models.scoring.samples import Key
 from ledger_pipelines.models.spec import Table
 
 #: The memory that a build takes for each decision, when the ledger is joined whole.

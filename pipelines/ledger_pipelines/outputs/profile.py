@@ -11,8 +11,8 @@ import polars as pl
 from confidence_ledger.profile import Policy, parse_profile
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.chunks import Key
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.scoring.samples import Key
 from ledger_pipelines.store.profiles import sealed as sealed
 
 INPUTS = (

@@ -177,13 +177,14 @@ def test_an_adopted_score_stays_and_is_still_judged_blind():
     random, run, later = np.random.default_rng(5), InMemory(), DAY + timedelta(days=2)
     adopt(run, Scorer(), "a", *draw(random, 1500), random, DAY, 30)
     scorer, first = publish(run)
-    before = run.table("replayed_decisions", DAY)
+    before = run.table("scored_decisions", DAY).sort("decided_at")
     adopt(run, scorer, "a", *draw(random, 100), random, later)
     entry = publish(run, later)[1]["a"]
     assert entry["learned"] == first["a"]["learned"]
     assert entry["as_logged"] is None
     assert entry["floors"]["auto_approve"] is not None
-    assert run.table("replayed_decisions", later)["score"][:1500].equals(before["score"])
+    after = run.table("scored_decisions", later).sort("decided_at")
+    assert after["score"][:1500].equals(before["score"])
     assert run.table("drift_formulas", later)["formula"].unique().to_list() == [0, 1]
     assert run.table("alerts", later).is_empty()
     assert run.table("reliability_curves", later)["decisions"].sum() == 100

@@ -1,6 +1,8 @@
 import json
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,10 +12,11 @@ from confidence_ledger import Scorer
 from confidence_ledger.profile import profile_version
 from confidence_ledger.weighting import HISTORY
 from ledger_calibration.arrays.knots import Knots
-from ledger_pipelines.config.scoring import Weights
-from ledger_pipelines.models.scoring.formula import Formula
-from ledger_pipelines.models.scoring.sample_quotas import quota
-from ledger_pipelines.models.scoring.samples import Sample
+from ledger_pipelines.config.load import parse_config
+from ledger_pipelines.models import catalog
+from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.scoring.formula import Formula, same_scale
+from ledger_pipelines.models.scoring.samples import SignalRows, read_groups
 from tests.conftest import MIDDLE_BAND, Ledger
 from tests.models.policy.fleets import EQUAL, EXACT, LEANING, Fleet, log, store
 
@@ -81,8 +84,12 @@ def fleet(tmp_path_factory):
     return Fleet(ledger, tmp_path_factory.mktemp("fleet"))
 
 
+def replayed_curve(fleet, agent):
+    return fleet.rows("scoring_plans", agent)[0]["replayed_curve"]
+
+
 def replayed_labels(fleet, agent):
-    levels = fleet.rows("replayed_curves", agent, formula="in_force")
+    levels = replayed_curve(fleet, agent)
     return sum(level["train_count"] + level["holdout_count"] for level in levels)
 
 
@@ -206,9 +213,9 @@ def test_a_raw_score_keeps_the_calibrator_of_the_score_as_logged(fleet):
 
 def test_history_is_replayed_only_where_the_scorer_fills_it_in(fleet):
     history = fleet.entry("bootstrap")["historical_accuracy"]
-    levels = fleet.rows("replayed_curves", "bootstrap", formula="shipped")
+    levels = replayed_curve(fleet, "bootstrap")
     assert 0.7 * history <= levels[0]["score"] < levels[-1]["score"] <= 0.7 * history + 0.3
-    assert fleet.rows("replayed_curves", "own-history") == []
+    assert replayed_curve(fleet, "own-history") is None
     assert fleet.entry("own-history")["own_history"]
 
 
@@ -220,9 +227,51 @@ def test_a_large_group_is_sampled_and_still_stands_for_all_of_it(fleet):
 
 
 @pytest.mark.parametrize(("budget", "each"), [(10, 20), (130, 60), (1000, 90)])
-def test_large_groups_share_what_the_small_ones_leave(budget, each):
-    policy = Weights(sample_budget=budget, min_sample=20, max_sample=90)
-    assert quota(np.array([200, 10, 100]), policy) == each
+def test_large_groups_share_what_the_small_ones_leave(fleet, budget, each):
+    limits = {"sample_budget": budget, "min_sample": 20, "max_sample": 90}
+    day = replace(fleet.tables.day, config=parse_config({"weights": limits}, "ledger.toml"))
+    inputs = Inputs(day, {"scoring_activity": pl.DataFrame({"label_count": [200, 10, 100]})})
+    assert inputs.query(catalog.tables()["sample_quota"].sql).item() == each
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    rows=st.lists(
+        st.none()
+        | st.dictionaries(
+            st.text('a"\\:,{}1é\n', min_size=1, max_size=4).filter(lambda n: n == n.strip()),
+            st.none() | st.floats(allow_nan=False, allow_infinity=False),
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    ascii_only=st.booleans(),
+)
+def test_signals_are_read_as_a_json_parser_reads_them(rows, ascii_only):
+    texts = [None if row is None else json.dumps(row, ensure_ascii=ascii_only) for row in rows]
+    table = pl.DataFrame({"signals": texts}, {"signals": pl.String}).with_columns(
+        agent_id=pl.lit("a"), task_type=pl.lit("t"), decided_at=0, shuffle=0, claim=0.5
+    )
+    [[(_, read)]] = read_groups(table, SignalRows)
+    for row, values in zip(rows, read.values.T, strict=True):
+        found = {n: v for n, v in zip(read.names, values, strict=True) if not np.isnan(v)}
+        assert found == {n: v for n, v in (row or {}).items() if v is not None}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        (Formula({"a": 9, "b": 1, "c": 0}, 0.7), Formula(LEANING, 0.2), True),
+        (Formula(None, 0.7).filling(0.8), Formula(None, 0.7).filling(0.9), True),
+        (Formula(None, 0.7).filling(None), Formula(None, 0.2).filling(None), True),
+        (Formula(None, 0.7).filling(0.8), Formula(None, 0.2).filling(0.8), False),
+        (Formula(None, 0.7).filling(None), Formula(None, 0.7).filling(0.8), False),
+        (Formula(EQUAL, 0.7), Formula(LEANING, 0.7), False),
+        (Formula(EQUAL, 0.7), None, False),
+    ],
+)
+def test_formulas_share_a_scale_unless_more_than_the_history_moves(one, other, same):
+    assert same_scale(one, other) == same_scale(other, one) == same
 
 
 NAMES = ("a", "b", "c", HISTORY)
@@ -247,7 +296,7 @@ def test_the_scorer_agrees_with_the_replay(fleet, rows, weights, history):
     scores = [scorer.score("inferred", "t", row, at=fleet.ledger.at(0)) for row in rows]
 
     values = np.array([[row.get(name, np.nan) for row in rows] for name in NAMES[:3]])
-    sample = Sample(NAMES[:3], [], values, *np.zeros((12, len(rows))))
+    sample = SignalRows(NAMES[:3], values, *np.zeros((3, len(rows))))
     raw = Formula(weights, 0.7).filling(history).scores(sample)
     x, y = (np.array(entry["calibrator"][axis]) for axis in ("knots_x", "knots_y"))
     confidence = Knots(np.array([0, len(x)]), x, y)(np.zeros(len(rows), int), raw)

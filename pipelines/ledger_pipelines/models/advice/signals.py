@@ -5,56 +5,67 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ledger_pipelines.models.finding import Advice
-from ledger_pipelines.models.inputs import GROUP, Inputs, Row
-from ledger_pipelines.models.scoring.plans import GroupPlan, SignalFinding, read_plans
+from ledger_pipelines.models.inputs import Inputs, Row
 from ledger_pipelines.text import counted, listed
 
 INPUTS = ("scoring_plans", "historical_accuracy")
 
 #: With fewer of the rarer verdict, even a useful signal may show nothing.
 _ENOUGH_TO_DROP = 50
+_PLANS = """
+select scoring_plans.* exclude (zones, replayed_curve), decision_count
+from scoring_plans
+join historical_accuracy using (agent_id, task_type)
+order by agent_id, task_type
+"""
 
 
 def advise(inputs: Inputs) -> Iterator[Advice]:
     """Yield each group's advice on its signals."""
-    plans = read_plans(inputs)
-    for row in inputs.frame("historical_accuracy", *GROUP, "decision_count").to_dicts():
-        if plan := plans.get((row["agent_id"], row["task_type"])):
-            yield from _weights(row, plan, inputs.config.weights.min_labels)
-            yield from _learned_score(row, plan)
-            yield from _single_signals(row, plan)
+    for row in inputs.query(_PLANS).to_dicts():
+        yield from _weights(row, inputs.config.weights.min_labels)
+        yield from _learned_score(row)
+        yield from _single_signals(row)
 
 
-def _weights(row: Row, plan: GroupPlan, least_labels: int) -> Iterator[Advice]:
+def _weights(row: Row, least_labels: int) -> Iterator[Advice]:
     """Yield the advice to change the weights, to keep them, or to collect labels for them."""
-    if (review := plan.review) is None or review.finding == "learned":
-        return
-    old, new, trial = plan.current, review.proposed, review.trial
-    if review.finding == "too_few":
-        more = counted(review.labels_needed, "more label")
-        detail = f"Fitting the weights takes {more}: {review.graded_count:,} of {least_labels:,} are there."
+    old, new = (
+        {
+            each["signal"]: each[kind]
+            for each in row["weighed_signals"] or ()
+            if each[kind] is not None
+        }
+        or None
+        for kind in ("current_weight", "fitted_weight")
+    )
+    finding, tried = row["weight_finding"], row["weight_holdout_count"]
+    if finding == "too_few":
+        more = counted(row["labels_needed"], "more label")
+        detail = f"Fitting the weights takes {more}: {row['weight_labels']:,} of {least_labels:,} are there."
         advice = Advice(
             "collect_labels", row, "weights", "collect", "Grade more of its work", detail
         )
         yield replace(
             advice,
             purpose="to weigh its signals",
-            current=counted(review.graded_count, "label"),
+            current=counted(row["weight_labels"], "label"),
             proposed=more,
-            labels=review.labels_needed,
+            labels=row["labels_needed"],
         )
-    elif trial and new:
-        tasks = " of this agent's tasks together" if review.shared else ""
+    elif new:
+        gain = row["current_log_loss"] - row["fitted_log_loss"]
+        tasks = " of this agent's tasks together" if row["agent_fit"] else ""
         detail = (
-            f"{_reweighing(old, new)} That told right from wrong better on {trial.count:,} "
+            f"{_reweighing(old, new)} That told right from wrong better on {tried:,} "
             f"decisions{tasks} that it was not fitted on."
         )
         yield _better_score(
-            row, "weights", "Reweigh its signals", detail, trial.gain, _as_json(old), _as_json(new)
+            row, "weights", "Reweigh its signals", detail, gain, _as_json(old), _as_json(new)
         )
-    elif trial:
+    elif finding == "kept":
         rival = "No weighting of the signals" if old is None else "No other weights"
-        detail = f"{rival} did clearly better on its latest {trial.count:,} graded decisions."
+        detail = f"{rival} did clearly better on its latest {tried:,} graded decisions."
         title, kept = "Keep its score", _as_json(old)
         yield Advice("weights", row, "weights", "keep", title, detail, current=kept, proposed=kept)
 
@@ -79,27 +90,28 @@ def _as_json(weights: dict[str, float] | None) -> str | None:
     return json.dumps({name: round(w, 3) for name, w in weights.items()}, ensure_ascii=False)
 
 
-def _learned_score(row: Row, plan: GroupPlan) -> Iterator[Advice]:
+def _learned_score(row: Row) -> Iterator[Advice]:
     """Yield the advice to adopt a learned score, or to collect labels for one."""
-    if gain := plan.gain:
-        rival = "the claim as logged" if plan.in_force is None else "the score that it replaces"
-        against = (
-            "" if gain.auroc_before is None else f", against {gain.auroc_before:.0%} for {rival}"
+    if gain := row["learned_gain"]:
+        rival = (
+            "the claim as logged" if row["current_source"] is None else "the score that it replaces"
         )
+        before = row["auroc_before"]
+        against = "" if before is None else f", against {before:.0%} for {rival}"
         detail = (
-            f"On {gain.trial.count:,} decisions that it was not fitted on, the learned score ranks a "
-            f"right answer above a wrong one {gain.auroc_after:.0%} of the time{against}."
+            f"On {row['learned_count']:,} decisions that it was not fitted on, the learned score ranks a "
+            f"right answer above a wrong one {row['auroc_after']:.0%} of the time{against}."
         )
         yield _better_score(
             row,
             "learned score",
             "Score it from its signals",
             detail,
-            gain.trial.gain,
+            gain,
             None,
             "a learned score",
         )
-    elif (needed := plan.labels_to_learn) is not None:
+    elif (needed := row["labels_to_learn"]) is not None:
         more = counted(needed, "more label") if needed else None
         detail = "So far its signals do not tell right answers from wrong ones. More labels or other signals may."
         if more:
@@ -126,39 +138,41 @@ def _better_score(
     )
 
 
-def _single_signals(row: Row, plan: GroupPlan) -> Iterator[Advice]:
+def _single_signals(row: Row) -> Iterator[Advice]:
     """Yield which signals give the verdict away, and what the others are worth."""
-    if leaks := [each.signal for each in plan.findings if each.gives_verdict_away]:
+    if leaks := [each["signal"] for each in row["signal_findings"] if each["gives_verdict_away"]]:
         title = f"Check that {listed(leaks, None)} is known when it decides"
         detail = (
             "A signal that matches the verdicts almost perfectly is often filled in afterwards, "
             "and floors that rest on it would not hold."
         )
-        if plan.withheld:
+        if row["withheld"]:
             detail += " No score uses it until the scorer's recorder logs it."
         yield Advice(
             "weights", row, "giveaway", "change", title, detail, impact=row["decision_count"]
         )
-    if detail := " ".join(_worth(plan.findings)):
+    if detail := " ".join(_worth(row["signal_findings"])):
         yield Advice("weights", row, "signals", "keep", "What its signals are worth", detail)
 
 
-def _worth(findings: tuple[SignalFinding, ...]) -> Iterator[str]:
+def _worth(findings: list[Row]) -> Iterator[str]:
     """Yield the sentences that say which signals earn their keep, and which could go."""
-    kept = sorted((f for f in findings if f.earns_keep), key=lambda f: -(f.auroc_added or 0))
-    spare = [f.signal for f in findings if f.earns_keep is False]
+    kept = sorted((f for f in findings if f["earns_keep"]), key=lambda f: -(f["auroc_added"] or 0))
+    spare = [f["signal"] for f in findings if f["earns_keep"] is False]
     if kept:
         names = [
-            f.signal + " (lower is better)" * ((f.auroc or 0.0) < 0.5 and f.auroc is not None)
+            f["signal"]
+            + " (lower is better)" * ((f["auroc"] or 0.0) < 0.5 and f["auroc"] is not None)
             for f in kept
         ]
         yield f"Keep {listed(names, None)}: {'each' if kept[1:] else 'it'} helps to tell right from wrong."
     rarer = max(
-        (min(f.correct_count, f.graded_count - f.correct_count) for f in findings), default=0
+        (min(f["correct_count"], f["graded_count"] - f["correct_count"]) for f in findings),
+        default=0,
     )
     if spare and rarer >= _ENOUGH_TO_DROP:
         adds = "add" if spare[1:] else "adds"
-        count = max(f.graded_count for f in findings)
+        count = max(f["graded_count"] for f in findings)
         yield (
             f"You could drop {listed(spare, None)}, which {adds} nothing that shows in "
             f"{counted(count, 'verdict')}."

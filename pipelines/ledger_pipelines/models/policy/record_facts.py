@@ -23,7 +23,7 @@ shuffle = ["integer", "A hash that deals folds."]
 '''
 
 _AS_JOINED = (
-    *("group", "day", "decided_at", "undated", "due_at", "forced", "signal_names", "signal_values"),
+    *("group", "day", "decided_at", "undated", "due_at", "forced", "signals"),
     *("sample_correct", "machine_correct", "machine_is_monitor", "machine_exact", "set_aside"),
     *(*STANDING, *PLACES, "graded_itself"),
 )

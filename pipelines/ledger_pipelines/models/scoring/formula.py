@@ -1,4 +1,4 @@
-"""A group's way of making raw scores from signals, replayed on many decisions at once."""
+"""A group's way of making raw scores from signals, and whether two of them share a scale."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -8,9 +8,10 @@ import numpy as np
 
 from confidence_ledger.weighting import HISTORY, default_weights
 from ledger_calibration.arrays.segments import Floats, Ints
+from ledger_calibration.weights.learning import LEARNING_FOLDS
 from ledger_calibration.weights.signal_formula import weighted_scores
 from ledger_calibration.weights.signal_maps import PartSum
-from ledger_pipelines.models.scoring.samples import Sample
+from ledger_pipelines.models.scoring.samples import Rows, SignalRows
 
 
 @dataclass(frozen=True)
@@ -22,21 +23,23 @@ class Learned(PartSum):
     """
 
     #: The newest decision that it was fitted on, in microseconds since the epoch.
-    fitted_through: int
-    folds: tuple[PartSum, ...]
+    fitted_through: int = 0
+    folds: tuple[PartSum, ...] = ()
 
-    def blind_scores(self, sample: Sample) -> Floats:
+    def blind_scores(self, sample: SignalRows) -> Floats:
         """Return each decision's score by a fit that never saw its verdict."""
         fits = [each.scores(sample.names, sample.values) for each in (*self.folds, self)]
         return np.choose(self.fold_of(sample), fits)
 
-    def fold_of(self, sample: Sample) -> Ints:
+    def fold_of(self, sample: SignalRows) -> Ints:
         """Return each decision's fold. Those made since the fit are in a last one of their own."""
         seen = sample.decided_at <= self.fitted_through
-        return np.where(seen, sample.learning_fold, len(self.folds))
+        return np.where(seen, sample.shuffle % LEARNING_FOLDS, len(self.folds))
 
 
 class Formula(msgspec.Struct, frozen=True):
+    """All that makes a raw score from signals: a weighted mean, or a learned score."""
+
     #: None for the scorer's default, in which history takes `history_weight`.
     weights: dict[str, float] | None
     history_weight: float
@@ -49,8 +52,20 @@ class Formula(msgspec.Struct, frozen=True):
 
     def filling(self, history: float | None) -> "Formula":
         """Return the same weights, in a scorer that has this historical accuracy."""
-        counts = self.history_weight if self.weights is None else self.weights.get(HISTORY)
-        return Formula(self.weights, self.history_weight, True, history if counts else None)
+        filled = history if self.history_share else None
+        return Formula(self.weights, self.history_weight, True, filled)
+
+    @property
+    def proportions(self) -> dict[str, float]:
+        """Return the weights above 0 as shares of their sum. The default formula has none."""
+        weights = self.weights or {}
+        total = sum(weights.values())
+        return {name: round(weight / total, 12) for name, weight in weights.items() if weight}
+
+    @property
+    def history_share(self) -> float:
+        """Return the share of the weight that the historical accuracy has where it is given."""
+        return self.proportions.get(HISTORY, 0.0) if self.weights else self.history_weight
 
     def shares(self, names: Collection[str]) -> dict[str, float]:
         """Return the weights of these signals, which sum to 1 unless none has any."""
@@ -59,7 +74,7 @@ class Formula(msgspec.Struct, frozen=True):
         total = sum(self.weights.get(name, 0.0) for name in names) or 1.0
         return {name: self.weights.get(name, 0.0) / total for name in names}
 
-    def inputs(self, sample: Sample) -> Sample:
+    def inputs(self, sample: Rows) -> Rows:
         """Return the sample with the signals that the formula would be given."""
         if not self.fills_history:
             return sample
@@ -71,7 +86,7 @@ class Formula(msgspec.Struct, frozen=True):
             given, names=(*given.names, HISTORY), values=np.vstack([given.values, filled])
         )
 
-    def scores(self, sample: Sample) -> Floats:
+    def scores(self, sample: SignalRows) -> Floats:
         """Return each decision's raw score, or NaN where the formula can make none."""
         if self.learned is not None:
             scores = self.learned.scores(sample.names, sample.values)
@@ -83,7 +98,7 @@ class Formula(msgspec.Struct, frozen=True):
             return np.where(sample.outside[counts].any(axis=0), np.nan, scores)
         return scores
 
-    def _means(self, sample: Sample) -> Floats:
+    def _means(self, sample: SignalRows) -> Floats:
         """Return the weighted mean of each decision's signals."""
         if self.weights is not None or HISTORY not in sample.names:
             return weighted_scores(sample.values, np.array([*self.shares(sample.names).values()]))
@@ -93,3 +108,20 @@ class Formula(msgspec.Struct, frozen=True):
         )
         both = np.array([others, sample.values[sample.names.index(HISTORY)]])
         return weighted_scores(both, np.array([*self.shares(["others", HISTORY]).values()]))
+
+
+def same_scale(one: Formula | None, other: Formula | None) -> bool:
+    """Return whether two formulas differ at most in the value of the historical accuracy.
+
+    That value moves every night, and only shifts the scores. Any other difference makes a new kind
+    of score, to which no floor or calibrator of the old one applies. None is a score given raw.
+    """
+
+    def scale(formula: Formula | None) -> object:
+        if formula is None or formula.learned is not None:
+            return formula and formula.learned
+        filled = formula.history is not None and formula.history_share > 0
+        given = filled or not formula.fills_history
+        return formula.proportions, filled, given * formula.history_share
+
+    return scale(one) == scale(other)

@@ -1,36 +1,37 @@
-"""A group's plan: the formula in force, the one that ships, and what must be replayed for it."""
+"""What the steps of `scoring_plans` find out about one group, and hand on to each other."""
 
+from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-import polars as pl
-
 from confidence_ledger.weighting import HISTORY
+from ledger_calibration.weights.learning import Learning
 from ledger_calibration.weights.proposals import Trial
-from ledger_pipelines.models.chunks import Key
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.scoring.current import Origin
-from ledger_pipelines.models.scoring.formula import Formula
+from ledger_pipelines.models.scoring.replay import Formulas
+from ledger_pipelines.models.scoring.samples import Key
+from ledger_pipelines.models.scoring.stored_profiles import StoredRecord
 
-Finding = Literal["published", "kept", "too_few", "too_many_signals", "nothing_to_weigh", "learned"]
+Origin = Literal["profile", "config", "default", "inferred"]
 
 
-class WeightReview(msgspec.Struct, frozen=True):
+@dataclass
+class WeightReview:
     """What came of trying new weights."""
 
-    finding: Finding
+    finding: Literal[
+        "published", "kept", "too_few", "too_many_signals", "nothing_to_weigh", "learned"
+    ]
     graded_count: int
-    labels_needed: int = 0
+    labels_needed: int
     trial: Trial | None = None
     #: The trial was of a fit to all the agent's tasks.
-    shared: bool = False
-    proposed: dict[str, float] | None = None
-    #: The formula that ships, fitted again without each fold's labels.
-    folds: tuple[Formula, ...] = ()
+    agent_fit: bool = False
+    #: The weights that won it, if any.
+    fitted: dict[str, float] = field(default_factory=dict)
 
 
-class SignalFinding(msgspec.Struct, frozen=True, array_like=True):
-    """One signal's row of `signal_audit`."""
+@dataclass
+class SignalFinding:
+    """One signal's row of `signal_audit`, which describes the fields."""
 
     signal: str
     coverage: float
@@ -43,107 +44,54 @@ class SignalFinding(msgspec.Struct, frozen=True, array_like=True):
     earns_keep: bool | None = None
 
 
-class LearnedGain(msgspec.Struct, frozen=True):
-    """How a newly learned score did on held-out labels, against the one that it replaces."""
+@dataclass
+class Plan:
+    """One group's plan. The table `scoring_plans` describes the fields that are its columns."""
 
-    trial: Trial
-    #: None where there was no score before.
-    auroc_before: float | None
-    auroc_after: float
-
-
-class GroupPlan(msgspec.Struct, frozen=True, kw_only=True):
-    #: The stored profile that the group's newest decision names.
-    profile_version: str | None = None
-    #: That profile has a calibrator for the group, other than identity.
-    calibrates: bool = False
-    #: The floor in force for each open zone.
-    floors: dict[str, float]
-    #: The historical accuracy that the profile carries.
-    history: float | None = None
-    #: The weights that the profile carries for this group alone.
-    own_weights: dict[str, float] | None = None
-
-    signals: tuple[str, ...] = ()
-    retired: tuple[str, ...] = ()
-    #: Signals that are not among those, as no weighted mean can take them.
-    unbounded: tuple[str, ...] = ()
-    #: The sets of signals that enough graded decisions lacked together.
-    may_lack: tuple[tuple[str, ...], ...] = ()
-    #: The scorer made the record's scores from signals, so it says nothing of a raw score.
-    raw_unknown: bool = False
-    origin: Origin | None = None
-    current: dict[str, float] | None = None
-    review: WeightReview | None = None
-    findings: tuple[SignalFinding, ...] = ()
-    #: Signals that give the verdict away, and that no new score may use.
-    withheld: tuple[str, ...] = ()
-    gain: LearnedGain | None = None
-    #: Where no claims are made and no score is learned, the labels missing for a fit.
-    labels_to_learn: int | None = None
-    #: The values of each signal for which a learned score that ships is trusted.
-    ranges: dict[str, tuple[float, float]] = {}
-    #: None where scores can only be taken as logged.
-    in_force: Formula | None = None
-    shipped: Formula | None = None
-
-    #: Some logged claims are not what the formula in force would give.
-    mixed: bool = False
-    #: Decisions before this cannot be replayed, in microseconds since the epoch.
-    usable_since: int | None = None
+    key: Key
+    #: Its part of the stored profile that its newest decision names.
+    stored: StoredRecord | None
+    historical_accuracy: float | None
+    label_count: int
     #: How many of its labels count as one, because they share items.
-    dispersion: float = 1.0
-    #: Review rates may have changed within the window.
-    several_profiles: bool = False
+    dispersion: float
+    own_weights: dict[str, float] | None
+
+    formulas: Formulas = field(default_factory=Formulas)
+    origin: Origin | None = None
+    #: The signals that a weighted mean can take.
+    signals: tuple[str, ...] = ()
+    #: The scorer, and not its caller, gives the historical accuracy.
+    fills_history: bool = True
+    may_lack: tuple[tuple[str, ...], ...] = ()
+    raw_unknown: bool = False
+    usable_since: int | None = None
+
+    review: WeightReview | None = None
+    findings: list[SignalFinding] = field(default_factory=list)
+    withheld: tuple[str, ...] = ()
+    #: The learned score that won tonight, if any.
+    learning: Learning | None = None
+    labels_to_learn: int | None = None
+    signal_ranges: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def refitted(self) -> bool:
+        """Return whether the score that ships needs a calibrator other than in `calibrators`."""
+        return self.formulas.replays or self.usable_since is not None
+
+    @property
+    def current_weights(self) -> dict[str, float]:
+        """Return each signal's share of the weight now. It is empty if no weights give the claims."""
+        in_force = self.formulas.in_force
+        return in_force.shares(self.signals) if in_force else {}
 
     @property
     def known_signals(self) -> list[str]:
         """Return the signals that the scorer may be given without holding the decision."""
-        if self.shipped is not None and self.shipped.learned is not None:
-            logged = [each.signal for each in self.findings if each.graded_count]
-            return [*(logged or self.shipped.learned.parts), HISTORY]
-        weighted = self.shipped is not None and self.shipped.weights is not None
-        return [*self.signals, *(self.unbounded if weighted else ())]
-
-    @property
-    def changes_formula(self) -> bool:
-        """Return whether the formula that ships differs from the one in force."""
-        return self.shipped != self.in_force
-
-    @property
-    def changes_scale(self) -> bool:
-        """Return whether the formula changes by more than a new historical accuracy."""
-        old, new = self.in_force, self.shipped
-        if old is None or new is None:
-            return self.changes_formula
-        if old.learned != new.learned:
-            return True
-        return old.weights != new.weights or (old.history is None) != (new.history is None)
-
-    @property
-    def rescores_in_force(self) -> bool:
-        """Return whether the formula in force may not give the claims as logged."""
-        if (formula := self.in_force) is None:
-            return False
-        return self.mixed or formula.history is not None or formula.learned is not None
-
-    @property
-    def refits(self) -> bool:
-        """Return whether the score that ships needs a calibrator other than in `calibrators`."""
-        return self.changes_formula or self.rescores_in_force or self.usable_since is not None
-
-
-def read_plans(inputs: Inputs) -> dict[Key, GroupPlan]:
-    """Return every group's plan, in the order of the groups."""
-    decode = msgspec.json.Decoder(GroupPlan).decode
-    rows = inputs.frame("scoring_plans", *GROUP, "plan").iter_rows()
-    return {(agent_id, task_type): decode(plan) for agent_id, task_type, plan in rows}
-
-
-def plans_frame(plans: dict[Key, GroupPlan]) -> pl.DataFrame:
-    """Return the plans as the rows of `scoring_plans`."""
-    return pl.DataFrame(
-        [(*key, msgspec.json.encode(plan).decode()) for key, plan in plans.items()],
-        schema=dict.fromkeys([*GROUP, "plan"], pl.String),
-        orient="row",
-    )
+        shipped = self.formulas.shipped
+        if shipped is not None and shipped.learned is not None:
+            graded = [each.signal for each in self.findings if each.graded_count]
+            return [*(graded or shipped.learned.parts), HISTORY]
+        weighted = shipped is not None and shipped.weights is not None
+        return [*self.signals, *(self.formulas.unbounded if weighted else ())]

@@ -1,46 +1,87 @@
-"""Turns the stored row samples into arrays, one group at a time."""
+"""Turns rows of decisions and their signals into arrays, one group at a time."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import compress
-from typing import Any
+from itertools import compress, pairwise
+from typing import Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from confidence_ledger import checks
 from ledger_calibration.arrays.segments import Bools, Floats, Ints
-from ledger_calibration.weights.learning import LEARNING_FOLDS
-from ledger_calibration.weights.proposals import FOLDS
-from ledger_pipelines.models.chunks import Chunk, Key, chunks
+from ledger_pipelines.models.inputs import GROUP
+
+Key = tuple[str, str]
 
 #: Where decisions make up signal names as they go, only the commonest are read.
 _MOST_NAMES = 256
+#: Groups are read in batches of about this many rows, so that working memory stays small.
+_BATCH_ROWS = 250_000
+#: A signal was added or retired when a run of decisions that should have held this many has none.
+_EXPECTED = 20
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A group's sampled decisions, oldest first."""
+class SignalRows:
+    """Some of a group's decisions, with all that it takes to score them again."""
 
     names: tuple[str, ...]
-    #: What `version` indexes.
-    versions: list[str | None]
     #: A row per name and a column per decision; NaN where missing.
     values: Floats
     #: Microseconds since the epoch.
     decided_at: Ints
-    #: The place of each in `record_decisions`, and a number that its item's decisions share.
-    position: Ints
-    item: Ints
-    #: A hash that deals folds, the same for all of an item's decisions.
+    #: A hash that assigns folds, the same for all of an item's decisions.
     shuffle: Ints
-    version: Ints
-    #: NaN where none was made.
+    #: NaN where no claim was made.
     claim: Floats
-    #: 0 without a label.
+
+    def __len__(self) -> int:
+        return len(self.claim)
+
+    @cached_property
+    def present(self) -> Bools:
+        """Return whether each signal was logged with each decision."""
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def has_signals(self) -> Bools:
+        """Return whether each decision has any signal."""
+        found: Bools = np.logical_or.reduce(self.present)
+        return found
+
+    @cached_property
+    def outside(self) -> Bools:
+        """Return whether each value lies outside 0 to 1, where no weighted mean can take it."""
+        return (self.values < 0) | (self.values > 1)
+
+    def where(self, keep: Bools) -> Self:
+        """Return only the decisions that `keep` marks."""
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Ints) -> Self:
+        """Return these decisions, in this order."""
+        arrays = (getattr(self, field.name).take(rows, axis=-1) for field in fields(self)[1:])
+        return type(self)(self.names, *arrays)
+
+    def without(self, names: Collection[str]) -> Self:
+        """Return the same decisions, as if these signals had never been logged."""
+        kept = [row for row, name in enumerate(self.names) if name not in names]
+        if len(kept) == len(self.names):
+            return self
+        return replace(self, names=tuple(self.names[row] for row in kept), values=self.values[kept])
+
+
+@dataclass(frozen=True)
+class Sample(SignalRows):
+    """A group's rows of `signal_sample`, oldest first. That table describes the fields."""
+
+    item: Ints
+    #: The number that a `ProfileReader` gave the version.
+    profile_version: Ints
     weight: Floats
     correct: Floats
     stands_for: Floats
@@ -49,157 +90,119 @@ class Sample:
     from_scorer: Bools
 
     @cached_property
-    def present(self) -> Bools:
-        """Return whether each signal was logged with each decision."""
-        return ~np.isnan(self.values)
-
-    @cached_property
     def complete(self) -> bool:
         """Return whether every decision has every signal."""
         return bool(self.present.all())
-
-    @cached_property
-    def has_signals(self) -> Bools:
-        """Return whether each decision has any signal."""
-        found: Bools = np.logical_or.reduce(self.present)
-        return found
-
-    @property
-    def usable(self) -> Bools:
-        """Return whether a score can be fitted on each decision: it is graded, and not held."""
-        return (self.weight > 0) & self.has_signals & ~self.forced
-
-    @cached_property
-    def fold(self) -> Ints:
-        """Return each decision's fold in a fit of weights."""
-        return self.shuffle % FOLDS
-
-    @cached_property
-    def learning_fold(self) -> Ints:
-        """Return each decision's fold in the fit of a learned score."""
-        return self.shuffle % LEARNING_FOLDS
-
-    @cached_property
-    def outside(self) -> Bools:
-        """Return whether each value lies outside 0 to 1, where no weighted mean can take it."""
-        return (self.values < 0) | (self.values > 1)
 
     @property
     def claimed(self) -> "Sample":
         """Return the decisions that made a claim, with the signals that any of them has."""
         rows = self.where(~np.isnan(self.claim))
-        if rows is self:
-            return self
-        return rows.without(tuple(compress(self.names, rows.present.sum(axis=1) == 0)))
+        return rows.without([*compress(self.names, ~rows.present.any(axis=1))])
 
-    @cached_property
-    def unbounded(self) -> tuple[str, ...]:
-        """Return the signals that lay outside 0 to 1 beside a claim, and so had no weight in it."""
-        rows = self.claimed
-        return tuple(compress(rows.names, rows.outside.sum(axis=1)))
+    def fittable(self, first: int = 0) -> Bools:
+        """Return which decisions from the `first` on have signals and a verdict, and were not forced."""
+        fittable = (self.weight > 0) & self.has_signals & ~self.forced
+        fittable[:first] = False
+        return fittable
 
-    @property
-    def weighable(self) -> "Sample":
-        """Return the decisions and signals that a weighted mean may have been made from."""
-        return self.claimed.without(self.unbounded)
+    def first_complete(self, names: Iterable[str]) -> tuple[int, int | None]:
+        """Return the position and time of the first decision after these signals began to be logged.
 
-    def __len__(self) -> int:
-        return len(self.claim)
+        Earlier ones cannot be replayed: without the signal, their scores are not those of tomorrow.
+        The time is None if no decision is earlier.
+        """
+        rows = [self.names.index(name) for name in names if name in self.names]
+        if self.complete or not rows:
+            return 0, None
+        with_signals = np.flatnonzero(self.has_signals)
+        if not (run := _opening_absence(self.present[rows][:, with_signals]).max()):
+            return 0, None
+        return int(with_signals[run]), int(self.decided_at[with_signals[run]])
 
-    def naming(self, version: str) -> Bools:
-        """Return whether each decision names this version of the profile."""
-        code = self.versions.index(version) if version in self.versions else -1
-        return np.equal(self.version, code)
+    def retired_signals(self) -> tuple[str, ...]:
+        """Return the signals that used to be logged and no longer are."""
+        if self.complete:
+            return ()
+        return tuple(compress(self.names, _opening_absence(self.present[:, ::-1])))
 
-    def where(self, keep: Bools) -> "Sample":
-        """Return the sample with only the decisions that `keep` marks."""
-        if keep.all():
-            return self
-        return self.take(np.flatnonzero(keep))
-
-    def take(self, rows: Ints) -> "Sample":
-        """Return the sample with these decisions, in this order."""
-        columns = (getattr(self, field.name).take(rows, axis=-1) for field in fields(self)[2:])
-        return Sample(self.names, self.versions, *columns)
-
-    def without(self, names: tuple[str, ...]) -> "Sample":
-        """Return the same decisions, as if these signals had never been logged."""
-        kept = [row for row, name in enumerate(self.names) if name not in names]
-        if len(kept) == len(self.names):
-            return self
-        return replace(self, names=tuple(self.names[row] for row in kept), values=self.values[kept])
+    def often_lacking(self, enough: int) -> tuple[tuple[str, ...], ...]:
+        """Return the sets of signals that `enough` of the graded decisions lacked together."""
+        if self.complete:
+            return ()
+        graded = self.fittable()
+        lacked, which = np.unique(~self.present[:, graded], axis=1, return_inverse=True)
+        counts = np.bincount(which.ravel(), self.stands_for[graded], lacked.shape[1])
+        sets = (tuple(compress(self.names, column)) for column in lacked.T[counts >= enough])
+        return tuple(filter(None, sets))
 
 
-def read_samples(table: pl.DataFrame) -> Iterator[list[tuple[Key, Sample]]]:
-    """Yield every group's sample, a chunk of groups at a time."""
-    for chunk in chunks(table, pl.exclude("agent_id", "task_type")):
-        rows = chunk.rows
-        versions, version = _coded(rows["profile_version"])
-        columns: tuple[Any, ...] = (
-            rows["decided_at"].dt.epoch("us").to_numpy(),
-            rows["position"].to_numpy(),
-            rows["item"].cast(pl.Int64).to_numpy(),
-            rows["shuffle"].cast(pl.Int64).to_numpy(),
-            version,
-            chunk.floats(pl.when("claimed").then("score").otherwise(np.nan)),
-            chunk.floats(pl.col("weight").fill_null(0)),
-            chunk.floats(pl.col("correct").fill_null(False)),
-            chunk.floats("stands_for"),
-            *(
-                rows[flag].fill_null(False).to_numpy()
-                for flag in ("forced", "settled", "from_scorer")
-            ),
-        )
-        spans = zip(chunk.starts[:-1].tolist(), chunk.starts[1:].tolist(), strict=True)
+def _opening_absence(present: Bools) -> Ints:
+    """Return for how many decisions each signal is missing at first, or 0 if chance explains it."""
+    if not present.size:
+        return np.zeros(len(present), dtype=np.int64)
+    run = present.argmax(axis=1)
+    rate = present.sum(axis=1) / (present.shape[1] - run + 10)
+    return np.where(run * rate > _EXPECTED, run, 0)
+
+
+Rows = TypeVar("Rows", bound=SignalRows)
+
+
+def read_groups(table: pl.DataFrame, kind: type[Rows]) -> Iterator[list[tuple[Key, Rows]]]:
+    """Yield every group's rows as a `kind`, a batch of groups at a time.
+
+    The table is sorted by group. It has `signals`, and a column for each further field of `kind`.
+    """
+    starts = table.select(pl.any_horizontal(pl.col(GROUP).ne_missing(pl.col(GROUP).shift())))
+    bounds = np.append(np.flatnonzero(starts.to_series()), table.height)
+    batches = np.flatnonzero(np.diff(bounds[:-1] // _BATCH_ROWS, prepend=-1))
+    for first, last in pairwise([*batches, len(bounds) - 1]):
+        rows, own = table[bounds[first] : bounds[last]], bounds[first : last + 1] - bounds[first]
+        arrays = [rows[field.name].to_numpy() for field in fields(kind)[2:]]
+        keys, signals = rows.select(GROUP)[own[:-1]].rows(), _signals(rows["signals"], own)
         yield [
-            (key, Sample(names, versions, values, *(column[low:high] for column in columns)))
-            for key, (low, high), (names, values) in zip(
-                chunk.keys, spans, _signals(chunk), strict=True
-            )
+            (key, kind(names, values, *(array[low:high] for array in arrays)))
+            for key, (low, high), (names, values) in zip(keys, pairwise(own), signals, strict=True)
         ]
 
 
-def _coded(texts: pl.Series) -> tuple[list[str | None], Ints]:
-    """Return the distinct texts, with null first, and each row's place among them."""
-    distinct = texts.drop_nulls().unique().cast(pl.String).sort()
-    codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64) + 1
-    return [None, *distinct], codes.fill_null(0).to_numpy()
+def _signals(texts: pl.Series, bounds: Ints) -> Iterator[tuple[tuple[str, ...], Floats]]:
+    """Yield each group's signal names in alphabetical order, and a row of values for each."""
+    counts, names, codes, values = _parsed(texts)
+    offsets = np.append(0, counts.cumsum())
+    for low, high in pairwise(bounds):
+        own = slice(offsets[low], offsets[high])
+        uses = np.bincount(codes[own], minlength=len(names))
+        uses[0] = 0  # The scorer would refuse such a name.
+        read = np.sort(np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses), _MOST_NAMES)])
+        # Names that are not read all go to one spare row.
+        row_of = np.full(len(names), len(read))
+        row_of[read] = np.arange(len(read))
+        matrix = np.full((len(read) + 1, high - low), np.nan)
+        matrix[row_of.take(codes[own]), np.arange(high - low).repeat(counts[low:high])] = values[
+            own
+        ]
+        used = np.flatnonzero(~np.isnan(matrix[:-1]).all(axis=1))
+        yield tuple(names[code] for code in read[used]), matrix[used]
 
 
-def _signals(chunk: Chunk) -> Iterator[tuple[tuple[str, ...], Floats]]:
-    """Yield each group's signal names, and their values with a row for each signal."""
-    texts, layout = _coded(chunk.rows["signal_names"])
-    layouts: list[list[str]] = [
-        [*map(checks.signal_name, json.loads(text or "[]"))] for text in texts
+def _parsed(texts: pl.Series) -> tuple[Ints, list[str], Ints, Floats]:
+    """Return the pairs in JSON objects of numbers, end to end, whatever names they use.
+
+    That is each object's number of pairs, the names as the scorer spells them with "" first, and
+    each pair's place among the names and its value.
+    """
+    # With no escaped quote left, every quote begins or ends a name.
+    unescaped = texts.str.replace_many([r"\\", r"\""], [r"\u005c", r"\u0022"])
+    parts = unescaped.fill_null("").str.strip_prefix('{"').str.split('"')
+    counts = parts.list.len().to_numpy().astype(np.int64) // 2
+    flat = parts.filter(counts > 0).explode()
+    logged = flat.gather_every(2).to_arrow().dictionary_encode()
+    spelled = [
+        checks.signal_name(json.loads(f'"{name}"')) for name in logged.dictionary.to_pylist()
     ]
-    lists = chunk.rows["signal_values"]
-    lengths = lists.list.len().fill_null(0)
-    flat = lists.filter(lengths > 0).explode().to_numpy()
-    ends = np.append(0, lengths.to_numpy().cumsum(dtype=np.int64))[chunk.starts]
-    for number in range(len(chunk.keys)):
-        codes = layout[chunk.starts[number] : chunk.starts[number + 1]]
-        names, values = _matrix(layouts, codes, flat[ends[number] : ends[number + 1]])
-        used = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
-        used.sort(key=names.__getitem__)
-        yield tuple(names[row] for row in used), np.ascontiguousarray(values[used])
-
-
-def _matrix(layouts: list[list[str]], codes: Ints, flat: Floats) -> tuple[list[str], Floats]:
-    """Return the names and a matrix of values, for decisions whose values lie end to end."""
-    names = layouts[codes[0]]
-    if (codes == codes[0]).all() and len({*names, ""}) == len(names) + 1:
-        return names, flat.reshape(len(codes), len(names)).T
-    distinct, local, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-    own = [layouts[code] for code in distinct]
-    uses: Counter[str] = Counter()
-    for layout, size in zip(own, sizes.tolist(), strict=True):
-        uses.update(dict.fromkeys(layout, size))
-    names = sorted(filter(None, uses), key=lambda name: (-uses[name], name))[:_MOST_NAMES]
-    row_of = {name: row for row, name in enumerate(names)}
-    places = np.full((len(own), max(map(len, own))), -1)
-    for number, layout in enumerate(own):
-        places[number, : len(layout)] = [row_of.get(name, len(names)) for name in layout]
-    place = places[local]
-    values = np.full((len(names) + 1, len(codes)), np.nan)
-    values[place[place >= 0], np.nonzero(place >= 0)[0]] = flat
-    return names, values[:-1]
+    names = sorted({"", *spelled})
+    codes = np.array([bisect_left(names, name) for name in spelled], dtype=np.int64)
+    values = flat.gather_every(2, 1).str.strip_chars(":,} ").cast(pl.Float64, strict=False)
+    return counts, names, codes.take(pl.Series(logged.indices).to_numpy()), values.to_numpy()

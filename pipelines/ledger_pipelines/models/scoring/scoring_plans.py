@@ -1,22 +1,31 @@
-"""Each group's formula in force, the trial of new weights, and the formula that ships."""
+"""Each group's formula in force, the trial of new weights and a learned score, and what ships."""
 
+import json
+from dataclasses import asdict
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
-from confidence_ledger.weighting import most_specific
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.scoring.current import scorer_fills_history
-from ledger_pipelines.models.scoring.giveaways import with_findings
-from ledger_pipelines.models.scoring.learning import with_learning
-from ledger_pipelines.models.scoring.plans import plans_frame
+from ledger_calibration.arrays.segments import Floats, summable
+from ledger_calibration.weights.replay import across_review_rates, score_levels, squared_weights
+from ledger_pipelines.config import Config
+from ledger_pipelines.config.scoring import is_redundant
+from ledger_pipelines.models import catalog
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
+from ledger_pipelines.models.scoring.formula import Formula, same_scale
+from ledger_pipelines.models.scoring.in_force import find_formulas
+from ledger_pipelines.models.scoring.learning import audit_signals, try_learned_score
+from ledger_pipelines.models.scoring.plans import Plan
 from ledger_pipelines.models.scoring.reweighing import Reweighing
-from ledger_pipelines.models.scoring.samples import read_samples
-from ledger_pipelines.models.scoring.standing import blank_plan, standing_plan
-from ledger_pipelines.models.scoring.stored import NamedProfiles
+from ledger_pipelines.models.scoring.samples import Key, Sample, read_groups
+from ledger_pipelines.models.scoring.stored_profiles import ProfileReader
 
 SPEC = '''
-description = """One row per group: the formula in force, the trial of new weights, and the formula
-that the profile ships."""
+description = """One row per group: the formula in force, the trials of new weights and of a learned score,
+and the formula that the profile ships."""
 inputs = ["signal_sample", "scoring_activity", "historical_accuracy", "group_items", "profiles"]
 key = ["agent_id", "task_type"]
 keep = "internal"
@@ -24,53 +33,253 @@ keep = "internal"
 [columns]
 agent_id = "shared"
 task_type = "shared"
-plan = ["text", "A `GroupPlan`, as JSON."]
+profile_version = ["text", "The stored profile that the group's newest decision names."]
+calibrator_in_force = ["boolean", "The stored profile gives the group a calibrator other than identity."]
+zones = ["rows", "Each zone's settings for the group, and its floor in force."]
+new_formula = ["boolean", "The next profile makes another kind of score for the group."]
+formulas = ["text", "The `Formulas` to replay, as JSON; null where both give the claims as logged."]
+usable_since = ["integer", "The time before which decisions cannot be replayed, in microseconds since the epoch."]
+replayed_curve = ["rows", "The sampled verdicts by level of the shipped score; null where `calibrators` already serves that score."]
+refitted = ["boolean", "The shipped score needs a calibrator of its own."]
+current_source = ["text", "Where the weights in force are from: `profile`, `config`, `default` or `inferred`."]
+weighed_signals = ["rows", "Each signal that a weighted mean can take, with its weight in force and any fitted weight that ships."]
+weight_finding = ["text", "What came of new weights: `published`, `kept`, `too_few`, `too_many_signals`, `nothing_to_weigh` or `learned`; null with no signals to weigh."]
+agent_fit = ["boolean", "The weights were fitted to all of the agent's tasks."]
+weight_labels = ["count", "The verdicts that a fit of weights could draw on."]
+labels_needed = ["count", "How many more verdicts a fit of weights would take."]
+weight_holdout_count = ["count", "The held-out verdicts on which fitted weights were tried."]
+current_log_loss = ["number", "The held-out log loss of the score in force."]
+fitted_log_loss = ["number", "The held-out log loss of the fitted weights."]
+signal_findings = ["rows", "Each signal's figures in `signal_audit`."]
+withheld = ["texts", "The signals that give the verdict away, and that no new score may use."]
+labels_to_learn = ["count", "Where no claims are made and no score is learned, the labels missing for a fit."]
+learned_gain = ["number", "The log loss per decision that a newly learned score saves; null if none was learned."]
+learned_count = ["count", "The verdicts on which the newly learned score was tried."]
+auroc_before = ["fraction", "The AUROC of the score that a newly learned one replaces; null if there was none."]
+auroc_after = ["fraction", "The AUROC of the newly learned score, on verdicts that it was not fitted on."]
+weights = ["text", "The group's own weights that ship, as JSON."]
+learned = ["text", "The learned score that ships, as JSON."]
+signal_ranges = ["text", "The values of each signal for which the learned score is trusted, as JSON."]
+formula_in_force = ["text", "The formula in force, as JSON with the profile's names for its parts."]
+historical_accuracy = ["fraction", "The accuracy that the scorer adds as a signal; null until trust is earned."]
+scored_from = ["text", "`signals`, or `raw` where no formula ships."]
+own_history = ["boolean", "Callers give their own historical accuracy."]
+signals = ["texts", "The signals that the scorer may be given without holding the decision."]
+may_lack = ["text", "The sets of signals that enough graded decisions lacked together, as JSON."]
+raw_unknown = ["boolean", "The scorer made the record from signals, so it says nothing of a raw score."]
 '''
+
+_GROUPS = """
+select agent_id, task_type, agent_version, profile_version,
+    dispersion, group_items.item_correlation, few_items_factor,
+    if(trust_basis = 'EARNED', accuracy, null) as earned_accuracy,
+    coalesce(label_count, 0) as label_count,
+    coalesce(version_count, 0) as version_count
+from historical_accuracy
+left join group_items using (agent_id, task_type)
+left join scoring_activity using (agent_id, task_type)
+order by profile_version -- so that each profile is read once
+"""
+_ROW_FIELDS: dict[str, dict[str, Any]] = {
+    "zones": {
+        "zone_number": int,
+        "zone": str,
+        "tolerance": float,
+        "tolerance_of": str,
+        "review_rate": float,
+        "configured_floor": float,
+        "current_floor": float,
+        "redundant": bool,
+    },
+    "weighed_signals": {"signal": str, "current_weight": float, "fitted_weight": float},
+    "signal_findings": {
+        "signal": str,
+        "coverage": float,
+        "graded_count": int,
+        "correct_count": int,
+        "auroc": float,
+        "auroc_added": float,
+        "p_value": float,
+        "gives_verdict_away": bool,
+        "earns_keep": bool,
+        "in_learned_score": bool,
+    },
+}
+#: The columns of `reliability_curves` that a calibrator is fitted on.
+_CURVE = ["score", "settled_count"] + [
+    f"{side}_{name}"
+    for side in ("train", "holdout")
+    for name in ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
+]
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    """Return each group's plan: the formula in force, and the one that ships."""
-    config = inputs.config
-    groups = (
-        inputs.frame("historical_accuracy", *GROUP, "accuracy", "trust_basis", "agent_version")
-        .join(
-            inputs.frame("group_items", *GROUP, "dispersion"),
-            on=GROUP,
-            how="left",
-            maintain_order="left",
-        )
-        .join(inputs.frame("scoring_activity"), on=GROUP, how="left", maintain_order="left")
-        .with_columns(pl.col("label_count", "version_count").fill_null(0))
-        .rows_by_key(GROUP, named=True, unique=True)
-    )
-    profiles = NamedProfiles(inputs.profiles)
-    named = profiles.named(
-        {key: (group["profile_version"], group["agent_version"]) for key, group in groups.items()}
-    )
-    plans = {}
-    for key, group in groups.items():
-        history = group["accuracy"] if group["trust_basis"] == "EARNED" else None
-        blank = blank_plan(config, named.get(key), history)
-        plans[key] = replace(
-            blank,
-            dispersion=group["dispersion"] or 1.0,
-            several_profiles=group["version_count"] > 1,
-        )
+    """Return each group's plan."""
+    config, sample = inputs.config, inputs.frame("signal_sample")
+    profiles = ProfileReader(inputs.profiles, sample["profile_version"])
+    sample = sample.with_columns(profiles.numbers)
+    groups = inputs.query(_GROUPS).rows_by_key(GROUP, named=True, unique=True)
+    plans = {key: _blank_plan(key, group, profiles) for key, group in groups.items()}
 
-    scoped_weights = config.scorer.scoped_weights
-    reweighing = Reweighing(plans, {key: g["label_count"] for key, g in groups.items()}, config)
-    for chunk in read_samples(inputs.frame("signal_sample")):
-        for key, sample in chunk:
-            configured = most_specific(scoped_weights, *key)
-            plan = standing_plan(
-                key, plans[key], sample, named.get(key), configured, config, profiles
-            )
-            plans[key] = with_findings(plan, sample)
-        reweighing.add(
-            (key, sample.claimed, scorer_fills_history(sample, named.get(key)))
-            for key, sample in chunk
-        )
-        for key, sample in chunk:
-            plans[key] = with_learning(plans[key], sample, groups[key]["label_count"], config)
+    reweighing, curves = Reweighing(plans.values(), config), {}
+
+    def replay(key: Key, rows: Sample) -> None:
+        if plans[key].refitted:
+            curves[key] = _replayed_curve(plans[key], rows, groups[key], config)
+
+    for batch in read_groups(sample, Sample):
+        for key, rows in batch:
+            find_formulas(plans[key], rows, config, profiles)
+            audit_signals(plans[key], rows)
+        reweighing.add((plans[key], rows) for key, rows in batch)
+        for key, rows in batch:
+            try_learned_score(plans[key], rows, config)
+            replay(key, rows)
     reweighing.finish()
-    return plans_frame(plans)
+
+    schema = {each.name: each.dtype for each in catalog.tables()["scoring_plans"].columns}
+    schema |= {name: pl.List(pl.Struct(fields)) for name, fields in _ROW_FIELDS.items()}
+    found = pl.DataFrame([_row(plan, config) for plan in plans.values()], schema)
+    if found["agent_fit"].any():
+        # An agent's shared weights are known only now, so the groups that take them are read again.
+        again = sample.join(found.filter("agent_fit"), GROUP, "semi", maintain_order="left")
+        for key, rows in chain.from_iterable(read_groups(again, Sample)):
+            replay(key, rows)
+    return found.drop("replayed_curve").join(_as_rows(curves), GROUP, "left")
+
+
+def _blank_plan(key: Key, group: Row, profiles: ProfileReader) -> Plan:
+    """Return the plan of a group of which nothing is known but the profile that it names."""
+    stored = profiles.record(group["profile_version"], key, group["agent_version"])
+    return Plan(
+        key,
+        stored,
+        historical_accuracy=group["earned_accuracy"],
+        label_count=group["label_count"],
+        dispersion=group["dispersion"] or 1.0,
+        own_weights=stored.own_weights if stored else None,
+    )
+
+
+def _row(plan: Plan, config: Config) -> Row:
+    """Return a finished plan as the columns of this table. Any that it leaves out are null."""
+    formulas, shipped, current = plan.formulas, plan.formulas.shipped, plan.current_weights
+    learned = shipped.learned if shipped else None
+    row: Row = dict(zip(GROUP, plan.key, strict=True)) | {
+        "profile_version": plan.stored and plan.stored.version,
+        "calibrator_in_force": bool(plan.stored and plan.stored.calibrates),
+        "zones": _zones(plan, config),
+        "new_formula": not same_scale(formulas.in_force, shipped),
+        "formulas": msgspec.json.encode(formulas).decode() if formulas.replays else None,
+        "usable_since": plan.usable_since,
+        "refitted": plan.refitted,
+        "current_source": plan.origin,
+        "signal_findings": [
+            vars(each) | {"in_learned_score": each.signal in plan.signal_ranges}
+            for each in plan.findings
+        ],
+        "withheld": plan.withheld,
+        "labels_to_learn": plan.labels_to_learn,
+        "weights": plan.own_weights and json.dumps(plan.own_weights),
+        "learned": learned and json.dumps(asdict(learned)),
+        "signal_ranges": json.dumps(plan.signal_ranges) if plan.signal_ranges else None,
+        "formula_in_force": json.dumps(_as_in_profile(formulas.in_force)),
+        "historical_accuracy": plan.historical_accuracy,
+        "scored_from": "raw" if shipped is None else "signals",
+        "own_history": bool(shipped and not shipped.fills_history and not learned),
+        "signals": plan.known_signals or None,
+        "may_lack": json.dumps(plan.may_lack),
+        "raw_unknown": plan.raw_unknown,
+    }
+    if review := plan.review:
+        trial = review.trial
+        row |= {
+            "weighed_signals": [
+                {
+                    "signal": n,
+                    "current_weight": current.get(n),
+                    "fitted_weight": review.fitted.get(n),
+                }
+                for n in plan.signals
+            ],
+            "weight_finding": review.finding,
+            "agent_fit": review.agent_fit,
+            "weight_labels": review.graded_count,
+            "labels_needed": review.labels_needed,
+            "weight_holdout_count": trial.count if trial else 0,
+            "current_log_loss": trial and trial.current_log_loss,
+            "fitted_log_loss": trial and trial.proposed_log_loss,
+        }
+    if won := plan.learning:
+        row |= {"learned_gain": won.trial.gain, "learned_count": won.trial.count}
+        row |= {"auroc_before": won.auroc_before, "auroc_after": won.auroc_after}
+    return row
+
+
+def _zones(plan: Plan, config: Config) -> list[Row]:
+    """Return the group's zones, with the floors of its stored profile if it names one."""
+    zones = config.zones_of(*plan.key)
+    return [
+        {
+            "zone_number": number,
+            "zone": zone.name,
+            "tolerance": zone.tolerance,
+            "tolerance_of": zone.tolerance_of,
+            "review_rate": zone.review_rate,
+            "configured_floor": zone.floor,
+            "current_floor": plan.stored.floors.get(zone.name)
+            if plan.stored and zone.tolerance is not None
+            else zone.floor,
+            "redundant": is_redundant(zones, number),
+        }
+        for number, zone in enumerate(zones)
+    ]
+
+
+def _as_in_profile(formula: Formula | None) -> Row:
+    """Return a formula by the profile's names for its parts."""
+    if formula is None:
+        return {"scored_from": "raw"} | dict.fromkeys(["weights", "learned", "historical_accuracy"])
+    return {
+        "scored_from": "signals",
+        "weights": formula.weights,
+        "learned": formula.learned and asdict(formula.learned),
+        "historical_accuracy": formula.history,
+        "history_weight": formula.history_weight,
+    }
+
+
+def _replayed_curve(plan: Plan, sample: Sample, group: Row, config: Config) -> Floats:
+    """Return the `_CURVE` columns for each level of the score that ships, without forced reviews."""
+    sample = sample.where(~sample.forced & (sample.decided_at >= (plan.usable_since or -np.inf)))
+    score = plan.formulas.shipped_scores(sample)
+    sample, score = sample.where(~np.isnan(score)), score[~np.isnan(score)]
+    weight = sample.weight
+    if group["version_count"] > 1:
+        weight = across_review_rates(score, weight, sample.stands_for, sample.profile_version)
+    items = np.append(-1, np.sort(sample.item[weight > 0]))
+    holdout = sample.item > items[round((len(items) - 1) * (1 - config.calibration.holdout_share))]
+    weight, level = summable(weight), score_levels(score)
+    sharing = group["item_correlation"] or 0.0, group["few_items_factor"] or 1.0
+    summed = (
+        weight > 0,
+        weight,
+        weight * sample.correct,
+        squared_weights(score, weight, sample.item, *sharing),
+    )
+    lowest = np.ones(level.max(initial=-1) + 1)
+    np.minimum.at(lowest, level, score)
+    # Taken from the lowest score, the mean of equal scores is exactly that score.
+    mean = np.minimum(lowest + np.bincount(level, score - lowest[level]) / np.bincount(level), 1)
+    sides = (np.bincount(level, each * side) for side in (~holdout, holdout) for each in summed)
+    return np.array([mean, np.bincount(level, (weight > 0) & sample.settled), *sides])
+
+
+def _as_rows(curves: dict[Key, Floats]) -> pl.DataFrame:
+    """Return a row for each of these groups, with its levels in the column `replayed_curve`."""
+    levels = pl.DataFrame(
+        np.hstack([np.empty((len(_CURVE), 0)), *curves.values()]).T, _CURVE, orient="row"
+    )
+    keys = pl.DataFrame([*curves], dict.fromkeys(GROUP, pl.String), orient="row")
+    owners = keys[np.repeat(np.arange(len(curves)), [each.shape[1] for each in curves.values()])]
+    return owners.with_columns(replayed_curve=levels.to_struct()).group_by(GROUP).all()

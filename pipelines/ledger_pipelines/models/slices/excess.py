@@ -13,7 +13,7 @@ from ledger_pipelines.models.inputs import Inputs
 
 #: These begin the names of the joined decisions' slices: as logged, and as the config names them.
 SLICE = "slice:"
-DECLARED = f"{SLICE}\0"
+DECLARED = f"{SLICE}\x1f"
 
 #: The chance of flagging any value of a group that has no bad one.
 _LEVEL = 0.02

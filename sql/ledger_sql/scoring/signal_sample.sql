@@ -1,0 +1,78 @@
+/*
+description = """A bounded sample of each group's record, by group and oldest first: labels to fit and replay on,
+and other decisions to show where the traffic lies and which formula made the newest claims."""
+inputs = ["weighted_decisions", "decisions", "group_names", "scoring_activity", "sample_quota"]
+keep = "internal"
+by_shard = true
+
+[columns]
+agent_id = "shared"
+task_type = "shared"
+decided_at = ["integer", "When it was decided, in microseconds since the epoch."]
+item = ["integer", "A number that all decisions about one item share, and that rises with time."]
+shuffle = ["integer", "A hash that assigns folds, the same for all decisions about one item."]
+profile_version = ["text", "The profile that the decision names."]
+claim = ["fraction", "The claim as logged; null where none was made."]
+weight = ["number", "The verdict's corrected weight, over its chance of being in this sample; 0 with no verdict."]
+correct = ["number", "1 where the corrected sample has the decision as right, and else 0."]
+stands_for = ["number", "One over the decision's chance of being in this sample."]
+settled = ["boolean", "The verdict is settled."]
+from_scorer = ["boolean", "The decision was logged with a calibrated confidence, as the scorer does."]
+forced = ["boolean", "The scorer forced a review, whatever the score."]
+signals = ["text", "The signals as logged, as a JSON object."]
+*/
+with rates as (
+    select
+        "group", agent_id, task_type, last_day,
+        -- Drawing in proportion to weight leaves a sample of nearly equal weights.
+        if(label_count > quota, quota / label_weight, 1e18) as per_weight,
+        quota / 2 / record_decisions as any_decision,
+        -- About 50 of the newest day's decisions are always taken, to show which formula is in force.
+        50 / last_day_decisions as on_last_day
+    from scoring_activity
+    join group_names using (agent_id, task_type)
+    cross join sample_quota
+),
+
+record as (
+    select "row", item, weight, settled, labelled and sample_correct as correct
+    from weighted_decisions
+    where in_record
+),
+
+-- An item's decisions stay in one fold.
+items as (
+    select item, min(lot & 4294967295) as item_shuffle
+    from record
+    join decisions using ("row")
+    where item is not null
+    group by all
+),
+
+chances as (
+    select *, least(greatest(per_weight * weight, any_decision, if(day = last_day, on_last_day, 0)), 1) as chance
+    from decisions
+    join record using ("row")
+    join rates using ("group")
+)
+
+select
+    agent_id,
+    task_type,
+    epoch_us(decided_at) as decided_at,
+    coalesce(item, turn) as item,
+    coalesce(item_shuffle, lot & 4294967295) as shuffle,
+    profile_version,
+    case when claimed then score end as claim,
+    weight / chance as weight,
+    correct is true as correct,
+    1 / chance as stands_for,
+    settled is true as settled,
+    from_scorer,
+    forced,
+    signals
+from chances
+left join items using (item)
+-- A decision keeps its lot, so a larger chance only adds to a sample.
+where lot >> 32 < chance * 4294967296
+order by turn
