@@ -9,7 +9,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from confidence_ledger.profile import EARNED, FORMAT, Policy, profile_version
+from confidence_ledger.decoding import FORMAT, profile_version
+from confidence_ledger.profile import EARNED, Policy
 from confidence_ledger.weighting import HISTORY
 
 _SIGNALS = ("prior", "source", "format", "range")

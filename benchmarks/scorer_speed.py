@@ -17,7 +17,7 @@ from pathlib import Path
 
 import confidence_ledger
 from confidence_ledger import Recorder, Scorer
-from confidence_ledger.profile import FORMAT, profile_version
+from confidence_ledger.decoding import FORMAT, profile_version
 from confidence_ledger.zones import DEFAULT_ZONES
 
 SIGNALS = {"method_prior": 0.9, "source_presence": 1.0, "format": 1.0, "outlier": 0.9}

@@ -12,7 +12,7 @@ import polars as pl
 from scipy.special import expit, logit
 
 from confidence_ledger import Score, Scorer
-from confidence_ledger.profile import parse_profile
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_calibration.arrays.segments import Floats
 from ledger_pipelines.outputs import profile

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from confidence_ledger import Score, Scorer
-from confidence_ledger.profile import parse_profile
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_pipelines.outputs import profile

@@ -10,6 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from confidence_ledger import checks, holds
+from confidence_ledger.decoding import decode_profile, read_content
 from confidence_ledger.holds import Hold
 from confidence_ledger.profile import (
     EARNED,
@@ -20,8 +21,6 @@ from confidence_ledger.profile import (
     ProfileError,
     Weights,
     blank_profile,
-    decode_profile,
-    read_content,
 )
 from confidence_ledger.score import RedFlag, Score, new_score
 from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean

@@ -40,7 +40,7 @@ def floors_in_force(
 
 
 def level(raw: float) -> float:
-    """Return a raw score without floating-point noise. The ledger's SQL calls it `claim_score`."""
+    """Return a raw score without floating-point noise."""
     # Token probabilities crowd at the ends of the scale, so more places are kept there.
     steps = 1e6 if 0.001 <= raw <= 0.999 else 1e12
     return int(raw * steps + 0.5) / steps

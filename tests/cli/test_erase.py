@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from confidence_ledger.profile import profile_version, read_profile
+from confidence_ledger.decoding import profile_version, read_profile
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest import ingest

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from ledger_pipelines.cli import cli
 from ledger_pipelines.store.profiles import StoredProfiles
 from tests.conftest import LakeLedger

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from confidence_ledger.profile import Policy, parse_profile
+from confidence_ledger.decoding import parse_profile
+from confidence_ledger.profile import Policy
 from confidence_ledger.scorer import scorer_of
 from confidence_ledger.zones import DEFAULT_ZONES
 from ledger_pipelines.outputs.approved.gains import gains

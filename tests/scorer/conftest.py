@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from confidence_ledger import Scorer
-from confidence_ledger.profile import FORMAT, profile_version
+from confidence_ledger.decoding import FORMAT, profile_version
 from confidence_ledger.zones import DEFAULT_ZONES
 
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from confidence_ledger import Recorder, Scorer
-from confidence_ledger.profile import parse_profile
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source

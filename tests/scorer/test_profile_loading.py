@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from confidence_ledger import ProfileError, Scorer
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 
 
 def test_a_missing_profile_is_named(tmp_path):

@@ -18,7 +18,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from ledger_pipelines import clock, connect
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import UsageError

@@ -5,7 +5,8 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from confidence_ledger.profile import Profile, ProfileError, decode_profile
+from confidence_ledger.decoding import decode_profile
+from confidence_ledger.profile import Profile, ProfileError
 from ledger_pipelines.clock import now
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.store import Lake

@@ -6,7 +6,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from confidence_ledger import holds
-from confidence_ledger.profile import EARNED, UNEARNED, Profile, ProfileError, decode_profile
+from confidence_ledger.decoding import decode_profile
+from confidence_ledger.profile import EARNED, UNEARNED, Profile, ProfileError
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.night import BuiltDay

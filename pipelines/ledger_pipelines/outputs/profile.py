@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from confidence_ledger.profile import Policy, parse_profile
+from confidence_ledger.decoding import parse_profile
+from confidence_ledger.profile import Policy
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.inputs import GROUP, Inputs

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store.builds import PROFILE

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from confidence_ledger.profile import FORMAT, held_digest, profile_version
+from confidence_ledger.decoding import FORMAT, held_digest, profile_version
 from confidence_ledger.scopes import Scope
 from ledger_pipelines.clock import now
 from ledger_pipelines.store.folder import Lake

@@ -14,7 +14,8 @@ from typing import Any
 
 import polars as pl
 
-from confidence_ledger.profile import ProfileError, decode_profile, profile_version, slice_digest
+from confidence_ledger.decoding import decode_profile, profile_version
+from confidence_ledger.profile import ProfileError, slice_digest
 from ledger_pipelines.store.builds import MANIFEST
 from ledger_pipelines.store.files import FileFacts, describe
 from ledger_pipelines.store.folder import SUCCESSOR, Lake

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from confidence_ledger.profile import ProfileError, read_profile
+from confidence_ledger.decoding import read_profile
+from confidence_ledger.profile import ProfileError
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import journal, ledger
 from ledger_pipelines.store.approvals import LOG, between_actions, read_log

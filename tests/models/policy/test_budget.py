@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from confidence_ledger.profile import parse_profile
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from confidence_ledger.signals import RedFlag
 from ledger_pipelines.outputs import profile

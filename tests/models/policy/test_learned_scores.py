@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from confidence_ledger import Scorer
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.learned import read_learned
-from confidence_ledger.profile import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_calibration.weights.learning import Challenge, learn
 from ledger_calibration.weights.screening import Logistic, aurocs

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binom
 
 from confidence_ledger import Recorder
-from confidence_ledger.profile import parse_profile
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.approved.rule import limited

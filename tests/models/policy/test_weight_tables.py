@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from confidence_ledger import Scorer
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from confidence_ledger.weighting import HISTORY
 from ledger_calibration.arrays.knots import Knots
 from ledger_pipelines.config.load import parse_config

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from confidence_ledger import Scorer
-from confidence_ledger.profile import profile_version
+from confidence_ledger.decoding import profile_version
 from ledger_pipelines.config import Config
 from ledger_pipelines.outputs import profile
 from tests.conftest import MIDDLE_BAND, Ledger

@@ -7,7 +7,8 @@ from functools import cache, lru_cache
 import msgspec
 import polars as pl
 
-from confidence_ledger.profile import Profile, ProfileError, Weights, decode_profile
+from confidence_ledger.decoding import decode_profile
+from confidence_ledger.profile import Profile, ProfileError, Weights
 from confidence_ledger.scopes import Scope
 from confidence_ledger.weighting import most_specific
 from ledger_pipelines.models.scoring.formula import Formula, Learned

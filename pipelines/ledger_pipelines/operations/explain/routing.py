@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import timedelta
 from math import isclose
 
+from confidence_ledger.decoding import decode_profile
 from confidence_ledger.learned import LearnedScore
-from confidence_ledger.profile import Profile, ProfileError, decode_profile
+from confidence_ledger.profile import Profile, ProfileError
 from confidence_ledger.score import Score
 from confidence_ledger.scorer import scorer_of
 from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean

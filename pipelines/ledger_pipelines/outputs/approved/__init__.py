@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from confidence_ledger.decoding import parse_profile
 from confidence_ledger.holds import stoppage
-from confidence_ledger.profile import parse_profile
 from ledger_pipelines.outputs.approved.gains import gains
 from ledger_pipelines.outputs.approved.records import Document
 from ledger_pipelines.outputs.approved.rule import SETTINGS, limited
