@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from ledger_calibration.arrays.segments import Floats, Ints
-from ledger_calibration.weights.proposals import Trial, WeightPolicy
+from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.weights.proposals import Labelled, Trial, WeightPolicy
 from ledger_calibration.weights.screening import Logistic, aurocs, effective_weights
 from ledger_calibration.weights.signal_maps import TERMS, Basis, Part, PartSum
 
@@ -23,25 +23,6 @@ _BETTER_RANKING = 0.002
 
 
 @dataclass(frozen=True)
-class Challenge:
-    """A group's graded decisions, oldest first, and the score that a learned one must beat."""
-
-    names: Sequence[str]
-    values: Floats
-    correct: Floats
-    weight: Floats
-    #: The same for all of an item's decisions.
-    fold: Ints
-    #: NaN where a decision has no score.
-    baseline: Floats
-    #: The same, but from fits that did not see the decision's verdict, where it was fitted.
-    blind_baseline: Floats
-    #: The scorer adopts whatever is published, in place of a score that works.
-    automatic: bool
-    dispersion: float
-
-
-@dataclass(frozen=True)
 class Learning:
     """A score that won, with its fits without each fold."""
 
@@ -53,8 +34,13 @@ class Learning:
     auroc_after: float
 
 
-def learn(labels: Challenge, policy: WeightPolicy) -> Learning | None:
-    """Return a learned score if it beats the baseline on labels that it was not fitted on."""
+def learn(
+    names: Sequence[str], labels: Labelled, blind_baseline: Floats, policy: WeightPolicy
+) -> Learning | None:
+    """Return a learned score if it beats the baseline on labels that it was not fitted on.
+
+    `blind_baseline` is the baseline from fits that did not see each verdict, where it was fitted.
+    """
     correct, weight = labels.correct, effective_weights(labels.weight, labels.dispersion)
     others = [labels.fold != fold for fold in range(LEARNING_FOLDS)]
     if any(len(np.unique(correct[rows])) < 2 for rows in others):
@@ -62,34 +48,34 @@ def learn(labels: Challenge, policy: WeightPolicy) -> Learning | None:
     basis = Basis.of(labels.values)
     terms = basis.terms(labels.values)
     both = Logistic.fit(np.vstack([terms, _link_terms(labels.baseline)]), correct, weight)
-    p_value = both.p_value(slice(len(terms)))
-    if p_value > (STRICT_LEVEL if labels.automatic else LEVEL):
+    if both.p_value(slice(len(terms))) > (STRICT_LEVEL if labels.automatic else LEVEL):
         return None
 
     folds = tuple(
-        _fit(labels.names, basis, terms[:, rows], correct[rows], weight[rows]) for rows in others
+        _fit(names, basis, terms[:, rows], correct[rows], weight[rows]) for rows in others
     )
-    blind = np.choose(labels.fold, [each.scores(labels.names, labels.values) for each in folds])
+    blind = np.choose(labels.fold, [each.scores(names, labels.values) for each in folds])
     # The baseline gets the best calibration, so that only a better ranking can beat it.
-    link = _link_terms(labels.blind_baseline)
+    link = _link_terms(blind_baseline)
     linked = Logistic.fit(link, correct, weight)
     losses = np.logaddexp(0, (1 - 2 * correct) * np.array([linked.log_odds, logit(blind)]))
     # Fitted on these very labels, that calibration gains half a nat for each free term by chance.
     losses[0] += (len(link) + 1 - np.trace(linked.covariance[:-1, :-1])) / 2 / weight.sum()
     latest = slice(min(round(len(correct) * (1 - policy.holdout_share)), len(correct) - 1), None)
-    trial = _trial(losses, weight, labels.dispersion, p_value)
+    trial = Trial.of(weight, losses[0], losses[1], labels.dispersion)
     if (
         trial.gain <= max(policy.min_gain, _LEAST_GAIN) * trial.current_log_loss
         or (labels.automatic and trial.z <= policy.min_z)
         # What only used to be true is no gain.
-        or _trial(losses[:, latest], weight[latest], labels.dispersion, p_value).z < -policy.min_z
+        or Trial.of(weight[latest], losses[0, latest], losses[1, latest], labels.dispersion).z
+        < -policy.min_z
     ):
         return None
     before, after = aurocs(np.array([link[0], blind]), correct, weight).tolist()
     unscored = np.isnan(labels.baseline)
     if not unscored.any() and after <= before + _BETTER_RANKING:
         return None
-    score = _fit(labels.names, basis, terms, correct, weight)
+    score = _fit(names, basis, terms, correct, weight)
     return Learning(score, folds, trial, None if unscored.all() else before, after)
 
 
@@ -100,16 +86,6 @@ def _link_terms(baseline: Floats) -> Floats:
     shapes -= shapes.mean(axis=1, keepdims=True)
     terms: Floats = 3 * shapes / np.maximum(shapes.std(axis=1, keepdims=True), 1e-9)
     return terms
-
-
-def _trial(losses: Floats, weight: Floats, dispersion: float, p_value: float) -> Trial:
-    """Return the trial that the baseline's and the new score's paired losses add up to."""
-    share = weight / weight.sum()
-    before, after = (losses @ share).tolist()
-    error = np.linalg.norm(share * (losses[0] - losses[1] - before + after)) * dispersion**0.5
-    return Trial(
-        len(share), before, after, float((before - after) / error if error else 0), p_value
-    )
 
 
 def _fit(

@@ -42,11 +42,12 @@ class Labelled:
     values: Floats
     correct: Floats
     weight: Floats
+    #: The same for all of an item's decisions.
     fold: Ints
-    #: The score to beat.
+    #: The score to beat. For a learned score it may be NaN.
     baseline: Floats
     #: The weights in force; None when they are unknown.
-    current: Floats | None
+    current: Floats | None = None
     #: The scorer adopts whatever is published. Tried night after night, it would chase noise, so
     #: both the earlier and the held-out labels must then be decisive.
     automatic: bool = False
@@ -76,15 +77,25 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Trial:
-    """How fitted weights did against the baseline on the latest decisions, each with its link."""
+    """How a fitted score did against the baseline on held-out decisions, each once calibrated."""
 
     count: int
     current_log_loss: float
     proposed_log_loss: float
     #: The paired gain over its standard error.
     z: float
-    #: The likelihood-ratio test of the current weights, on the earlier labels.
-    earlier_p_value: float = 1.0
+
+    @classmethod
+    def of(
+        cls, weight: Floats, before: Floats, after: Floats, dispersion: Floats | float
+    ) -> "Trial":
+        """Return the trial that the labels' losses under the baseline and the fit add up to."""
+        share = weight / weight.sum()
+        current, proposed = float(share @ before), float(share @ after)
+        error = np.linalg.norm(np.sqrt(dispersion) * share * (before - after - current + proposed))
+        return cls(
+            len(share), current, proposed, float((current - proposed) / error) if error else 0.0
+        )
 
     @property
     def gain(self) -> float:
@@ -97,6 +108,8 @@ class Proposal:
     """The result of trying new weights for a group."""
 
     trial: Trial
+    #: The likelihood-ratio test of the current weights, on the earlier labels.
+    earlier_p_value: float
     #: Refitted on every label; None unless the trial was won.
     weights: Floats | None = None
     #: Row f was fitted without the labels of fold f.
@@ -108,15 +121,12 @@ def propose_weights(groups: Sequence[Labelled], policy: WeightPolicy) -> list[Pr
     splits = [_split(labels, policy) for labels in groups]
     trains = [train for train, _ in splits]
     baselines = solve([link_problem(t.baseline, t.correct, t.weight) for t in trains])
-    fits = _fit([_problem(train, policy) for train in trains], policy)
-    trials = [
-        _trial(
-            [_paired_losses(holdout, baseline.link, fit)],
-            _likelihood_ratio((baseline.objective - fit.objective) / holdout.dispersion, fit),
-        )
-        for (_, holdout), baseline, fit in zip(splits, baselines, fits, strict=True)
-    ]
-    return _conclude(groups, fits, trials, policy)
+    fits = solve([_problem(train, policy) for train in trains])
+    trials, saved = [], []
+    for (_, holdout), baseline, fit in zip(splits, baselines, fits, strict=True):
+        trials.append(Trial.of(*_paired_losses(holdout, baseline.link, fit)))
+        saved.append((baseline.objective - fit.objective) / holdout.dispersion)
+    return _conclude(groups, fits, trials, saved, policy)
 
 
 def propose_shared_weights(
@@ -129,7 +139,7 @@ def propose_shared_weights(
     """
     splits = [_split(member, policy) for member in members]
     trains = [train for train, _ in splits]
-    [fit] = _fit([_problem(_joined(trains), policy)], policy)
+    [fit] = solve([_problem(_joined(trains), policy)])
     links = _own_links(trains, fit.weights)
     losses = [
         _paired_losses(holdout, old.link, new)
@@ -139,12 +149,12 @@ def propose_shared_weights(
         (old.objective - new.objective) / m.dispersion
         for m, (old, new) in zip(members, links, strict=True)
     )
-    trial = _trial(losses, _likelihood_ratio(saved, fit))
-    [proposal] = _conclude([_joined(members)], [fit], [trial], policy)
+    trial = Trial.of(*np.hstack(losses))
+    [proposal] = _conclude([_joined(members)], [fit], [trial], [saved], policy)
     if proposal.weights is None:
         return proposal, [False] * len(members)
     return proposal, [
-        _gains(_trial([_paired_losses(member, old.link, new)]), policy)
+        _gains(Trial.of(*_paired_losses(member, old.link, new)), policy)
         for member, (old, new) in zip(members, _own_links(members, proposal.weights), strict=True)
     ]
 
@@ -173,16 +183,11 @@ def _joined(members: Sequence[Labelled]) -> Labelled:
     return joined[:: 1 + len(joined) // _MOST_SHARED]
 
 
-def _lowest(signals: int, policy: WeightPolicy) -> float:
-    """Return the least weight that a signal may get, when there are so many signals."""
-    return min(policy.min_weight, 0.5 / signals)
-
-
 def _problem(labels: Labelled, policy: WeightPolicy) -> Problem:
     """Return the fit of a group's weights, with its starting point and its pinned signals."""
     signals = len(labels.values)
     centre = np.full(signals, 1 / signals) if labels.current is None else labels.current
-    lowest = _lowest(signals, policy)
+    lowest = min(policy.min_weight, 0.5 / signals)
     # A constant says nothing that the link does not, so the labels cannot choose its weight.
     pinned = np.ptp(labels.values, axis=1) == 0
     start = np.maximum(centre, lowest)
@@ -202,17 +207,9 @@ def _problem(labels: Labelled, policy: WeightPolicy) -> Problem:
             part / part.sum() for part in ((merit + 1e-9) * ~pinned, (centre + 1e-9) * ~pinned)
         )
         start = np.where(pinned, start, lowest + spare * shares / 2)
-    return Problem(labels.values, labels.correct, labels.weight, centre, start, pinned)
-
-
-def _fit(problems: Sequence[Problem], policy: WeightPolicy) -> list[Solution]:
-    """Return the solution of each problem, under the policy's ridge and least weight."""
-    solved: dict[int, Solution] = {}
-    for signals in {len(problem.values) for problem in problems}:
-        alike = [index for index, p in enumerate(problems) if len(p.values) == signals]
-        found = solve([problems[i] for i in alike], policy.ridge, _lowest(signals, policy))
-        solved.update(zip(alike, found, strict=True))
-    return [solved[index] for index in range(len(problems))]
+    return Problem(
+        labels.values, labels.correct, labels.weight, centre, start, pinned, policy.ridge, lowest
+    )
 
 
 def _own_links(groups: Sequence[Labelled], weights: Floats) -> list[tuple[Solution, Solution]]:
@@ -242,18 +239,6 @@ def _likelihood_ratio(nats_saved: float, fit: Solution) -> float:
     return float(chdtrc(freedom, 2 * max(nats_saved, 0)))
 
 
-def _trial(losses: Sequence[Floats], earlier_p_value: float = 1.0) -> Trial:
-    """Return the trial that these paired losses add up to."""
-    weight, before, after, dispersion = np.concatenate(losses, axis=1)
-    share = weight / weight.sum()
-    current, proposed = float(share @ before), float(share @ after)
-    error = float(
-        np.linalg.norm(np.sqrt(dispersion) * share * (before - after - (current - proposed)))
-    )
-    z = (current - proposed) / error if error else 0.0
-    return Trial(len(share), current, proposed, z, earlier_p_value)
-
-
 def _gains(trial: Trial, policy: WeightPolicy) -> bool:
     """Return whether a trial saved a large enough share of the current log loss."""
     return trial.gain > policy.min_gain * trial.current_log_loss
@@ -263,9 +248,14 @@ def _conclude(
     groups: Sequence[Labelled],
     fits: Sequence[Solution],
     trials: Sequence[Trial],
+    nats_saved: Sequence[float],
     policy: WeightPolicy,
 ) -> list[Proposal]:
-    """Return the proposals, with each winner refitted on all labels and without each fold."""
+    """Return the proposals, with each winner refitted on all labels and without each fold.
+
+    `nats_saved` is what each fit gained over the current weights on the earlier labels.
+    """
+    p_values = [*map(_likelihood_ratio, nats_saved, fits)]
     winners = {
         index: replace(_problem(groups[index], policy), link=fits[index].link)
         for index, trial in enumerate(trials)
@@ -273,12 +263,15 @@ def _conclude(
         if np.ptp(groups[index].correct) > 0
         and _gains(trial, policy)
         and (all if groups[index].automatic else any)(
-            [trial.z > policy.min_z, trial.earlier_p_value < policy.decisive_level]
+            [
+                trial.z > policy.min_z,
+                p_values[index] < policy.decisive_level,
+            ]
         )
     }
     refits = {
         index: refit
-        for index, refit in zip(winners, _fit(list(winners.values()), policy), strict=True)
+        for index, refit in zip(winners, solve([*winners.values()]), strict=True)
         if _moves_enough(winners[index], refit.weights, groups[index], policy)
     }
     without_fold = [
@@ -286,11 +279,12 @@ def _conclude(
         for index, refit in refits.items()
         for fold in range(FOLDS)
     ]
-    fold_fits = iter(_fit(without_fold, policy))
-    proposals = [Proposal(trial) for trial in trials]
+    fold_fits = iter(solve(without_fold))
+    proposals = [*map(Proposal, trials, p_values)]
     for index, refit in refits.items():
         proposals[index] = Proposal(
             trials[index],
+            p_values[index],
             in_steps(refit.weights, 1000),
             np.array([next(fold_fits).weights for _ in range(FOLDS)]),
         )

@@ -42,6 +42,9 @@ class Problem:
     start: Floats
     #: Signals that keep their starting weight.
     pinned: Bools
+    ridge: float = 0.0
+    #: No free weight goes under this.
+    lowest: float = 0.0
     #: Where (a, b, c) start.
     link: Floats | None = None
 
@@ -69,11 +72,11 @@ def log_losses(score: Floats, correct: Floats, link: Floats) -> Floats:
     return losses
 
 
-def solve(problems: Sequence[Problem], ridge: float = 0.0, lowest: float = 0.0) -> list[Solution]:
-    """Return each problem's solution, with no free weight under `lowest`. None affects another."""
+def solve(problems: Sequence[Problem]) -> list[Solution]:
+    """Return each problem's solution. None affects another."""
     solved = {}
     for members in _blocks(problems):
-        block, start = _stack([problems[index] for index in members], ridge, lowest)
+        block, start = _stack([problems[index] for index in members])
         for index, found, objective in zip(members, *_minimise(block, start), strict=True):
             solved[index] = Solution(found[:-_LINK_TERMS], found[-_LINK_TERMS:], objective)
     return [solved[index] for index in range(len(problems))]
@@ -112,7 +115,7 @@ def _blocks(problems: Sequence[Problem]) -> Iterator[list[int]]:
             del waiting[:size]
 
 
-def _stack(problems: list[Problem], ridge: float, lowest: float) -> tuple[_Block, Floats]:
+def _stack(problems: list[Problem]) -> tuple[_Block, Floats]:
     """Return the problems as one block, and the parameters from which each starts."""
     count = len(problems)
     signals, longest = problems[0].values.shape
@@ -133,11 +136,12 @@ def _stack(problems: list[Problem], ridge: float, lowest: float) -> tuple[_Block
     cold = np.isnan(start[:, -1])
     start[cold, signals:] = np.log(rate / (1 - rate))[cold, None] * [1, 0, 0]
 
+    ridge, lowest = np.array([(each.ridge, each.lowest) for each in problems]).T[..., None]
     ridges = np.full(start.shape, _LINK_RIDGE)
     # The ridge acts on the free weights as shares of what the pinned ones leave them.
     free_share = np.where(pinned, 0, start)[:, :signals].sum(axis=1, keepdims=True)
     ridges[:, :signals] = ridge / np.maximum(free_share, 0.01) ** 2 + _LINK_RIDGE
-    bounds = np.tile([*[lowest] * signals, -np.inf, 0.0, 0.0], (count, 1))
+    bounds = np.hstack([lowest.repeat(signals, axis=1), np.tile([-np.inf, 0.0, 0.0], (count, 1))])
     missing = np.isnan(values)
     present = 1.0 - missing if missing.any() else np.empty((count, signals, 0))
     values[missing] = 0.0

@@ -14,7 +14,7 @@ from confidence_ledger.scopes import Scope
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.scoring.samples import Key
-from ledger_pipelines.store.profiles import sealed as sealed
+from ledger_pipelines.store.profiles import sealed
 
 INPUTS = (
     "drift_status",
@@ -63,7 +63,7 @@ def compose(
     return document
 
 
-def with_overlaps(scopes: Iterable[Scope]) -> list[Scope]:
+def _with_overlaps(scopes: Iterable[Scope]) -> list[Scope]:
     """Return the scopes, widest first, with each group in which an agent's and a task's meet."""
     named = set(scopes)
     agents = [agent for agent, task in named if agent and not task]
@@ -79,7 +79,7 @@ def _scopes(config: Config) -> list[dict[str, Any]]:
         if e.review_rate or e.tolerance or e.retired is not None or e.reviews_per_day is not None
     )
     scopes = []
-    for agent, task in with_overlaps((entry.agent_id, entry.task_type) for entry in entries):
+    for agent, task in _with_overlaps((entry.agent_id, entry.task_type) for entry in entries):
         names = agent or "", task or ""
         pairs = list(zip(config.zones_of(*names), config.zones, strict=True))
         own = {

@@ -19,7 +19,8 @@ from confidence_ledger import Scorer
 from confidence_ledger.decoding import parse_profile
 from confidence_ledger.learned import read_learned
 from confidence_ledger.scorer import scorer_of
-from ledger_calibration.weights.learning import Challenge, learn
+from ledger_calibration.weights.learning import learn
+from ledger_calibration.weights.proposals import Labelled
 from ledger_calibration.weights.screening import Logistic, aurocs
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
@@ -226,10 +227,8 @@ def test_the_scorer_agrees_with_the_fit(scale, rows):
     signals, chance = draw(random, 300)
     signals[:, 1] *= scale
     none, correct = np.full(300, np.nan), (random.random(300) < chance) * 1.0
-    labels = Challenge(
-        names, signals.T, correct, np.ones(300), np.arange(300) % 5, none, none, False, 1
-    )
-    fitted = learn(labels, weight_policy(Config())).score
+    labels = Labelled(signals.T, correct, np.ones(300), np.arange(300) % 5, none)
+    fitted = learn(names, labels, none, weight_policy(Config())).score
     shipped = read_learned(json.loads(json.dumps(asdict(fitted))))
     values = np.vstack([signals[:20], *rows])
     ours = [shipped.score(named(row)) for row in values]

@@ -48,8 +48,10 @@ def test_the_solver_finds_what_slsqp_finds(seed):
         constraints={"type": "eq", "fun": lambda point: point[:3].sum() - 1},
         options={"ftol": 1e-10, "maxiter": 500},
     )
-    problem = Problem(sample.values, sample.correct, weight, EQUAL, EQUAL, np.zeros(3, bool))
-    [ours] = solve([problem], ridge, 0.01)
+    problem = Problem(
+        sample.values, sample.correct, weight, EQUAL, EQUAL, np.zeros(3, bool), ridge, 0.01
+    )
+    [ours] = solve([problem])
     assert objective(np.r_[ours.weights, ours.link]) == pytest.approx(best.fun, abs=0.02)
     assert ours.weights == pytest.approx(best.x[:3], abs=0.015)
     assert ours.weights.min() >= 0.01 - 1e-9
@@ -92,7 +94,7 @@ def test_a_gain_that_has_ended_is_not_published():
         EQUAL,
     )
     [proposal] = propose_weights([sample], POLICY)
-    assert proposal.trial.earlier_p_value < 1e-6
+    assert proposal.earlier_p_value < 1e-6
     assert proposal.weights is None
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from confidence_ledger.weighting import HISTORY
 from ledger_calibration.arrays.segments import Floats
-from ledger_calibration.weights.learning import LEARNING_FOLDS, STRICT_LEVEL, Challenge, learn
-from ledger_calibration.weights.proposals import FOLDS
+from ledger_calibration.weights.learning import LEARNING_FOLDS, STRICT_LEVEL, learn
+from ledger_calibration.weights.proposals import FOLDS, Labelled
 from ledger_calibration.weights.screening import Screen, aurocs, effective_weights, screen
 from ledger_calibration.weights.signal_maps import familiar_ranges
 from ledger_pipelines.config import Config
@@ -118,18 +118,16 @@ def _challenge(plan: Plan, labels: Sample, since: int | None, config: Config) ->
     """Put a learned score in place of the formula that ships, if it does better on these labels."""
     baseline, blind = _baselines(plan, labels)
     labels = labels.without((HISTORY,))
-    challenge = Challenge(
-        labels.names,
+    labelled = Labelled(
         labels.values,
         labels.correct,
         labels.weight,
         labels.shuffle % LEARNING_FOLDS,
         baseline,
-        blind,
         automatic=plan.origin == "profile" and not np.isnan(baseline[-30:]).any(),
         dispersion=plan.dispersion,
     )
-    if (won := learn(challenge, weight_policy(config))) is None:
+    if (won := learn(labels.names, labelled, blind, weight_policy(config))) is None:
         return
     learned = Learned(won.score.intercept, won.score.parts, int(labels.decided_at.max()), won.folds)
     plan.formulas.shipped = Formula(None, config.scorer.history_weight, learned=learned)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from confidence_ledger.decoding import parse_profile
 from confidence_ledger.holds import stoppage
-from ledger_pipelines.outputs.approved.gains import gains
 from ledger_pipelines.outputs.approved.records import Document
-from ledger_pipelines.outputs.approved.rule import SETTINGS, limited
-from ledger_pipelines.outputs.profile import sealed
+from ledger_pipelines.outputs.approved.rule import SETTINGS, gains, limited
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.approvals import ApprovalLog, approval_steps
 from ledger_pipelines.store.journal import Put
-from ledger_pipelines.store.profiles import content_of
+from ledger_pipelines.store.profiles import content_of, sealed
 from ledger_pipelines.text import command, listed
 
 

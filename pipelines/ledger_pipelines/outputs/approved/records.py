@@ -1,9 +1,17 @@
 """One record of the approved profile: what both the approval and tonight's evidence allow."""
 
-from confidence_ledger.weighting import HISTORY
-from ledger_pipelines.outputs.approved.formulas import Document as Document
-from ledger_pipelines.outputs.approved.formulas import for_given_scores, on_scale_of
+from typing import Any
 
+import msgspec
+
+from confidence_ledger.holds import SLIGHT_WEIGHT
+from confidence_ledger.weighting import HISTORY
+from ledger_pipelines.models.scoring.formula import Formula, Learned, same_scale
+
+Document = dict[str, Any]
+
+#: Scores are rounded to this step, so a moved floor could otherwise miss the score that it sat on.
+ROUNDING = 1e-6
 #: These are the formula, or move by themselves. Any other field that changes holds the record.
 _MAY_DIFFER = {
     *("weights", "learned", "scored_from", "history_weight", "own_history", HISTORY),
@@ -11,6 +19,66 @@ _MAY_DIFFER = {
     *("calibrator", "review_plan", "floors", "blocked_by", "earned_ranges", "as_logged"),
     *("signals", "may_lack", "signal_ranges", "raw_unknown", "held_slices"),
 }
+
+
+def for_given_scores(record: Document) -> Document:
+    """Return the record as it applies to a score that the caller gives."""
+    return record | {"blocked_by": {}} | record["as_logged"] if record.get("as_logged") else record
+
+
+def formula_of(record: Document) -> Formula | None:
+    """Return what makes a record's score, or None if it is given raw."""
+    learned = msgspec.convert(record.get("learned"), Learned | None)
+    if learned is None and record.get("scored_from") == "raw":
+        return None
+    fills = not record.get("own_history")
+    return Formula(record["weights"], record["history_weight"], fills, record[HISTORY], learned)
+
+
+def on_scale_of(approved: Document, tonight: Document) -> Document | None:
+    """Return tonight's record for the approved formula, or None if it has no evidence on that."""
+    if not same_scale(formula_of(tonight), formula_of(approved)):
+        if "scored_from" not in (tonight.get("as_logged") or ()):
+            return None
+        return on_scale_of(approved, for_given_scores(tonight) | {"as_logged": None})
+    shifts = _shifts(approved, tonight)
+    if not any(shifts):
+        return tonight
+    up, down = -min(shifts) - ROUNDING, -max(shifts) + ROUNDING
+    calibrator, plan = tonight["calibrator"], tonight.get("review_plan")
+    return tonight | {
+        "floors": {
+            zone: None if floor is None else max(round(floor + up, 6), 0.0)
+            for zone, floor in tonight["floors"].items()
+        },
+        "earned_ranges": [
+            [round(low + up, 6), round(high + down, 6)] for low, high in tonight["earned_ranges"]
+        ],
+        "calibrator": calibrator
+        and calibrator | {"knots_x": [x - shifts[0] for x in calibrator["knots_x"]]},
+        "review_plan": plan and [min(max(round(plan[0] + up, 6), 0.0), 1.0), *plan[1:]],
+    }
+
+
+def _shifts(approved: Document, tonight: Document) -> list[float]:
+    """Return how far tonight's historical accuracy lifts a score: usually, and at the extreme."""
+    before, after = approved[HISTORY], tonight[HISTORY]
+    formula = formula_of(tonight)
+    if None in (before, after) or not formula or formula.learned or not formula.history_share:
+        return []
+    shares = [formula.history_share]
+    if weights := formula.proportions:
+        history = weights.pop(HISTORY)
+        # History's share grows with each signal that a score may lack without being held.
+        known = {name: weights.get(name, 0.0) for name in tonight.get("signals") or weights}
+        total = sum(known.values())
+        slight = sum(weight for weight in known.values() if weight < SLIGHT_WEIGHT * total)
+        lacking = (sum(known.get(name, 0.0) for name in s) for s in tonight.get("may_lack") or ())
+        least = max(total - max(lacking, default=0.0) - min(slight, SLIGHT_WEIGHT * total), 0.0)
+        shares = [history / (history + total), history / (history + least)]
+    if approved.get("own_history") or tonight.get("own_history"):
+        shares.insert(0, 0.0)  # The scorer leaves a caller's own history alone.
+    return [share * (after - before) for share in shares]
 
 
 def held(record: Document) -> Document:

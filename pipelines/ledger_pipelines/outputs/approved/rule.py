@@ -4,11 +4,20 @@ A group for which anything else differs is held until the next approval.
 """
 
 from collections.abc import Iterator
+from math import inf
 
-from confidence_ledger.profile import Policy
-from confidence_ledger.weighting import most_specific
-from ledger_pipelines.outputs.approved.formulas import Document, formula_of
-from ledger_pipelines.outputs.approved.records import held, stricter
+from confidence_ledger.profile import EARNED, Policy
+from confidence_ledger.weighting import HISTORY, most_specific
+from ledger_pipelines.models.scoring.formula import same_scale
+from ledger_pipelines.outputs.approved.records import (
+    ROUNDING,
+    Document,
+    for_given_scores,
+    formula_of,
+    held,
+    on_scale_of,
+    stricter,
+)
 from ledger_pipelines.store.profiles import with_slices_hashed
 
 #: The parts of a profile that come from the config.
@@ -21,7 +30,7 @@ def limited(allowed: Document | None, tonight: Document) -> Document:
     if allowed is None:
         zones = [zone | {"review_rate": 1.0} for zone in tonight["zones"]]
         allowed = tonight | {"zones": zones, "scopes": [], "groups": []}
-    old, new = Side(allowed), Side(tonight)
+    old, new = _ProfileView(allowed), _ProfileView(tonight)
     entries = []
     for group in new.records | old.records:
         first, *others = _limited_group(old, new, group)
@@ -31,8 +40,8 @@ def limited(allowed: Document | None, tonight: Document) -> Document:
     return tonight | settings | {"formerly": names, "groups": entries}
 
 
-class Side:
-    """One of the two profiles, by group and version."""
+class _ProfileView:
+    """The approved profile or tonight's, by group and version."""
 
     def __init__(self, profile: Document) -> None:
         self._profile = profile
@@ -70,7 +79,7 @@ class Side:
             "reviews_per_day": own.get("reviews_per_day"),
         }
 
-    def spelled(self, group: Group, version: str | None) -> Document:
+    def resolved(self, group: Group, version: str | None) -> Document:
         """Return a record with its whole formula, and with the floors that the scorer applies."""
         record = self.records[group][version]
         configured = (most_specific(self._weights, *group) or {}).get("weights")
@@ -96,7 +105,7 @@ class Side:
         return score | {"floors": floors, "blocked_by": blocks}
 
 
-def _limited_group(old: Side, new: Side, group: Group) -> Iterator[Document]:
+def _limited_group(old: _ProfileView, new: _ProfileView, group: Group) -> Iterator[Document]:
     """Yield the approved profile's record for each of a group's versions."""
     was, now = old.settings(group), new.settings(group)
     # A floor that is certified for a tighter tolerance keeps the approved one too.
@@ -106,9 +115,9 @@ def _limited_group(old: Side, new: Side, group: Group) -> Iterator[Document]:
     # A record that has gone stays, or a call that names no version could find another one.
     for version, record in (after | {v: before[v] for v in before if v not in after}).items():
         if version in before and version in after:
-            approved, tonight = old.spelled(group, version), new.spelled(group, version)
+            approved, tonight = old.resolved(group, version), new.resolved(group, version)
             kept = before[version]
-            if same and kept == record and formula_of(approved) == formula_of(tonight):
+            if same and kept == record and same_scale(formula_of(approved), formula_of(tonight)):
                 yield record
                 continue
             both = stricter(approved, tonight) if same else None
@@ -128,3 +137,48 @@ def _limited_group(old: Side, new: Side, group: Group) -> Iterator[Document]:
 def _closes_a_zone(record: Document) -> bool:
     """Return whether a record leaves any zone without a floor."""
     return any(None in each["floors"].values() for each in (record, record["as_logged"] or record))
+
+
+def gains(approved: Document, tonight: Document) -> list[Group]:
+    """Return the groups that would need less review if tonight's profile were approved."""
+    old, new = _ProfileView(approved), _ProfileView(tonight)
+    return [
+        group
+        for group, records in new.records.items()
+        if not new.settings(group)["retired"]
+        and any(
+            _spares_reviews(old.resolved(group, each), new.resolved(group, each))
+            for each in records
+        )
+    ]
+
+
+def _spares_reviews(approved: Document, tonight: Document) -> bool:
+    """Return whether tonight's record spares reviews that the approved one asks for."""
+    if tonight.get("review_plan") and not approved.get("review_plan"):
+        return True
+    if approved.get("unapproved"):
+        return any(map(_lowest_scores, (tonight, for_given_scores(tonight))))
+    if not same_scale(formula_of(approved), formula_of(tonight)) or not _lowest_scores(tonight):
+        return bool(_lowest_scores(tonight))
+    ours, theirs = map(_lowest_scores, (approved, on_scale_of(approved, tonight) or tonight))
+    filled = set() if tonight.get("own_history") else {HISTORY}
+    known = {*(approved.get("signals") or ()), *filled}
+    may_lack = [{*names, *filled} for names in ((), *approved.get("may_lack", ()))]
+    return (
+        any(score < ours.get(zone, inf) - 3 * ROUNDING for zone, score in theirs.items())
+        or any(s not in tonight.get("held_slices", ()) for s in approved.get("held_slices", ()))
+        or not known.issuperset(tonight.get("signals") or ())
+        or not all(any(s.issuperset(n) for s in may_lack) for n in tonight.get("may_lack", ()))
+    )
+
+
+def _lowest_scores(record: Document) -> dict[str, float]:
+    """Return the lowest score that goes ahead in each zone that any score reaches."""
+    ranges = record["earned_ranges"] if record["trust_basis"] == EARNED else []
+    reached = {
+        zone: [max(floor, low) for low, high in ranges if high >= floor]
+        for zone, floor in record["floors"].items()
+        if floor is not None
+    }
+    return {zone: min(scores) for zone, scores in reached.items() if scores}
