@@ -5,10 +5,10 @@ from scipy.stats import t
 from ledger_calibration.evidence import items
 from ledger_calibration.evidence.coverage import stretches, unwatched_days
 from ledger_calibration.evidence.reviewers import compare_reviewers
-from ledger_calibration.evidence.tallies import FAILED, PASSED, UNJUDGED, Evidence, Tally
+from ledger_calibration.evidence.tallies import FAILED, PASSED, UNJUDGED, estimate_error_rates
 
 
-def tally(*cells):
+def estimate(*cells):
     """Each cell is (kind, decisions, labels, errors)."""
     rows = [
         (kind, size / labels if row < labels else 0, row < errors)
@@ -16,18 +16,18 @@ def tally(*cells):
         for row in range(size)
     ]
     judged, weight, wrong = map(np.array, zip(*rows, strict=True))
-    return Tally.of(
-        np.zeros(len(rows), int), 1, Evidence(judged, np.ones(len(rows)), weight * 1.0, wrong)
+    return estimate_error_rates(
+        np.zeros(len(rows), int), judged, np.ones(len(rows)), weight * 1.0, wrong
     )
 
 
 def test_without_a_judge_a_label_is_worth_one():
-    found = tally((UNJUDGED, 1000, 250, 20)).estimate()
+    found = estimate((UNJUDGED, 1000, 250, 20))
     assert (found.error_rate[0], found.size[0]) == pytest.approx((0.08, 250))
 
 
 def test_a_checked_judge_gives_the_stratified_closed_form():
-    found = tally((PASSED, 4500, 450, 6), (FAILED, 500, 50, 45)).estimate()
+    found = estimate((PASSED, 4500, 450, 6), (FAILED, 500, 50, 45))
     share, n, q = np.array([0.9, 0.1]), np.array([450, 50]), np.array([7 / 452, 46 / 52])
     m = share @ q
     variance = (share**2 * q * (1 - q) / n).sum() + share @ (q - m) ** 2 / 5000
@@ -36,16 +36,14 @@ def test_a_checked_judge_gives_the_stratified_closed_form():
 
 
 def test_a_cell_that_nobody_checked_is_taken_on_the_judges_word_and_its_share_is_given():
-    only_failures = tally((PASSED, 950, 0, 0), (FAILED, 50, 50, 10))
-    assert only_failures.estimate().error_rate[0] == pytest.approx(0.01)
-    assert only_failures.estimate().unchecked_share[0] == pytest.approx(0.95)
+    only_failures = estimate((PASSED, 950, 0, 0), (FAILED, 50, 50, 10))
+    assert only_failures.error_rate[0] == pytest.approx(0.01)
+    assert only_failures.unchecked_share[0] == pytest.approx(0.95)
 
 
 def test_heavy_errors_are_worth_less_than_kish_says():
     weight, wrong = np.repeat([1.0, 20.0], [400, 10]), np.arange(410) >= 405
-    found = Tally.of(
-        np.zeros(410, int), 1, Evidence(np.zeros(410, int), weight, weight, wrong)
-    ).estimate()
+    found = estimate_error_rates(np.zeros(410, int), np.zeros(410, int), weight, weight, wrong)
     p = np.average(wrong, weights=weight)
     assert found.size[0] == pytest.approx(
         p * (1 - p) * 600**2 / (weight**2 * (wrong - p) ** 2).sum()

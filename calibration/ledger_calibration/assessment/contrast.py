@@ -12,7 +12,7 @@ from ledger_calibration.evidence.tallies import PASSED, UNJUDGED
 
 @dataclass(frozen=True)
 class Sample:
-    """One agent's decisions, at least one of which has a weight. See `tallies.Evidence`."""
+    """One agent's decisions, at least one of which has a weight. See `estimate_error_rates`."""
 
     score: Floats
     bucket: Ints
@@ -55,7 +55,7 @@ class Difference:
 
 
 def accuracy(sample: Sample) -> Figure:
-    """Return the corrected accuracy, as `tallies.Tally.estimate` makes it."""
+    """Return the corrected accuracy, as `estimate_error_rates` makes it."""
     cell = sample.judged
     weight, right = (
         _by_cell(sample, each) for each in (sample.weight, sample.weight * sample.correct)

@@ -6,17 +6,6 @@ from scipy.special import gammaincinv
 from ledger_calibration.arrays.segments import Floats, ratio
 
 
-def count_variance(decisions: Floats, rate: Floats, size: Floats, clustering: Floats) -> Floats:
-    """Return the variance of the realised count of errors around `decisions * rate`.
-
-    One part is the doubt about a rate from `size` independent verdicts. The other is the luck of
-    the decisions themselves, which is `clustering` times as large where they err together.
-    """
-    # A few verdicts that are all wrong must not pass for certainty.
-    spread = rate * (1 - rate * size / (size + 2))
-    return spread * decisions * (ratio(decisions, size, 0.0) + clustering)
-
-
 def count_interval(errors: Floats, variance: Floats, step: Floats) -> tuple[Floats, Floats]:
     """Return the 95% interval of an estimated count, to which one more error would add `step`.
 

@@ -1,71 +1,79 @@
 /*
 description = "One row per group, bucket and evidence tag: does the tag go with being right?"
-inputs = ["bucket_counts", "bucket_totals", "historical_accuracy"]
+inputs = ["weighted_decisions", "group_names", "historical_accuracy"]
 key = ["agent_id", "task_type", "conf_bucket", "tag"]
 keep = "history"
+by_shard = true
 
 [columns]
 agent_id = "shared"
 task_type = "shared"
 conf_bucket = "shared"
 tag = ["text", "The evidence tag."]
-decisions_with = ["count", "Decisions that name it."]
+decisions_with = ["count", "Decisions that name the tag."]
 graded_with = ["count", "Verdicts behind `accuracy_with`."]
-effective_with = ["number", "Their Kish size."]
+effective_with = ["number", "The Kish size of the verdicts behind `accuracy_with`."]
 accuracy_with = ["fraction", "Corrected accuracy of the bucket's decisions that name the tag."]
 graded_without = ["count", "Verdicts behind `accuracy_without`."]
-effective_without = ["number", "Their Kish size."]
+effective_without = ["number", "The Kish size of the verdicts behind `accuracy_without`."]
 accuracy_without = ["fraction", "Corrected accuracy of the bucket's other decisions."]
-difference = ["number", "With minus without."]
-difference_low = ["number", "The lower end of its 95% interval (Newcombe), not adjusted for the number of tags."]
-difference_high = ["number", "The upper end."]
+difference = ["number", "`accuracy_with` less `accuracy_without`."]
+difference_low = ["number", "The lower end of the 95% interval of `difference` (Newcombe), not adjusted for the number of tags."]
+difference_high = ["number", "The upper end of the 95% interval of `difference`."]
 trust_basis = "shared"
 */
-with tagged as (
-    select *, unnest(list_distinct(from_json(evidence_sources, '["varchar"]'))) as tag
-    from bucket_counts
-    where evidence_sources is not null
+with counts as (
+    select
+        "group",
+        conf_bucket,
+        evidence_sources::varchar as tags,
+        count(*) as decisions,
+        how_many(labelled) as graded,
+        sum(weight) as weight_sum,
+        sum(if(sample_correct, weight, 0)) as correct_sum,
+        sum(weight_sq) as square_sum
+    from weighted_decisions
+    where conf_bucket is not null and "group" in (select "group" from weighted_decisions where evidence_sources is not null)
+    group by all
 ),
 
-with_tag as (
-    select
-        agent_id,
-        task_type,
-        conf_bucket,
-        tag,
-        sum(columns('^(decisions|graded_count|weight_sum|weighted_correct|weight_sq_sum)$'))
-    from tagged
+buckets as (
+    select "group", conf_bucket, sum(columns('graded|_sum')) from counts group by all
+),
+
+tagged as (
+    select "group", conf_bucket, tag, sum(columns('decisions|graded|_sum'))
+    from (select *, unnest(list_distinct(from_json(tags, '["varchar"]'))) as tag from counts)
     group by all
 ),
 
 sides as (
     select
-        agent_id,
-        task_type,
+        "group",
         conf_bucket,
         tag,
-        t.decisions as decisions_with,
-        t.graded_count as graded_with,
-        b.graded_count - t.graded_count as graded_without,
-        from_sums(t.weight_sum, t.weighted_correct, t.weight_sq_sum) as named,
-        from_sums(
-            b.weight_sum - t.weight_sum, b.weighted_correct - t.weighted_correct, b.weight_sq_sum - t.weight_sq_sum
-        ) as other
-    from with_tag t
-    join bucket_totals b using (agent_id, task_type, conf_bucket)
+        decisions as decisions_with,
+        t.graded as graded_with,
+        b.graded - t.graded as graded_without,
+        ratio(t.correct_sum, t.weight_sum) as accuracy_with,
+        ratio(b.correct_sum - t.correct_sum, b.weight_sum - t.weight_sum) as accuracy_without,
+        kish_size(t.weight_sum, t.square_sum) as effective_with,
+        kish_size(b.weight_sum - t.weight_sum, b.square_sum - t.square_sum) as effective_without
+    from tagged t
+    join buckets b using ("group", conf_bucket)
 )
 
 select
-    sides.*,
-    named.effective_count as effective_with,
-    named.accuracy as accuracy_with,
-    other.effective_count as effective_without,
-    other.accuracy as accuracy_without,
+    *,
     accuracy_with - accuracy_without as difference,
-    difference - sqrt((accuracy_with - named.accuracy_low) ** 2 + (other.accuracy_high - accuracy_without) ** 2)
-        as difference_low,
-    difference + sqrt((named.accuracy_high - accuracy_with) ** 2 + (accuracy_without - other.accuracy_low) ** 2)
-        as difference_high,
-    trust_basis
+    difference - sqrt(
+        (accuracy_with - wilson_end(accuracy_with, effective_with, -1)) ** 2
+        + (wilson_end(accuracy_without, effective_without, 1) - accuracy_without) ** 2
+    ) as difference_low,
+    difference + sqrt(
+        (wilson_end(accuracy_with, effective_with, 1) - accuracy_with) ** 2
+        + (accuracy_without - wilson_end(accuracy_without, effective_without, -1)) ** 2
+    ) as difference_high
 from sides
-join historical_accuracy using (agent_id, task_type)
+join group_names using ("group")
+join (select agent_id, task_type, trust_basis from historical_accuracy) using (agent_id, task_type)

@@ -4,6 +4,7 @@ While drift is open, or after a baseline date or a new version, the record start
 inputs = ["groups", "review_strata", "drift_status", "estimates", "verdict_sources", "group_items", "review_gaps"]
 key = ["agent_id", "task_type"]
 keep = "history"
+by_shard = true
 
 [columns]
 agent_id = "shared"
@@ -16,7 +17,7 @@ effective_count = "shared"
 unknown_share = "shared"
 trust_basis = "shared"
 rests_on = "shared"
-labels_needed = ["count", "How many more such outcomes would earn trust."]
+labels_needed = ["count", "How many more settled, graded, comparable outcomes would earn trust."]
 decision_count = ["count", "Decisions in the window, without abstentions."]
 abstained_count = "shared"
 attempts = "shared"
@@ -26,7 +27,7 @@ empirical_rate = "shared"
 thinly_graded = ["boolean", "The accuracy rests on verdicts for a small share of the record's decisions."]
 record_since = ["date", "The record's first day; null when it is the whole window."]
 last_outcome_at = ["timestamp", "The newest verdict that counts."]
-last_graded_decision_at = ["timestamp", "The newest decision that such a verdict is about. The record goes stale from this time."]
+last_graded_decision_at = ["timestamp", "The newest decision that a counted verdict is about. The record goes stale from this time."]
 agent_version = ["text", "The version that the record is about; null where none is logged."]
 item_column = ["text", "The log's column that was taken to say which decisions are about one item; null if none."]
 item_count = ["count", "The items that have two or more graded decisions."]
@@ -43,10 +44,7 @@ too_recent_count = ["count", "Attempts left out because they are not yet due, ma
 reason = "shared"
 */
 with strata as (
-    select
-        *,
-        in_record and evidence <> 'void' as counted
-    from review_strata
+    select *, in_record and evidence <> 'void' as counted from review_strata
 ),
 
 sums as (
@@ -62,8 +60,7 @@ sums as (
         sum(if(counted and evidence = 'other_judge', attempts, 0)) as other_judge_count,
         sum(if(counted and evidence = 'judge_only', attempts, 0)) as judge_only_count,
         sum(if(counted and evidence = 'careless_reviewer', attempts, 0)) as careless_count,
-        sum(if(counted and unwatched and evidence in ('human', 'downstream', 'monitor'), attempts, 0))
-            as unwatched_count
+        sum(if(counted and unwatched and is_sampled(evidence), attempts, 0)) as unwatched_count
     from strata
     group by agent_id, task_type
 ),
@@ -72,7 +69,7 @@ records as (
     select
         groups.*,
         record_since,
-        corrected(accuracy, effective_count, unknown_share) as estimate,
+        accuracy, accuracy_low, accuracy_high, effective_count, unknown_share,
         rests_on,
         item_column,
         item_count,
@@ -93,7 +90,6 @@ records as (
 
 select
     *,
-    unnest(estimate),
     if(graded_count >= $trust_min_outcomes, 'EARNED', 'UNEARNED') as trust_basis,
     greatest($trust_min_outcomes - graded_count, 0) as labels_needed,
     decisions as decision_count,

@@ -1,6 +1,6 @@
 /*
 description = "One row per group and ten-point bucket with decisions: is 80 really 80?"
-inputs = ["bucket_totals", "bucket_assessments", "historical_accuracy"]
+inputs = ["estimates", "historical_accuracy"]
 key = ["agent_id", "task_type", "conf_bucket"]
 keep = "history"
 
@@ -30,9 +30,11 @@ trust_basis = "shared"
 with buckets as (
     select
         *,
+        label_count as graded_count,
         ratio(correct_count, attempts) as empirical_rate,
         round(abs(accuracy - weighted_confidence), 7) as gap
-    from bucket_totals
+    from estimates
+    where scope = 'bucket'
 )
 
 select
@@ -45,8 +47,6 @@ select
         when gap <= $audit_significant_gap then 'mild'
         else 'significant'
     end as severity,
-    assessment,
     trust_basis
 from buckets
-join bucket_assessments using (agent_id, task_type, conf_bucket)
 join (select agent_id, task_type, trust_basis from historical_accuracy) using (agent_id, task_type)

@@ -39,8 +39,23 @@ create macro corrected(accuracy, size, unknown_share) as {
     unknown_share: unknown_share
 };
 
-create macro from_sums(weight_sum, weighted_correct, weight_sq_sum) as
-    corrected(ratio(weighted_correct, weight_sum), kish_size(weight_sum, weight_sq_sum), 0);
+-- What a decision's verdict is worth to corrected figures. `review_strata` publishes it.
+create type evidence_kind as enum (
+    'careless_reviewer', 'downstream', 'errors_only', 'hand_picked', 'human',
+    'judge_only', 'monitor', 'other_judge', 'pending', 'void'
+);
+
+create macro is_sampled(evidence) as evidence in ('human', 'downstream', 'monitor');
+
+-- Sums to twelve places that do not depend on the order of the rows. The first is quicker, and takes only small numbers.
+create macro fraction_sum(x) as total((x * 1e12)::bigint) / 1e12;
+create macro exact_sum(x) as total((x * 1e12)::hugeint) / 1e12;
+
+-- What a verdict adds to the sum of squared weights by sharing its item with other verdicts of `others_weight`.
+create macro shared_variance(weight, others_weight, item_correlation, few_items_factor) as summable(
+    (coalesce(few_items_factor, 1) - 1) * weight * weight
+    + coalesce(item_correlation * few_items_factor, 1) * weight * coalesce(others_weight, 0)
+);
 
 -- The errors that an accuracy implies, held between those already found and those still possible.
 create macro errors_among(decisions, accuracy, known_errors, pending) as case when accuracy is not null

@@ -1,13 +1,11 @@
 """The corrected accuracy of every set of decisions that a table reports on."""
 
-import numpy as np
 import polars as pl
 
-from ledger_calibration.arrays.segments import ratio
-from ledger_calibration.evidence.tallies import Evidence, Tally
-from ledger_pipelines.models.accuracy.sharing import shared_variance
-from ledger_pipelines.models.cells import Cells
+from ledger_calibration.assessment.claims import assess_buckets
+from ledger_calibration.evidence.tallies import estimate_error_rates
 from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.queries import stored_query
 
 SPEC = '''
 description = """One row per group and set of its decisions: their corrected accuracy, and what its
@@ -24,66 +22,44 @@ agent_id = "shared"
 task_type = "shared"
 zone = "shared"
 conf_bucket = "shared"
+decisions = "shared"
+attempts = "shared"
+correct_count = "shared"
+pending_count = "shared"
+mean_confidence = "shared"
+weighted_confidence = "shared"
 accuracy = "shared"
+accuracy_low = "shared"
+accuracy_high = "shared"
 effective_count = "shared"
 unknown_share = "shared"
-label_count = ["count", "The verdicts in its corrected sample."]
+label_count = ["count", "The verdicts in the set's corrected sample."]
+assessment = ["text", "For a bucket, whether its claims hold; null for any other set."]
 '''
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the estimates of each group's window, buckets, zones and record."""
-    rows, labelled = inputs.frame("weighted_decisions"), pl.col("labelled")
-    # Rows that are alike are counted once. A label with an item is like no other.
-    alike = Cells(
-        rows,
-        *("cell", "conf_bucket", "mature", "zone_derived"),
-        (labelled & pl.col("settled")).alias("counts_settled"),
-        (labelled & ~pl.col("sample_correct")).alias("wrong"),
-        pl.when(labelled, pl.col("item").is_not_null()).then("turn"),
+    alike, policy = inputs.query(stored_query("estimate_inputs")), inputs.config.calibration
+    sets = inputs.query(
+        stored_query("estimates"), estimate_inputs=alike, error_rates=error_rates(alike)
     )
-    kept = ("group", "zone", "in_record", "evidence", "judged", "item", "weight", "stands_for")
-    kinds = (
-        rows.select(*kept, "settled_weight", "unsampled", "unsettled")[alike.member]
-        .hstack(alike.keys.drop("cell", "turn"))
-        .with_columns(repeats=alike.count())
+    assessment = assess_buckets(
+        *sets.select("effective_count", "accuracy", "weighted_confidence", "sets_tested"),
+        level=policy.level,
+        tolerance=policy.tolerance,
+        negligible_gap=policy.negligible_gap,
     )
-    record = kinds.filter("in_record").with_columns(
-        weight=pl.when("counts_settled").then("settled_weight").otherwise(0.0),
-        unsampled="unsettled",
+    return sets.with_columns(
+        assessment=pl.when(scope="bucket").then(pl.Series(assessment.tolist(), dtype=pl.String))
     )
-    renewed = inputs.by_number("groups", "renewed").to_series()[kinds["group"]]
-    own = kinds.filter(pl.col("in_record") | ~renewed, ~pl.col("zone_derived"))
-    scopes = {
-        "window": _estimated(inputs, kinds),
-        "bucket": _estimated(inputs, kinds, "conf_bucket"),
-        "zone": _estimated(inputs, kinds, "zone"),
-        "own_zone": _estimated(inputs, own, "zone"),
-        "record": _estimated(inputs, record),
-    }
-    named = (rows.with_columns(scope=pl.lit(scope)) for scope, rows in scopes.items())
-    return inputs.named(pl.concat(named, how="diagonal"))
 
 
-def _estimated(inputs: Inputs, kinds: pl.DataFrame, *by: str) -> pl.DataFrame:
-    """Return the estimate for each group, or for each of its values of `by`."""
-    sets, weight = Cells(kinds, "group", *by), kinds["weight"].to_numpy()
-    evidence = Evidence(
-        judged=kinds["judged"].to_numpy(),
-        stands_for=(kinds["stands_for"].cast(pl.Float64) * kinds["mature"]).to_numpy(),
-        weight=weight,
-        wrong=kinds["wrong"].to_numpy(),
-        shared=shared_variance(inputs, kinds, weight, within=pl.Series(sets.index)),
-        repeats=kinds["repeats"].to_numpy() * 1.0,
-    )
-    found = Tally.of(sets.index, sets.keys.height, evidence).estimate()
-    standing = pl.col("repeats") * (pl.col("evidence") != "void")
-    unsampled = ratio(sets.sum(standing * pl.col("unsampled")), sets.sum(standing))
-    return sets.keys.with_columns(
-        accuracy=(1 - found.error_rate).round(15),
-        label_count=sets.sum(pl.col("repeats") * (pl.col("weight") > 0)),
-        effective_count=np.where(found.size > 0, found.size, np.nan),
-        # With no label of its own a set is unknown, whatever was sampled beside it.
-        unknown_share=unsampled
-        + (1 - unsampled) * np.where(found.size > 0, found.unchecked_share, 1),
-    )
+def error_rates(alike: pl.DataFrame) -> pl.DataFrame:
+    """Return the corrected error rate of each `set_number`, or null where it has no verdict.
+
+    `alike` has a column for each argument of `estimate_error_rates`.
+    """
+    names = ("set_number", "judged", "stands_for", "weight", "wrong", "repeats", "shared")
+    found = estimate_error_rates(**{name: alike[name].to_numpy() for name in names})
+    return pl.DataFrame(vars(found), nan_to_null=True).with_row_index("set_number")

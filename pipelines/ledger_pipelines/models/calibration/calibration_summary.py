@@ -13,7 +13,7 @@ from ledger_pipelines.models.inputs import GROUP, Inputs
 SPEC = """
 description = '''One row per group: whether its claims match its outcomes over the window, and by
 how much they miss. Every metric uses the corrected weights.'''
-inputs = ["reliability_curves", "calibration_totals", "historical_accuracy"]
+inputs = ["reliability_curves", "estimates", "historical_accuracy"]
 key = ["agent_id", "task_type"]
 keep = "history"
 
@@ -46,9 +46,9 @@ dsc = ["fraction", "Discrimination: what the ranking takes off `brier`. Signals 
 unc = ["fraction", "Uncertainty: the `brier` of always claiming the group's accuracy."]
 uninformative = ["boolean", "The score is shown to rank decisions little better than chance."]
 worst_bucket = ["integer", "The bucket with the strongest evidence against its claims."]
-worst_bucket_claim = ["fraction", "That bucket's `weighted_confidence`."]
-worst_bucket_accuracy = ["fraction", "That bucket's `accuracy`."]
-worst_bucket_count = ["count", "That bucket's `graded_count`."]
+worst_bucket_claim = ["fraction", "The worst bucket's `weighted_confidence`."]
+worst_bucket_accuracy = ["fraction", "The worst bucket's `accuracy`."]
+worst_bucket_count = ["count", "The worst bucket's `graded_count`."]
 reason = "shared"
 """
 
@@ -56,15 +56,11 @@ reason = "shared"
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return each group's calibration figures, and an assessment of whether its claims hold."""
     policy = inputs.config.calibration
-    groups = inputs.frame(
-        "historical_accuracy",
-        *GROUP,
-        "trust_basis",
-        "rests_on",
-        "attempts",
-        "empirical_rate",
-        "reason",
-    ).join(inputs.frame("calibration_totals"), on=GROUP, how="left", maintain_order="left")
+    record = ("trust_basis", "rests_on", "attempts", "empirical_rate", "reason")
+    window = inputs.frame("estimates").filter(scope="window").drop("attempts")
+    groups = inputs.frame("historical_accuracy", *GROUP, *record).join(
+        window, on=GROUP, how="left", maintain_order="left"
+    )
     curves = read_curves(inputs, groups, "window")[0].graded()
     assessment = assess_groups(
         curves,
@@ -92,10 +88,10 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         *(pl.Series(name, values, nan_to_null=True) for name, values in figures.items()),
         assessment=pl.Series(assessment.visible_finding.tolist(), dtype=pl.String),
     )
-    graded_count = pl.col("graded_count").fill_null(0)
+    graded_count = pl.col("label_count").fill_null(0)
     some_unclaimed = pl.col("graded_claims") < graded_count
     return summary.with_columns(
-        graded_count,
+        graded_count=graded_count,
         gap=pl.when(some_unclaimed).then("claims_accuracy").otherwise("accuracy")
         - pl.col("weighted_confidence"),
         # The decisions that nobody samples may be the very ones that the score sets apart.

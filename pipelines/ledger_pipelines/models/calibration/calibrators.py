@@ -32,13 +32,13 @@ chosen = ["boolean", "The one to use; true once per group."]
 trust_basis = "shared"
 temperature = ["number", "For `temperature` only: what divides the logit, from 0.05 to 100."]
 knots_x = ["numbers", "Raw scores, rising."]
-knots_y = ["numbers", "The probability at each."]
+knots_y = ["numbers", "The probability at each of `knots_x`."]
 graded_count = ["count", "Verdicts that the map was fitted on."]
-gap = ["number", "Their accuracy less their mean claim: negative when claims are too high."]
-holdout_count = ["count", "The latest of them, which were held out to compare the methods."]
-holdout_log_loss = ["number", "The log loss on those, of the method fitted without them."]
+gap = ["number", "The accuracy of the fitted verdicts less their mean claim: negative when claims are too high."]
+holdout_count = ["count", "The latest verdicts, which were held out to compare the methods."]
+holdout_log_loss = ["number", "The log loss on the held-out verdicts, of the method fitted without them."]
 holdout_gain = ["number", "The log loss per held-out decision that the chosen method saved."]
-gain_scope = ["text", "Whose held-out decisions showed that gain: `group`, `task` or `agent`."]
+gain_scope = ["text", "Whose held-out decisions showed `holdout_gain`: `group`, `task` or `agent`."]
 reason = "shared"
 """
 

@@ -1,10 +1,10 @@
 """`reliability_curves` as the arrays that the core reads."""
 
+import numpy as np
 import polars as pl
 
 from ledger_calibration.arrays.curves import Curves
-from ledger_calibration.arrays.segments import starts_of
-from ledger_pipelines.models.inputs import Inputs, group_index
+from ledger_pipelines.models.inputs import GROUP, Inputs
 
 _SUMS = ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
 _SAMPLES = {
@@ -23,9 +23,9 @@ def read_curves(inputs: Inputs, groups: pl.DataFrame, *samples: str) -> list[Cur
 
 
 def as_curves(levels: pl.DataFrame, groups: pl.DataFrame, *samples: str) -> list[Curves]:
-    """Return the same from any table that has the columns of `reliability_curves`."""
-    starts = starts_of(group_index(groups, levels), groups.height)
-
+    """Return each sample's curves from a table with the columns and key of `reliability_curves`."""
+    sizes = groups.join(levels.group_by(GROUP).len(), on=GROUP, how="left", maintain_order="left")
+    starts = np.append(0, sizes["len"].fill_null(0).cast(pl.Int64).cum_sum())
     columns = [name for sample in samples for name in _SAMPLES[sample]]
     levels = levels.select(pl.col("score", *columns).cast(pl.Float64))
     score = levels["score"].to_numpy()

@@ -1,82 +1,125 @@
-"""The test of each slice, and which slices are held back."""
+"""The test of each slice, which slices are held back, and which spare columns behave as slices."""
 
 from collections import defaultdict
 
 import polars as pl
 
 from confidence_ledger.profile import slice_key
-from ledger_pipelines.models.cells import Cells
+from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.slices.excess import excess, is_flagged, labels_of, slice_fields
-from ledger_pipelines.schema import ERASED_TOKEN
+from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.models.slices.excess import (
+    SLICE,
+    column_names,
+    excess,
+    stands_out,
+    with_columns,
+    with_slices,
+)
+from ledger_pipelines.models.verdicts.group_items import SPARE
+from ledger_pipelines.schema import ERASED_TOKEN, KEY_NAME
 
-SPEC = """
-description = "One row per group, slice field and value: the figures behind `slice_audit`."
-inputs = ["weighted_decisions", "decisions", "group_names", "group_items"]
-key = ["agent_id", "task_type", "field", "value"]
+SPEC = '''
+description = """One row per group, slice field and value: the figures behind `slice_audit`. A spare column's
+values are here too if they stand out, for `slice_hints`."""
+inputs = ["weighted_decisions", "decisions", "group_names", "group_items", "group_zones"]
+key = ["agent_id", "task_type", "hinted", "field", "value"]
 keep = "internal"
 by_shard = true
 
 [columns]
 agent_id = "shared"
 task_type = "shared"
-field = ["text", "As in `slice_audit`."]
-value = ["text", "The same."]
+hinted = ["boolean", "The field is only a spare column, and this value would be flagged if it were a slice."]
+field = ["text", "The name of the slice or spare column."]
+value = ["text", "A slice's value as logged, or the code of a spare column's."]
 decisions = "shared"
 graded_count = "shared"
 effective_count = "shared"
-error_rate = ["fraction", "Its corrected error rate."]
-expected_error_rate = ["fraction", "That of the group's other decisions at the same scores."]
+error_rate = ["fraction", "The value's corrected error rate."]
+expected_error_rate = ["fraction", "The error rate of the group's other decisions at the same scores."]
 mean_confidence = "shared"
-excess_errors = ["number", "As in `slice_audit`."]
-p_value = ["fraction", "The same."]
-flagged = ["boolean", "The same."]
-held = ["boolean", "As in `slice_audit`."]
-untested = ["boolean", "As in `slice_audit`."]
-held_under = ["fraction", "It is held under any tolerance below this."]
-"""
+excess_errors = ["number", "About how many more errors the value has than `expected_error_rate` would give."]
+decision_share = ["fraction", "The value's corrected share of the decisions."]
+error_share = ["fraction", "The value's corrected share of the errors."]
+p_value = ["fraction", "The chance of so many errors if the value were like the rest."]
+flagged = ["boolean", "The slice is clearly worse than the rest."]
+untested = ["boolean", "The slice takes much of the recent work, and has hardly any verdict."]
+held = ["boolean", "The scorer sends the slice to review."]
+held_under = ["fraction", "The slice is held under any tolerance below this."]
+'''
 
-_FIGURES = ("error_rate", "expected_error_rate", "mean_confidence", "excess_errors", "p_value")
-#: A value is untested if it has fewer verdicts than this, and takes this share of the recent work,
-_FEW_VERDICTS, _LARGE_SHARE = 30, 0.1
-#: which is that of the latest days that hold this many decisions.
-_RECENT_DECISIONS = 200
+#: A spare column's values need this many labels each, on average, to be tested.
+_LEAST_LABELS = 10
+_RECORD = """select "row", "group", day, item, weight, score, conf_bucket is not null as claimed,
+    not sample_correct as wrong from weighted_decisions where in_record"""
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
-    """Return every value of every slice in each group's record, tested."""
-    rows, fields = inputs.frame("weighted_decisions"), dict(slice_fields(inputs))
-    record = rows.select("group", "row", "day").filter(rows["in_record"])
-    labels = labels_of(rows if fields else rows.clear())
-    empty = {"group": pl.UInt32, "field": pl.String, "value": pl.String, "decisions": pl.Int64}
-    empty |= {"graded_count": pl.Int64, **dict.fromkeys(["effective_count", *_FIGURES], pl.Float64)}
-    empty |= {"recent_share": pl.Float64, "always_new": pl.Boolean}
-    tested = [pl.DataFrame(schema=empty)]
-    for field, values in fields.items():
-        counts = _traffic(record.with_columns(value=values[record["row"]]))
-        counts = counts.with_columns(field=pl.lit(field)).drop_nulls("value")
-        found = counts.join(
-            excess(inputs, labels, values[labels["row"]]), ["group", "value"], "left"
-        )
-        tested.append(found.select(*empty).cast(pl.Schema(empty)))
-    slices = pl.concat(tested).with_columns(pl.col("graded_count").fill_null(0))
-    strictest = (
-        pl.DataFrame(inputs.zone_setting("tolerance"), orient="row").fill_nan(None).min_horizontal()
+    """Return every value of every slice in each group's record, tested, and any hinted values."""
+    columns = catalog.tables()["slice_errors"].columns
+    found = pl.DataFrame(schema={column.name: column.dtype for column in columns})
+    # An answer key is not known when the decision is made.
+    spare = [
+        name
+        for column in column_names(inputs, SPARE)
+        if (name := column.removeprefix(SPARE)) not in ("decided_at", "id", "item_id")
+        and not KEY_NAME.fullmatch(name)
+    ]
+    if not spare and not column_names(inputs, SLICE):
+        return found
+    record = with_slices(inputs, inputs.query(_RECORD))
+    labels, parts = record.filter(pl.col("weight") > 0), []
+    if _fields(record):
+        parts.append(slices := _tested_slices(inputs, record))
+        labels = labels.filter(_limits(slices, labels) == 0)
+    if tested := _tested_spare_columns(inputs, labels, spare):
+        parts.append(pl.concat(tested).filter(stands_out()).with_columns(hinted=True))
+    names = inputs.query("from group_names")
+    found = pl.concat(
+        [found, *(part.join(names, on="group") for part in parts)], how="diagonal_relaxed"
     )
-    graded = pl.col("graded_count")
-    of_verdicts = graded / graded.sum().over("group", "field")
-    slices = slices.with_columns(
-        flagged=is_flagged().fill_null(False),
-        untested=(graded < _FEW_VERDICTS)
-        & (pl.col("recent_share") >= _LARGE_SHARE)
-        & (of_verdicts.fill_nan(1) < pl.col("recent_share") / 2)
-        & (graded.sum().over("group", "field") >= _FEW_VERDICTS)
-        & ~pl.col("always_new"),
+    return found.with_columns(
+        pl.col("hinted", "flagged", "untested", "held").fill_null(False),
+        pl.col("graded_count", "held_under").fill_null(0),
+    )
+
+
+def held_under(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
+    """Return the tolerance under which each row's slices hold it back; 0 if they never do."""
+    held = inputs.frame("slice_errors").filter(pl.col("held_under") > 0)
+    if held.is_empty():
+        return pl.repeat(0.0, rows.height, eager=True)
+    held = held.join(inputs.query("from group_names"), on=GROUP)
+    return _limits(held, with_slices(inputs, rows.select("row", "group")))
+
+
+def _fields(rows: pl.DataFrame) -> list[str]:
+    """Return the slice fields that `with_slices` gave these rows."""
+    return [name.removeprefix(SLICE) for name in rows.columns if name.startswith(SLICE)]
+
+
+def _with_value(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
+    """Return what a query needs of the record, with one field as its `value`."""
+    return rows.select("group", "day", "item", "weight", "score", "claimed", "wrong", value=value)
+
+
+def _tested_slices(inputs: Inputs, record: pl.DataFrame) -> pl.DataFrame:
+    """Return each value of each slice field with its test, and whether it is held."""
+    tested = []
+    for field in _fields(record):
+        sliced = _with_value(record, pl.col(SLICE + field))
+        traffic = inputs.query(stored_query("slice_traffic"), sliced=sliced)
+        values = traffic.join(excess(inputs, sliced), on=["group", "value"], how="left")
+        tested.append(values.with_columns(field=pl.lit(field)))
+    strictest = inputs.query(
+        """select "group", min(tolerance) as tolerance
+        from group_zones join group_names using (agent_id, task_type) group by all"""
     )
     # Holding a slice that keeps every tolerance anyway would only cost reviews. An erased value
     # cannot be recognised by the scorer, so its decisions stay among those that are certified.
-    slices = slices.with_columns(
-        held_under=pl.when(pl.col("value").str.contains(f"^{ERASED_TOKEN}$"))
+    limit = (
+        pl.when(pl.col("value").str.contains(f"^{ERASED_TOKEN}$"))
         .then(0.0)
         .when("untested")
         .then(1.0)
@@ -84,51 +127,44 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         .then("error_rate")
         .otherwise(0.0)
     )
-    held = pl.col("held_under") > strictest.gather(slices["group"])
-    return inputs.named(slices.with_columns(held=held.fill_null(False)))
-
-
-def _traffic(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return each value's decisions and its share of recent work.
-
-    A field is `always_new` if most of its earlier work had values that came and went, as a batch
-    number does.
-    """
-    cells, count, day = Cells(rows, "group", "day", "value"), pl.col("count"), pl.col("day")
-    days = cells.keys.with_columns(count=cells.count())
-    later = count.cum_sum(reverse=True).over("group") - count
-    recent = pl.col("recent")
-    days = days.with_columns(later=later).with_columns(
-        recent=pl.min("later").over("group", "day") < _RECENT_DECISIONS
-    )
-    values = days.group_by("group", "value").agg(
-        decisions=count.sum(), lately=(count * recent).sum(), first=day.min(), last=day.max()
-    )
-    span = (pl.max("last") - pl.min("first")).over("group")
-    earlier = pl.col("decisions") - pl.col("lately")
-    passing = earlier * ((pl.col("last") - pl.col("first")) * 4 < span)
-    return values.with_columns(
-        recent_share=pl.col("lately") / pl.sum("lately").over("group"),
-        always_new=2 * passing.sum().over("group") > earlier.sum().over("group"),
+    slices = pl.concat(tested).with_columns(flagged=stands_out())
+    return slices.join(strictest, on="group", how="left").with_columns(
+        held_under=limit, held=limit > pl.col("tolerance")
     )
 
 
-def held_under(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
-    """Return the tolerance under which each row's slices hold it back; 0 if they never do.
+def _tested_spare_columns(
+    inputs: Inputs, labels: pl.DataFrame, names: list[str]
+) -> list[pl.DataFrame]:
+    """Return the test of each spare column that has few enough values, where it is no slice."""
+    labels, tested = with_columns(inputs, labels, [SPARE + name for name in names]), []
+    for name in names:
+        is_no_slice = pl.col(SLICE + name).is_null() if name in _fields(labels) else True
+        sliced = _with_value(labels, pl.when(is_no_slice).then(SPARE + name))
+        values = sliced["value"].drop_nulls()
+        if 0 < _LEAST_LABELS * values.n_unique() <= len(values):
+            tested.append(excess(inputs, sliced).with_columns(field=pl.lit(name)))
+    return tested
+
+
+def _limits(slices: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
+    """Return the highest `held_under` among each row's slices.
 
     Values are matched as the scorer matches them, and a row with no value could have the worst.
     """
     worst = pl.repeat(0.0, rows.height, eager=True)
-    numbers = inputs.frame("group_names").with_row_index("group")
-    held = inputs.frame("slice_errors").filter(pl.col("held_under") > 0).join(numbers, GROUP)
-    for field, values in slice_fields(inputs) if held.height else ():
+    for field in _fields(rows):
+        held = slices.filter(pl.col("held_under") > 0, field=field)
         limits = defaultdict[tuple[int, str | None], float](float)
-        for group, value, limit in held.filter(field=field)["group", "value", "held_under"].rows():
+        for group, value, limit in held["group", "value", "held_under"].rows():
             for key in ((group, slice_key(value)), (group, None)):
                 limits[key] = max(limits[key], limit)
-        cells = Cells(rows.select("group", value=values.gather(rows["row"])), "group", "value")
-        found = [limits[group, value and slice_key(value)] for group, value in cells.keys.rows()]
-        worst = pl.select(
-            pl.max_horizontal(worst, pl.Series(found, dtype=pl.Float64)[cells.index])
-        ).to_series()
+        values = rows.select("group", value=SLICE + field)
+        distinct = values.unique()
+        found = [limits[group, value and slice_key(value)] for group, value in distinct.rows()]
+        distinct = distinct.with_columns(limit=pl.Series(found, dtype=pl.Float64))
+        values = values.join(
+            distinct, values.columns, "left", nulls_equal=True, maintain_order="left"
+        )
+        worst = worst.clip(lower_bound=values["limit"])
     return worst
