@@ -72,7 +72,7 @@ class InMemory:
     def frames(self) -> Ledger:
         """Return all that was added, as a build takes it."""
         return replace(
-            Ledger.of(self._decisions, self._outcomes, self._profiles), draws=self._draws
+            Ledger.of(self._decisions, self._outcomes), profiles=self._profiles, draws=self._draws
         )
 
     def versions(self, as_of: date, *names: str) -> list[Inputs]:

@@ -1,12 +1,15 @@
-"""What a build is given: the ledger's rows as frames, wherever they are kept."""
+"""What a build is given: the ledger's rows, wherever they are kept."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.schema import COLUMNS
+from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.engine import literal
+from ledger_pipelines.queries import Rows, as_arrow, as_frame, run_query
+from ledger_pipelines.schema import COLUMNS, ledger_views
 
 _TYPES: dict[str, pl.DataType] = {
     "varchar": pl.String(),
@@ -32,7 +35,7 @@ REJECTED_SCHEMA = pl.Schema({"source": pl.String(), "raw": pl.String(), "read_on
 
 #: One draw for one group: its decisions between two times whose lot is under `reach` join its
 #: review queue. Lots are made from the field `ordered_by`. Where that is null, release 2.0 drew, in
-#: strata from `score_from` up; `models/verdicts/sheets.py` says how.
+#: strata from `score_from` up; `models/verdicts/queue_places.py` says how.
 DRAW_SCHEMA = pl.Schema(
     {
         "sheet": pl.Int64(),
@@ -45,21 +48,17 @@ DRAW_SCHEMA = pl.Schema(
 
 
 @dataclass(frozen=True)
-class Twins:
-    """What decisions on the same input share. `build/twins.py` finds it."""
-
-    #: For each decision with an input and an answer: its twin's draw, and if the answer repeats.
-    decisions: pl.DataFrame
-    #: The outcomes of other decisions with the same input and answer.
-    outcomes: pl.DataFrame
-
-
-@dataclass(frozen=True)
 class Ledger:
-    """Checked rows, with the columns that `schema.py` lists. Decisions' ids are unique."""
+    """The checked rows, as one set of DuckDB views over Parquet files or over frames.
 
-    decisions: pl.LazyFrame
-    outcomes: pl.LazyFrame
+    The views `decisions` and `outcomes` are those that users query. `logged_outcomes` has each
+    `decision_id` as it was written, and so is quicker to count.
+    """
+
+    #: The SELECT of each view.
+    views: Mapping[str, str]
+    #: The tables in memory that those read.
+    frames: Mapping[str, Rows] = field(default_factory=dict)
     #: What ingest made of each source's files.
     source_tallies: pl.DataFrame = field(default_factory=TALLY_SCHEMA.to_frame)
     #: The JSON of the profiles that decisions may name, by version.
@@ -68,78 +67,71 @@ class Ledger:
     rejected: pl.LazyFrame = field(default_factory=lambda: REJECTED_SCHEMA.to_frame().lazy())
     #: The draws that review sheets were made from.
     draws: pl.DataFrame = field(default_factory=DRAW_SCHEMA.to_frame)
-    twins: Twins | None = None
+    settings: Engine = field(default_factory=Engine)
 
     @classmethod
-    def of(
-        cls,
-        decisions: pl.DataFrame,
-        outcomes: pl.DataFrame,
-        profiles: Mapping[str, bytes] | None = None,
-    ) -> "Ledger":
+    def of(cls, decisions: pl.DataFrame, outcomes: pl.DataFrame) -> "Ledger":
         """Return the ledger of rows in memory. A column that they lack is null, or false."""
-        decided, graded = (
-            with_all_columns("decisions", decisions),
-            with_all_columns("outcomes", outcomes),
-        )
-        return cls(
-            decided,
-            with_ids_as_logged(graded, decided),
-            profiles={} if profiles is None else profiles,
-        )
+        decisions = _with_all_columns("decisions", decisions)
+        if decisions["id"].is_duplicated().any():
+            raise ValueError("Two decisions have the same id.")
+        graded = "from decision_rows" if decisions["logged_id"].count() else None
+        frames = {
+            "decision_rows": as_arrow(decisions),
+            "outcome_rows": as_arrow(_with_all_columns("outcomes", outcomes)),
+        }
+        return cls(ledger_views("from decision_rows", "from outcome_rows", graded), frames)
+
+    def query(self, sql: str, **given: object) -> pl.DataFrame:
+        """Return the rows of a SELECT over the views.
+
+        Each frame in `given` is one more table, and any other value a `$name` parameter.
+        """
+        return as_frame(run_query(self.settings, sql, self.views, {**self.frames, **given}))
+
+    def in_memory(self) -> "Ledger":
+        """Return the same rows, read now, so that the files may go."""
+        frames = {f"all_{name}": self.query(f"from {name}") for name in self.views}
+        views = {name: f"from all_{name}" for name in self.views}
+        rejected = self.rejected.collect().lazy()
+        return replace(self, views=views, frames=frames, rejected=rejected, profiles={})
+
+    def without(self, condition: str) -> "Ledger":
+        """Return the ledger less the decisions that meet an SQL condition, and their outcomes."""
+        decisions = self.views["decisions"]
+        outcomes = f"""from ({self.views["outcomes"]}) anti join (
+            select id as decision_id from ({decisions}) where {condition}) using (decision_id)"""
+        kept = f"from ({decisions}) where ({condition}) is not true"
+        views = {"decisions": kept, "outcomes": outcomes, "logged_outcomes": outcomes}
+        return replace(self, views=views)
 
     def renamed(self, config: Config) -> "Ledger":
         """Return the ledger with the names that `formerly` lists replaced by their new ones."""
-        agent, task = pl.col("agent_id"), pl.col("task_type")
-        decisions, draws = self.decisions, self.draws
-        # Agents come first, since an entry for one agent's task knows it by its new name.
-        for entry in sorted(config.groups, key=lambda entry: entry.task_type is not None):
-            if entry.formerly:
-                name, new = (
-                    (agent, entry.agent_id) if entry.task_type is None else (task, entry.task_type)
-                )
-                old = name.is_in(entry.formerly)
-                if entry.task_type is not None and entry.agent_id is not None:
-                    old &= agent == entry.agent_id
-                now = pl.when(old).then(pl.lit(new)).otherwise(name).alias(name.meta.output_name())
-                decisions, draws = decisions.with_columns(now), draws.with_columns(now)
-        return replace(self, decisions=decisions, draws=draws)
+        if not any(entry.formerly for entry in config.groups):
+            return self
+        views = {**self.views, "decisions": with_new_names(self.views["decisions"], config)}
+        draws = self.query(with_new_names("from draws", config), draws=self.draws)
+        return replace(self, views=views, draws=draws)
 
 
-def with_ids_as_logged(outcomes: pl.LazyFrame, decisions: pl.LazyFrame) -> pl.LazyFrame:
-    """Return the outcomes with `171.0` read as `171`, or the reverse, as the decisions spell it.
-
-    pandas writes whole numbers so once a column has a blank. Where the decisions have both
-    spellings, each outcome keeps its own. A float of over 15 digits is rounded, so it is left.
-    """
-
-    def ids_that(test: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
-        columns = (decisions.select(id=name) for name in ("id", "logged_id"))
-        return (
-            pl.concat(columns).filter(test(pl.col("id"))).unique().collect(engine="streaming")["id"]
-        )
-
-    def is_float(ids: pl.Expr) -> pl.Expr:
-        # The cheap test spares nearly every id the pattern.
-        return pl.when(ids.str.ends_with(".0")).then(ids).str.contains(r"^\D*\d{1,15}\.0$")
-
-    floats, named = ids_that(is_float), pl.col("decision_id")
-    whole = (
-        pl.when(is_float(named) & ~named.is_in(floats.implode()))
-        .then(named.str.head(-2))
-        .otherwise(named)
-    )
-    if len(floats):
-        taken = ids_that(lambda ids: ids.is_in(floats.str.head(-2).implode()))
-        floats = floats.filter(~floats.str.head(-2).is_in(taken.implode()))
-        whole = whole.replace(floats.str.head(-2), floats)
-    return outcomes.with_columns(decision_id=whole)
+def with_new_names(select: str, config: Config) -> str:
+    """Return a SELECT that has `agent_id` and `task_type`, with each former name replaced."""
+    # Agents come first, since an entry for one agent's task knows it by its new name.
+    for entry in sorted(config.groups, key=lambda entry: entry.task_type is not None):
+        if entry.formerly:
+            column = "agent_id" if entry.task_type is None else "task_type"
+            is_old = f"{column} in ({', '.join(map(literal, entry.formerly))})"
+            if entry.task_type is not None and entry.agent_id is not None:
+                is_old += f" and agent_id = {literal(entry.agent_id)}"
+            name = f"if({is_old}, {literal(getattr(entry, column))}, {column})"
+            select = f"select * replace ({name} as {column}) from ({select})"
+    return select
 
 
-def with_all_columns(table: str, rows: pl.DataFrame) -> pl.LazyFrame:
+def _with_all_columns(table: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Return `rows` with every column of the ledger's `table`."""
     schema = {name: _TYPES[kind] for name, kind in COLUMNS[table].items()}
     whole = pl.concat([pl.DataFrame(schema=schema), rows], how="diagonal_relaxed")
     flags = [name for name in ("undated", "abstained", "void") if name in schema]
     whole = whole.select(*schema).cast(pl.Schema(schema))
-    return whole.with_columns(pl.col(flags).fill_null(False)).lazy()
+    return whole.with_columns(pl.col(flags).fill_null(False))

@@ -43,7 +43,7 @@ from ledger_pipelines.store.publishing import becomes_latest, publish, restore_l
 
 if TYPE_CHECKING:
     from ledger_pipelines.build.builder import Builder
-    from ledger_pipelines.build.rounds import Receiver
+    from ledger_pipelines.build.runner import Receiver
     from ledger_pipelines.outputs.approved import Approved
     from ledger_pipelines.outputs.notify import Delivery
 
@@ -183,7 +183,7 @@ def build_days(
         snapshot = snapshot or _whole_ledger(lake, config)
         flags = flags_to_find(lake, origin) if lake_flags is None else lake_flags
         builder = _builder(lake, config, snapshot, scratch, flags)
-        builder.join_for(days[0])
+        builder.join()
         seconds = {"join": time.perf_counter() - began}
 
         def draft(day: date, as_latest: bool) -> tuple[Path, BuildFacts]:

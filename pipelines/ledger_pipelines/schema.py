@@ -1,10 +1,12 @@
 """The ledger's columns. Every file of a table has the same ones, whichever release wrote it."""
 
+import json
 import re
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 
-from ledger_pipelines.engine import parquet_scan
+from ledger_pipelines.engine import literal, parquet_scan
 
 _PROVENANCE = {
     "extra": ("varchar", "The log's other columns, as a JSON object."),
@@ -92,22 +94,45 @@ DESCRIBED = _STORED | {
 }
 
 
-def select_all(table: str, root: Path, files: Sequence[str]) -> str:
-    """Return a SELECT over `files` of the lake at `root`, with its columns even if it has none."""
-    if files:
-        return f"select * from {parquet_scan(root / file for file in files)}"
+def select_all(table: str, root: Path, names: Sequence[str]) -> str:
+    """Return a SELECT over these files under `root`, with its columns even if there are none."""
+    if names:
+        return f"select * from {parquet_scan(root / name for name in names)}"
     columns = ", ".join(f'null::{kind} as "{name}"' for name, kind in COLUMNS[table].items())
     return f"select {columns} where false"
 
 
-def with_fields_in_extra(decisions: str) -> str:
-    """Return the SELECT `decisions` with a column added for each of `FIELDS_IN_EXTRA`."""
+def ledger_views(
+    decisions: str, outcomes: str, graded: str | None, disputed: Sequence[str] = ()
+) -> dict[str, str]:
+    """Return the SELECT of each of the ledger's views, given those of the stored rows.
+
+    This is the one place that says which decision an outcome names.
+
+    Args:
+        graded: The part of `decisions` that holds the graded rows with ids of their own, if any.
+        disputed: The ids that two files use for different decisions.
+    """
     # Searching the text first spares most rows the parsing of their JSON.
     fields = ", ".join(
         f"""case when contains(extra, '"{name}":') then extra ->> '{name}' end as {name}"""
         for name in FIELDS_IN_EXTRA
     )
-    return f"select *, {fields} from ({decisions})"
+    rules = (files("ledger_sql") / "queries" / "named_outcomes.sql").read_text("utf-8")
+    named = f"""
+        with stored_decisions as not materialized ({decisions}),
+        stored_outcomes as not materialized ({outcomes}),
+        graded_rows as (
+            select id, logged_id from ({graded or f"from ({decisions}) where false"})
+            where logged_id is not null
+        ),
+        disputed_ids as (select unnest({literal(json.dumps(disputed))}::json::varchar[]) as id)
+        from ({rules})"""
+    return {
+        "decisions": f"select *, {fields} from ({decisions})",
+        "outcomes": named,
+        "logged_outcomes": outcomes,
+    }
 
 
 #: The score of all work by an agent that states no confidence, so that it is certified as one.

@@ -1,4 +1,4 @@
-"""A build: a function from the ledger's frames, the config and a day to tables."""
+"""A build: a function from the ledger, the config and a day to tables."""
 
 import threading
 from collections.abc import Collection, Iterable
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ledger_pipelines.build.rounds import JoinedRows, Receiver
+from ledger_pipelines.build.runner import Receiver, Runner
 from ledger_pipelines.build.survey import plan_day, survey
 from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.config import Config
@@ -54,27 +54,20 @@ class Builder:
         `now` keeps a claim that falls due later on the day from counting as due already.
         `lake_flags` go into each suggested command. With None there is no lake, and no command.
         """
-        self._ledger, self._config, self._scratch = (
-            with_twins(ledger.renamed(config), config),
-            config,
-            scratch,
-        )
+        renamed = replace(ledger, settings=config.engine).renamed(config)
+        self._ledger, self._config, self._scratch = with_twins(renamed, config), config, scratch
         self._now, self._lake_flags, self._form = now, lake_flags, form
         #: Each source's rows by kind and day.
-        self.source_days = survey(ledger)
+        self.source_days = survey(self._ledger)
         self._joining = threading.Lock()
-        self._rows: JoinedRows | None = None
+        self._runner: Runner | None = None
 
-    def join_for(self, as_of: date) -> JoinedRows:
-        """Return the rows that the day `as_of` needs, which are joined unless they already are."""
+    def join(self) -> Runner:
+        """Return the joined rows, which are joined now unless they already are."""
         with self._joining:
-            if self._rows is None:
-                ledger = self._ledger
-                given = {"source_days": self.source_days, "source_tallies": ledger.source_tallies}
-                given["rejected"] = ledger.rejected.collect(engine="streaming")
-                given["draws"] = ledger.draws
-                self._rows = JoinedRows(ledger, given, self._config, self._scratch)
-            return self._rows
+            if self._runner is None:
+                self._runner = Runner(self._ledger, self.source_days, self._config, self._scratch)
+            return self._runner
 
     def day(self, as_of: date) -> Day:
         """Return the day `as_of` with its window."""
@@ -93,7 +86,7 @@ class Builder:
     ) -> Inputs:
         """Return the tables named in `kept`. Those in `also` are only handed to `receiver`."""
         day = replace(self.day(as_of), version_rank=version_rank, period=period)
-        return self.join_for(as_of).tables(day, kept, also, receiver)
+        return self.join().tables(day, kept, also, receiver)
 
     def other_versions(self, built: Inputs, kept: Collection[str]) -> list[Inputs]:
         """Return the same day's tables for each further version that runs beside the newest."""

@@ -10,8 +10,6 @@ from ledger_pipelines.models.spec import Column, Table
 
 # A sum of shares may pass 1 in its last bit. That is rounding, and must not cost a night.
 _ROUNDING = 1e-9
-# Sorting fewer is quicker than asking whether they are sorted.
-_FEW_ROWS = 1_000
 
 
 class ContractError(LedgerError):
@@ -26,18 +24,11 @@ class ContractError(LedgerError):
 
 
 def conformed(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    """Return the spec's columns of `rows`, in its types and in the order of its key.
-
-    A row-level table keeps its narrow types until it is written.
-    """
-    if table.row_level:
-        return rows.select(column.name for column in table.columns) if table.published else rows
+    """Return the spec's columns of `rows`, in its types and in the order of its key."""
     rows = _typed(table, rows)
     if not table.key or rows.height < 2:
         return rows
-    if rows.height < _FEW_ROWS:
-        return rows.sort(table.key, nulls_last=True, maintain_order=True)
-    return rows if _in_order(rows, table.key) else rows.sort(table.key, nulls_last=True)
+    return rows.sort(table.key, nulls_last=True, maintain_order=True)
 
 
 def breaches(table: Table, rows: pl.DataFrame) -> list[str]:
@@ -89,13 +80,3 @@ def _lies_within(values: pl.Series, low: float, high: float) -> bool:
     """Return whether no value is below `low` or above `high`."""
     least, most = cast("tuple[float | None, float]", (values.min(), values.max()))
     return least is None or (low <= least and most <= high)
-
-
-def _in_order(rows: pl.DataFrame, key: tuple[str, ...]) -> bool:
-    """Return whether the rows already rise by their key, as most counts do. Nulls go last."""
-    rises = pl.lit(True)
-    for name in reversed(key):
-        value, before = pl.col(name), pl.col(name).shift()
-        higher = (value > before).fill_null(value.is_null())
-        rises = pl.when(value.eq_missing(before)).then(rises).otherwise(higher)
-    return bool(rows.select(rises.slice(1).all()).item())

@@ -1,10 +1,8 @@
 """Computes tables two at a time, each as soon as its inputs are there."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-
-import polars as pl
 
 from ledger_pipelines import engine
 from ledger_pipelines.build import contract
@@ -12,34 +10,30 @@ from ledger_pipelines.models import catalog
 from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.spec import Table
-
-#: Told of each finished table, its rows and its seconds, on the thread that computed it.
-Listener = Callable[[Table, pl.DataFrame, float], None]
+from ledger_pipelines.queries import Rows, as_arrow, as_frame
 
 
 def compute_tables(
     tables: Sequence[Table],
     day: Day,
-    given: Mapping[str, pl.DataFrame],
+    given: Mapping[str, Rows],
     profiles: Mapping[str, bytes],
     kept: Collection[str],
-    listener: Listener = lambda table, rows, seconds: None,
-    width: int | None = None,
-) -> dict[str, pl.DataFrame]:
-    """Compute `tables`, which are in build order, and return those that are named in `kept`.
+) -> tuple[dict[str, Rows], dict[str, float]]:
+    """Compute `tables`, which are in build order, and return the `kept` ones and all seconds.
 
     Any other is dropped once its readers are done. Planning a query and most of a fit use one
     core, so a second table keeps the other busy.
     """
-    frames = dict(given)
-    width = width or engine.side_by_side(day.config.engine)
+    frames, seconds = dict(given), {}
+    width = engine.side_by_side(day.config.engine)
     waiting = _most_awaited_first(tables)
-    running: dict[Future[pl.DataFrame], Table] = {}
+    running: dict[Future[Rows], Table] = {}
 
-    def make(table: Table, inputs: Inputs) -> pl.DataFrame:
+    def make(table: Table, inputs: Inputs) -> Rows:
         began = time.perf_counter()
         rows = compute_table(table, inputs)
-        listener(table, rows, time.perf_counter() - began)
+        seconds[table.name] = time.perf_counter() - began
         return rows
 
     def is_ready(table: Table) -> bool:
@@ -56,20 +50,20 @@ def compute_tables(
                 frames[running.pop(future).name] = future.result()
             needed = {*kept, *(name for table in waiting for name in table.inputs)}
             frames = {name: rows for name, rows in frames.items() if name in needed}
-    return {table.name: frames[table.name] for table in tables if table.name in kept}
+    return {table.name: frames[table.name] for table in tables if table.name in kept}, seconds
 
 
-def compute_table(table: Table, inputs: Inputs) -> pl.DataFrame:
+def compute_table(table: Table, inputs: Inputs) -> Rows:
     """Return one table, or raise ContractError if it is published and breaks its spec."""
     if table.sql is None:
         rows = catalog.computing_module(table).compute(inputs)
     else:
         typed = () if table.row_level and not table.published else table.columns
         names = ((engine.identifier(each.name), each.sql_type) for each in typed)
-        columns = [f"cast({name} as {kind}) as {name}" for name, kind in names]
-        rows = inputs.query(f"select {', '.join(columns) or '*'} from (\n{table.sql}\n)")
-    rows = contract.conformed(table, rows)
-    if table.published and (found := contract.breaches(table, rows)):
+        columns = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names)
+        rows = inputs.query_as_arrow(f"select {columns or '*'} from (\n{table.sql}\n)")
+    rows = as_arrow(rows) if table.row_level else contract.conformed(table, as_frame(rows))
+    if table.published and (found := contract.breaches(table, as_frame(rows))):
         raise contract.ContractError(
             table.name,
             f"{table.name} for {inputs.as_of} breaks its contract: {'; '.join(found)}. "

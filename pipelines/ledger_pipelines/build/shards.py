@@ -1,172 +1,127 @@
-"""Cuts a large build into shards: runs of whole groups with about equally many decisions.
+"""Cuts a ledger into shards: runs of whole groups with about equally many decisions.
 
-A ledger that fits in memory is joined whole, and then cut so that two shards can be worked on at
-once in small arrays. Of a larger one, one shard is in memory at a time, and a cluster's
-workers take a shard each. Its row-level tables then wait in files between two tasks.
+A small ledger is one shard, and stays in memory. Of a larger one, one shard is in memory at a time,
+or a cluster's workers take a shard each. The shards' rows then wait in files between two tasks.
 """
 
 import math
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from ledger_calibration.arrays.segments import Ints
 from ledger_pipelines import engine
 from ledger_pipelines.build import cluster
-from ledger_pipelines.build.joining import join
-from ledger_pipelines.build.schedule import compute_tables
-from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.models.day import Day
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.models.scoring.samples import Key
-from ledger_pipelines.models.spec import Table
+from ledger_pipelines.queries import Rows, as_arrow, run_query
 
-#: The memory that a build takes for each decision, when the ledger is joined whole.
-BYTES_PER_DECISION = 450
-#: A shard from files takes this many times as much, since its tables are computed in one piece.
-_SHARD_FACTOR = 1.75
-_MEMORY_WITHOUT_LIMIT = 2.5e9
-
-#: Arrays this long are reused by the allocator, and longer ones asked of the system each time.
-ROWS_AT_ONCE = 400_000
+#: The memory that a shard takes for each decision while its tables are computed.
+BYTES_PER_DECISION = 1_500
+#: A larger shard is no quicker, whatever the memory.
+_MOST_MEMORY = 1.6e9
 
 #: A shard's tables by name, in memory or in files.
-Held = dict[str, pl.DataFrame | Path]
+Held = dict[str, Rows | Path]
+
+#: For each table, the column that names a decision, and the columns that no build reads.
+_DEALT = {
+    "decisions": ("id", "source, source_file, batch, item_id, input_id, answer, hold_reason"),
+    "outcomes": ("decision_id", "id, void, notes, extra, source_file, batch"),
+    "twins": ("id", ""),
+    "shared_outcomes": ("decision_id", ""),
+}
 
 
 @dataclass(frozen=True)
 class Shard:
-    #: Its first group and the next shard's; None at either end of all groups.
-    start: Key | None
-    end: Key | None
-
-    @property
-    def holds(self) -> pl.Expr:
-        """Return whether a row's group is in the shard, in a form that can skip Parquet."""
-        agent, task = map(pl.col, GROUP)
-        inside = agent.is_not_null()
-        if self.start:
-            first, first_task = map(pl.lit, self.start)
-            inside &= (agent >= first) & ((agent > first) | (task >= first_task))
-        if self.end:
-            last, last_task = map(pl.lit, self.end)
-            inside &= (agent <= last) & ((agent < last) | (task < last_task))
-        return inside
-
-
-def cut(ledger: Ledger, decision_count: int, settings: Engine) -> list[Shard]:
-    """Return the shards that the memory or the cluster calls for; none if the build fits whole."""
-    memory = engine.limit_in_bytes(settings) or _MEMORY_WITHOUT_LIMIT
-    needed = decision_count * BYTES_PER_DECISION / memory
-    wanted = math.ceil(needed * _SHARD_FACTOR) if needed > 1 else 1
-    if settings.scheduler:
-        # Whole rounds, so that no worker idles through the last.
-        workers = cluster.capacity(settings)
-        wanted = math.ceil(wanted / workers) * workers
-    if wanted < 2:
-        return []
-    sizes = ledger.decisions.group_by(GROUP).len().sort(GROUP).collect(engine="streaming")
-    firsts = _firsts(sizes["len"].to_numpy(), wanted)
-    return _between(sizes.select(GROUP), firsts) if len(firsts) > 1 else []
-
-
-def cut_joined(joined: dict[str, pl.DataFrame]) -> dict[Shard, Held]:
-    """Return the rows of a whole join dealt to shards, taking them out of `joined`."""
-    decisions, names = joined.pop("decisions"), joined.pop("group_names")
-    group = decisions["group"].to_numpy()
-    # An even number keeps both threads busy.
-    firsts = _firsts(np.bincount(group), 2 * math.ceil(decisions.height / ROWS_AT_ONCE / 2))
-    shards = _between(names, firsts)
-    owner = (firsts.searchsorted(np.arange(names.height), "right") - 1).astype(np.int16).take(group)
-    places = np.empty(decisions.height, dtype=np.uint32)
-    for number in range(len(shards)):
-        own = np.flatnonzero(owner == number)
-        places[own] = np.arange(len(own))
-    dealt = {"decisions": _dealt(decisions, owner, len(shards))}
-    while joined:
-        name, outcomes = joined.popitem()
-        row = outcomes["row"].to_numpy()
-        outcomes = outcomes.with_columns(row=places.take(row))
-        dealt[name] = _dealt(outcomes, owner.take(row), len(shards))
-    return {
-        shard: {"group_names": names, **{name: parts[number] for name, parts in dealt.items()}}
-        for number, shard in enumerate(shards)
-    }
-
-
-def _dealt(rows: pl.DataFrame, owner: NDArray[np.int16], count: int) -> list[pl.DataFrame]:
-    """Return each shard's rows. `rows` is emptied a column at a time, so none is held twice."""
-    masks = [pl.Series(owner == number) for number in range(count)]
-    parts: list[list[pl.DataFrame]] = [[] for _ in masks]
-    for name in rows.columns:
-        column = rows.select(name)
-        for part, mask in zip(parts, masks, strict=True):
-            part.append(column.filter(mask))
-        rows.drop_in_place(name)
-    return [pl.concat(part, how="horizontal") for part in parts]
-
-
-def _firsts(sizes: NDArray[Any], wanted: int) -> Ints:
-    """Return the first group of each shard. A group goes to the shard that holds its middle."""
-    middles = sizes.cumsum() - sizes / 2
-    return np.flatnonzero(np.diff(middles * wanted // sizes.sum(), prepend=-1))
-
-
-def _between(names: pl.DataFrame, firsts: Ints) -> list[Shard]:
-    """Return the shards that begin with these of the groups."""
-    return [Shard(*ends) for ends in pairwise([None, *names[firsts[1:]].rows(), None])]
-
-
-@dataclass(frozen=True)
-class JoinTask:
+    #: The agent and task of each of its groups, in order.
+    groups: pl.DataFrame
+    #: The rows of those groups.
     ledger: Ledger
-    config: Config
-    shard: Shard
-    scratch: Path
-    engine: Engine
 
 
-def join_shard(task: JoinTask) -> Held:
-    """Join one shard's decisions and outcomes, and return the files that hold them."""
-    return _saved(join(task.ledger, task.config, task.shard.holds), task.scratch)
+def cut(ledger: Ledger, settings: Engine, scratch: Path | None) -> list[Shard]:
+    """Return the shards that the memory or the cluster calls for. Without `scratch`, one."""
+    groups = ledger.query(
+        "select agent_id, task_type, count(*) as size from decisions group by all"
+    )
+    groups, size = groups.sort(GROUP), pl.col("size")
+    wanted = _shards_wanted(int(groups["size"].sum()), settings) if scratch else 1
+    # A group goes to the shard that holds its middle.
+    groups = groups.select(*GROUP, shard=(2 * size.cum_sum() - size) * wanted // (2 * size.sum()))
+    if scratch is None or groups["shard"].n_unique() < 2:
+        return [Shard(groups.select(GROUP), ledger)]
+    folder = scratch / uuid.uuid4().hex
+    _deal(ledger, groups, folder)
+    return [
+        Shard(own.select(GROUP), _dealt(ledger, folder, own["shard"][0]))
+        for own in groups.partition_by("shard")
+    ]
 
 
-@dataclass(frozen=True)
-class TablesTask:
-    tables: list[Table]
-    day: Day
-    #: Their inputs. A table of groups holds only the shard's.
-    given: Held
-    profiles: Mapping[str, bytes]
-    kept: frozenset[str]
-    scratch: Path
-    engine: Engine
+def _shards_wanted(decision_count: int, settings: Engine) -> int:
+    """Return into how many shards so many decisions should be cut."""
+    memory = min(engine.limit_in_bytes(settings) or math.inf, _MOST_MEMORY)
+    # A cluster works in whole rounds, so that no worker idles through the last.
+    workers = cluster.capacity(settings) if settings.scheduler else 1
+    return math.ceil(decision_count * BYTES_PER_DECISION / memory / workers) * workers
 
 
-def build_shard(task: TablesTask) -> Held:
-    """Compute tables for one shard, and return the files that hold the ones to be kept."""
-    given = {name: scan(held).collect() for name, held in task.given.items()}
-    frames = compute_tables(task.tables, task.day, given, task.profiles, task.kept)
-    return _saved(frames, task.scratch)
+def _deal(ledger: Ledger, groups: pl.DataFrame, folder: Path) -> None:
+    """Write each shard's rows into a folder of its own, so that the ledger is read only once."""
+    owners = "select id as owned, shard from decisions join shards using (agent_id, task_type)"
+    options = "format parquet, partition_by shard, compression uncompressed"
+    folder.mkdir()
+    for name, (key, unread) in _DEALT.items():
+        columns = f"{name}.* exclude ({unread})" if unread else f"{name}.*"
+        owner = (
+            "shards using (agent_id, task_type)"
+            if name == "decisions"
+            else f"({owners}) on owned = {key}"
+        )
+        run_query(
+            ledger.settings,
+            f"select shard, {columns} from {name} join {owner}",
+            ledger.views,
+            {**ledger.frames, "shards": groups},
+            spill_to=folder / "spill",
+            copy_to=f"{engine.literal(folder / name)} ({options})",
+        )
 
 
-def scan(held: pl.DataFrame | Path) -> pl.LazyFrame:
-    """Return one of a shard's tables, wherever it is."""
-    return pl.scan_ipc(held, glob=False) if isinstance(held, Path) else held.lazy()
+def _dealt(ledger: Ledger, folder: Path, shard: int) -> Ledger:
+    """Return the ledger of one shard's files. A table of which it has no rows keeps its columns."""
+    views, frames = {}, {}
+    for name in _DEALT:
+        if files := sorted((folder / name).glob(f"shard={shard}/*.parquet")):
+            views[name] = f"from {engine.parquet_scan(files)}"
+        else:
+            frames[name] = ledger.query(f"from {name} where false")
+    return replace(Ledger(views, frames), source_tallies=ledger.source_tallies)
 
 
-def _saved(frames: Mapping[str, pl.DataFrame], scratch: Path) -> Held:
-    """Write frames under new names, so that a task can run twice, and return their files."""
-    files = {name: scratch / f"{uuid.uuid4().hex}.arrow" for name in frames}
-    for name, rows in frames.items():
-        rows.write_ipc(files[name], compression="lz4")
+def saved(tables: Mapping[str, Rows], scratch: Path | None) -> Held:
+    """Return the tables as they wait for the next task: in files, if there is a `scratch` folder.
+
+    Each file gets a new name, so that a task can run twice.
+    """
+    if scratch is None:
+        return dict(tables)
+    files = {name: scratch / f"{uuid.uuid4().hex}.arrow" for name in tables}
+    for name, rows in tables.items():
+        table = as_arrow(rows)
+        with pa.ipc.new_stream(str(files[name]), table.schema) as file:
+            file.write(table)
     return {**files}
+
+
+def loaded(held: Rows | Path) -> Rows:
+    """Return one of a shard's tables. Of a file, only the columns that are used are ever read."""
+    return (
+        pa.ipc.open_stream(pa.memory_map(str(held))).read_all() if isinstance(held, Path) else held
+    )

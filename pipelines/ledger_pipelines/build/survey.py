@@ -8,26 +8,24 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.day import Day
 
+_SOURCE_DAYS = """
+select
+    'decisions' as kind, source, utc_day(decided_at) as day, undated,
+    count(*) as row_count, 0 as wrong_count, max(decided_at) as last_record_at
+from decisions
+group by all
+union all
+select
+    'outcomes', source, utc_day(known_at), known_at is null,
+    count(*), how_many(not correct), max(known_at)
+from logged_outcomes
+group by all
+"""
+
 
 def survey(ledger: Ledger) -> pl.DataFrame:
     """Return the input `source_days`: each source's rows of each kind and day, and the newest."""
-
-    def days(
-        rows: pl.LazyFrame, kind: str, time: str, undated: pl.Expr, wrong: pl.Expr
-    ) -> pl.LazyFrame:
-        day = pl.col(time).dt.replace_time_zone(None).dt.date()
-        counts = rows.group_by("source", day=day, undated=undated).agg(
-            row_count=pl.len().cast(pl.Int64),
-            wrong_count=wrong.sum().cast(pl.Int64),
-            last_record_at=pl.col(time).max(),
-        )
-        return counts.with_columns(kind=pl.lit(kind))
-
-    decisions = days(ledger.decisions, "decisions", "decided_at", pl.col("undated"), pl.lit(0))
-    outcomes = days(
-        ledger.outcomes, "outcomes", "known_at", pl.col("known_at").is_null(), ~pl.col("correct")
-    )
-    return pl.concat([decisions, outcomes]).collect(engine="streaming")
+    return ledger.query(_SOURCE_DAYS)
 
 
 def plan_day(source_days: pl.DataFrame, config: Config, as_of: date, now: datetime | None) -> Day:

@@ -47,6 +47,12 @@ class Day:
         """Return the latest time at which an outcome can have come and be settled by now."""
         return self.cutoff - timedelta(hours=self.config.trust.settle_hours)
 
+    def parameters(self) -> dict[str, object]:
+        """Return what a query may name as `$as_of`, `$cutoff` and so on."""
+        names = ("as_of", "cutoff", "due_until", "settled_until", "window_start", "window_end")
+        bounds = {name: getattr(self, name) for name in names}
+        return bounds | {"version_rank": self.version_rank, "has_lake": self.lake_flags is not None}
+
 
 def midnight(day: date) -> datetime:
     """Return the start of a day in UTC."""

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-import numpy as np
 import polars as pl
+import pyarrow as pa
 
-from ledger_calibration.arrays.segments import Floats, Ints
 from ledger_pipelines.config import Config
+from ledger_pipelines.models import catalog, config_inputs
 from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.queries import run_query
+from ledger_pipelines.queries import Rows, as_arrow, as_frame, run_query
 
 GROUP = ["agent_id", "task_type"]
 #: One row of a table, by column name.
@@ -22,7 +22,7 @@ Row = dict[str, Any]
 class Inputs:
     day: Day
     #: By name. A table with a key is in the order of that key.
-    tables: Mapping[str, pl.DataFrame]
+    tables: Mapping[str, Rows]
     #: The JSON of each stored profile by version, for a table that has the input `profiles`.
     profiles: Mapping[str, bytes] = field(default_factory=dict)
 
@@ -38,43 +38,33 @@ class Inputs:
 
     def frame(self, table: str, *columns: str) -> pl.DataFrame:
         """Return an input; with `columns`, only those."""
-        return self.tables[table].select(columns) if columns else self.tables[table]
+        rows = self.tables[table]
+        return as_frame(rows.select(columns) if columns else rows)
+
+    def columns(self, table: str, prefix: str) -> list[str]:
+        """Return the names of an input's columns that begin with `prefix`."""
+        return [
+            name for name in as_arrow(self.tables[table]).column_names if name.startswith(prefix)
+        ]
 
     def query(self, sql: str, **extra: object) -> pl.DataFrame:
-        """Return the rows of a SELECT over the inputs.
+        """Return the rows of a SELECT over the inputs, and over the views of those.
 
-        Each frame in `extra` is one more table, and any other value is a `$name` parameter.
+        It may use the shared macros, the day's bounds such as `$cutoff`, and each config key as
+        `$section_key`. Each frame in `extra` is one more table, and any other value a parameter.
         """
-        frames = {name: each for name, each in extra.items() if isinstance(each, pl.DataFrame)}
-        values = {name: each for name, each in extra.items() if name not in frames}
-        return run_query(sql, self.day, {**self.tables, **frames}, **values)
+        return as_frame(self.query_as_arrow(sql, **extra))
+
+    def query_as_arrow(self, sql: str, **extra: object) -> pa.Table:
+        """Return the rows of `query` as DuckDB gives them."""
+        views = {name: view.sql for name, view in catalog.views().items() if view.sql}
+        views |= config_inputs.list_views(self.config)
+        given = {**config_inputs.parameters(self.config), **self.day.parameters(), **self.tables}
+        return run_query(self.config.engine, sql, views, given | extra)
 
     def scan(self, table: str) -> pl.LazyFrame:
         """Return an input as the start of a lazy query."""
-        return self.tables[table].lazy()
-
-    def named(self, counts: pl.DataFrame) -> pl.DataFrame:
-        """Return `counts` with the agent and task of each row's `group` number."""
-        return self.frame("group_names")[counts["group"]].hstack(counts)
-
-    def by_number(self, table: str, *columns: str) -> pl.DataFrame:
-        """Return columns of a table of groups, with a row for each `group` number in turn."""
-        return self.numbered(self.frame(table), *columns)
-
-    def numbered(self, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-        """Return the same of any frame that has at most one row for each group."""
-        names, rows = self.frame("group_names"), rows.select(*GROUP, *columns)
-        return names.join(rows, on=GROUP, how="left", maintain_order="left").drop(GROUP)
-
-    def numbers_of(self, groups: list[tuple[str, str]]) -> Ints:
-        """Return the `group` number of each agent and task."""
-        numbers = {key: number for number, key in enumerate(self.frame("group_names").rows())}
-        return np.array([numbers[key] for key in groups], dtype=np.int64)
-
-    def group_setting(self, key: str) -> pl.Series:
-        """Return what `[[groups]]` sets a key to, for each `group` number in turn."""
-        groups = self.frame("group_names").rows()
-        return pl.Series([self.config.group_setting(key, *group) for group in groups])
+        return self.frame(table).lazy()
 
     def without_retired(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows that are not about a retired group."""
@@ -83,24 +73,3 @@ class Inputs:
             for agent, task in rows.select(GROUP).rows()
         ]
         return rows.filter(~pl.Series(retired, dtype=pl.Boolean))
-
-    def zone_setting(self, key: str) -> Floats:
-        """Return a key of the zones, with a row for each `group` number and a column for each zone."""
-        groups, config = self.frame("group_names").rows(), self.config
-        values = [[getattr(zone, key) for zone in config.zones_of(*group)] for group in groups]
-        return np.array(values, dtype=np.float64).reshape(len(groups), len(config.zones))
-
-
-def group_index(groups: pl.DataFrame, rows: pl.DataFrame) -> Ints:
-    """Return the position in `groups`, which must hold them all, of each row's group."""
-    firsts = np.flatnonzero(begins_group(rows))
-    numbered = groups.select(GROUP).with_row_index("position")
-    found = rows.select(GROUP)[firsts].join(numbered, on=GROUP, how="left", maintain_order="left")
-    positions = found["position"].to_numpy().astype(np.int64)
-    return np.repeat(positions, np.diff(firsts, append=rows.height))
-
-
-def begins_group(rows: pl.DataFrame) -> pl.Series:
-    """Return whether each row is of another group than the row before it."""
-    changes = (pl.col(name).ne_missing(pl.col(name).shift()) for name in GROUP)
-    return rows.select(pl.any_horizontal(changes)).to_series()

@@ -100,7 +100,7 @@ def parse_spec(subject: str, name: str, spec: str, sql: str | None) -> Table:
         description=" ".join(fields["description"].split()),
         inputs=tuple(fields["inputs"]),
         key=tuple(fields.get("key", ())),
-        keep=fields["keep"],
+        keep=fields.get("keep", "internal"),
         columns=columns,
         nullable_key=tuple(fields.get("nullable_key", ())),
         by_shard=fields.get("by_shard", False),

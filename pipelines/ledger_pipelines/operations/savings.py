@@ -1,6 +1,5 @@
 """Builds the table `savings` for any dates, from all the verdicts that the ledger has now."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,6 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
-from ledger_pipelines.models.day import midnight
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import require_latest
@@ -54,8 +52,7 @@ def savings_between(
     if config.window_days and first < day.window_start.date():
         # Judges, reviewers and gaps show only over time, so a short period gets a whole window.
         end = min(max(last, first + span), day.window_end)
-        within = pl.col("undated") | (pl.col("decided_at") < midnight(end + timedelta(1)))
-        rows = replace(rows, decisions=rows.decisions.filter(within))
+        rows = rows.without(f"not undated and utc_day(decided_at) > date '{end}'")
         config = msgspec.structs.replace(config, window_days=max(end - first, span).days + 1)
     built = Builder(rows, config, scratch, now=now()).build(
         as_of, ["savings"], period=None if whole_window else (first, last)

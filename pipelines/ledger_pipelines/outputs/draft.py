@@ -15,7 +15,7 @@ import msgspec
 import polars as pl
 
 from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
-from ledger_pipelines.build.rounds import Receiver
+from ledger_pipelines.build.runner import Receiver
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.models.spec import Table

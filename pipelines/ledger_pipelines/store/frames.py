@@ -1,4 +1,4 @@
-"""Hands the stored ledger to a build, as frames that are read only when it asks."""
+"""Hands the stored ledger to a build, as views that are read only when it asks."""
 
 from collections.abc import Sequence
 
@@ -12,12 +12,10 @@ from ledger_pipelines.frames import (
     REJECTED_SCHEMA,
     TALLY_SCHEMA,
     Ledger,
-    with_all_columns,
-    with_ids_as_logged,
 )
 from ledger_pipelines.store.folder import Lake
 from ledger_pipelines.store.ledger.manifest import load_manifest, require_whole
-from ledger_pipelines.store.ledger.reading import DISPUTED, Snapshot, relations, select_logged_ids
+from ledger_pipelines.store.ledger.reading import Snapshot, relations, views_of
 from ledger_pipelines.store.profiles import StoredProfiles
 
 
@@ -25,38 +23,19 @@ def read_ledger(lake: Lake, snapshot: Snapshot) -> Ledger:
     """Return the ledger at `snapshot`, with the lake's profiles."""
     manifest = load_manifest(lake)
     quarantine = manifest.files_of("rejected") if snapshot.quarantined_logs else ()
-    # Polars does not say which file it could not read.
+    # A damaged file would otherwise be found late, and with no word on what to do.
     require_whole(
         lake, manifest, [*snapshot.decisions, *snapshot.outcomes, *snapshot.draws, *quarantine]
     )
 
-    def scan(table: str, files: Sequence[str]) -> pl.LazyFrame:
-        paths = [lake.root / name for name in files]
-        if not paths:
-            return with_all_columns(table, pl.DataFrame())
-        return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
-
-    every_decision = scan("decisions", snapshot.decisions)
-    outcomes = with_ids_as_logged(scan("outcomes", snapshot.outcomes), every_decision)
-    if snapshot.disputed:
-        named = pl.col("decision_id")
-        marked = pl.when(named.is_in(snapshot.disputed)).then(DISPUTED + named).otherwise(named)
-        outcomes = outcomes.with_columns(decision_id=marked)
-    if snapshot.with_logged_ids:
-        with engine.borrow(Engine()) as connection:
-            ids = connection.sql(select_logged_ids(lake, snapshot)).pl()
-        outcomes = outcomes.with_columns(pl.col("decision_id").replace(ids["logged_id"], ids["id"]))
     tallies = pl.DataFrame([*map(msgspec.structs.asdict, snapshot.sources)], TALLY_SCHEMA)
-    decisions, rejected = (
-        scan("decisions", snapshot.decisions),
-        _scan_rejected(lake, snapshot, quarantine),
-    )
+    rejected = _scan_rejected(lake, snapshot, quarantine)
     draws = [
         pl.read_parquet(lake.root / name, glob=False, hive_partitioning=False)
         for name in snapshot.draws
     ]
     drawn = pl.concat([DRAW_SCHEMA.to_frame(), *draws], how="diagonal").select(*DRAW_SCHEMA)
-    return Ledger(decisions, outcomes, tallies, StoredProfiles(lake), rejected, drawn)
+    return Ledger(views_of(lake, snapshot), {}, tallies, StoredProfiles(lake), rejected, drawn)
 
 
 def _scan_rejected(lake: Lake, snapshot: Snapshot, files: Sequence[str]) -> pl.LazyFrame:

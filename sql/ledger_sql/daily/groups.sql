@@ -1,6 +1,6 @@
 /*
 description = "One row per group in the window: its plain totals, and the policy that applies to it."
-inputs = ["daily_accuracy", "verifier_counts", "config_baselines", "agent_versions"]
+inputs = ["daily_accuracy", "window_decisions", "group_names", "config_baselines", "agent_versions"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -14,15 +14,15 @@ attempts = "shared"
 correct_count = "shared"
 pending_count = "shared"
 overdue_count = ["count", "Pending decisions whose `due_at` has passed."]
-first_day = ["date", "Its first day of dated decisions in the window."]
+first_day = ["date", "The group's first day of dated decisions in the window."]
 human_samples = ["boolean", "People report successes too, and so give a sample."]
-downstream_samples = ["boolean", "The same for its downstream check."]
-monitor_samples = ["boolean", "The same for its monitor."]
+downstream_samples = ["boolean", "The downstream check reports successes too, and so gives a sample."]
+monitor_samples = ["boolean", "The monitor reports successes too, and so gives a sample."]
 baseline_date = ["date", "The latest baseline date in the config that has come."]
-next_baseline_date = ["date", "The earliest that has not."]
+next_baseline_date = ["date", "The earliest baseline date in the config that has yet to come."]
 agent_version = ["text", "The version that its record is about."]
-version_since = ["date", "That version's first day, if the window holds another."]
-renewed = ["boolean", "It has a baseline date, or the window holds another version."]
+version_since = ["date", "The recorded version's first day, if the window holds another."]
+renewed = ["boolean", "The group has a baseline date, or the window holds another version."]
 */
 with totals as (
     select
@@ -37,6 +37,19 @@ with totals as (
         min(day) as first_day
     from daily_accuracy
     group by agent_id, task_type
+),
+
+-- Each verifier's own verdicts. The verifier is null for verdicts that are in no sample, such as an old judge's.
+verifier_counts as (
+    select
+        "group",
+        sampled_by as verifier,
+        count(*) as attempts,
+        how_many(sampler_correct) as correct_count,
+        how_many(coalesce(review_drawn, sampled_by = 'human' and review_probability > 0)) as drawn_count
+    from window_decisions
+    where correct is not null
+    group by "group", sampled_by
 ),
 
 -- One stray success proves nothing, however few the verdicts.
@@ -54,6 +67,7 @@ roles as (
     from (
         select *, sum(if(verifier is null, attempts, 0)) over (partition by agent_id, task_type) as set_aside
         from verifier_counts
+        join group_names using ("group")
     ) v
     join totals using (agent_id, task_type)
     group by agent_id, task_type

@@ -23,6 +23,7 @@ select
     signals
 from record_facts
 join plans using ("group")
+join (select "row", signals from decisions semi join plans using ("group")) using ("row")
 left join items using ("row")
 where not forced and coalesce(epoch_us(decided_at) >= usable_since, true)
 -- Cross-fitting breaks ties by position, which must not depend on the order of arrival.

@@ -87,3 +87,58 @@ end;
 -- A machine's verdict, if that machine reports successes as well as errors.
 create macro machine_verdict(machine_correct, machine_is_monitor, downstream_samples, monitor_samples) as
     case when if(machine_is_monitor, monitor_samples, downstream_samples) then machine_correct end;
+
+-- The kinds of verifier, in rising order of authority.
+create type verifier_kind as enum ('monitor', 'downstream', 'human');
+
+create type decision_status as enum ('abstained', 'graded', 'pending', 'void');
+
+-- One number that ranks the outcomes of a decision, so that `max(authority)` picks the verdict. A higher verifier
+-- outranks a lower one, and then a later outcome an earlier one. At the same time, void outranks wrong and wrong
+-- outranks right. The macros that follow read each part back.
+create macro outcome_authority(verifier, known_at, correct, timed, versioned) as
+    (enum_code(verifier::verifier_kind)::bigint << 61)
+    + (least(epoch_us(known_at) + 62135596800000000, (1::bigint << 57) - 1) << 4)
+    + case when correct is null then 8 when not correct then 4 else 0 end
+    + if(timed, 2, 0)
+    + if(versioned, 1, 0);
+
+create macro verifier_of(authority) as case authority >> 61
+    when 0 then 'monitor'::verifier_kind when 1 then 'downstream'::verifier_kind when 2 then 'human'::verifier_kind
+end;
+create macro known_at_of(authority) as
+    make_timestamptz(((authority >> 4) & ((1::bigint << 57) - 1)) - 62135596800000000);
+create macro correct_of(authority) as case when authority & 8 = 0 then authority & 4 = 0 end;
+create macro is_void(authority) as authority & 8 > 0;
+create macro is_timed(authority) as authority & 2 > 0;
+create macro is_versioned(authority) as authority & 1 > 0;
+
+-- The verdict of several people, as an aggregate over each person's latest. An adjudicator's verdict stands alone.
+-- Otherwise the majority of the named reviewers stands: a tie is wrong, and half of the votes annul the decision.
+-- A verdict with no name cannot be outvoted, and stands if it is the later one.
+create macro peoples_verdict(latest, named, adjudicates) as coalesce(
+    max(latest) filter (adjudicates),
+    greatest(
+        max(latest) filter (not named),
+        case
+            when 2 * how_many(named and is_void(latest)) >= how_many(named and latest is not null)
+                then max(latest) filter (named and is_void(latest))
+            when how_many(named and correct_of(latest)) > how_many(named and not correct_of(latest))
+                then max(latest) filter (named and correct_of(latest))
+            else max(latest) filter (named and not correct_of(latest))
+        end
+    )
+);
+
+-- A score as the scorer rounds it to compare with floors: to six places, and to twelve at the ends.
+create macro without_noise(score) as
+    if(score between 0.001 and 0.999, floor(score * 1e6 + 0.5) / 1e6, floor(score * 1e12 + 0.5) / 1e12);
+
+-- A number from 0 to 1 for each key. Stored draws rely on it, so it must never change.
+create macro lot_of(key) as ('0x' || md5(key)[:12])::ubigint / 2 ** 48;
+
+-- The mean of scores to twelve places, as an aggregate that does not depend on the order of the rows.
+create macro exact_mean(score) as sum(floor(score * 1e12 + 0.5)::bigint) / 1e12 / nullif(count(score), 0);
+
+-- Text with one comma at each end, and in place of each run of quotes and separators.
+create macro as_cells(text) as regexp_replace(',' || text || ',', '(?:[\s\p{Z}]*[",;|\t])+[\s\p{Z}]*', ',', 'g');

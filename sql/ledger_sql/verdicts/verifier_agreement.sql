@@ -1,48 +1,64 @@
 /*
 description = """One row per group, machine verifier and judge version: can it stand in for people?
 It counts the window's decisions that both graded, which are seldom a random sample."""
-inputs = ["verifier_pairs"]
+inputs = ["window_decisions", "outcomes", "group_names"]
 key = ["agent_id", "task_type", "verifier", "judge_version"]
 nullable_key = ["judge_version"]
 keep = "history"
+by_shard = true
 
 [columns]
 agent_id = "shared"
 task_type = "shared"
 verifier = ["text", "`downstream` or `monitor`."]
-judge_version = ["text", "Its version, if logged."]
-compared_count = ["count", "Decisions that it and a person both graded."]
-agreement = ["fraction", "The share on which they agree."]
-agreement_low = ["fraction", "The lower end of its 95% interval."]
-agreement_high = ["fraction", "The upper end."]
+judge_version = ["text", "The machine's version, if logged."]
+compared_count = ["count", "Decisions that the machine and a person both graded."]
+agreement = ["fraction", "The share of the compared decisions on which the machine and the person agree."]
+agreement_low = ["fraction", "The lower end of the 95% interval of `agreement`."]
+agreement_high = ["fraction", "The upper end of the 95% interval of `agreement`."]
 kappa = ["number", "Cohen's kappa; null when both always give one and the same verdict."]
 kappa_low = ["number", "Kappa at `agreement_low`, with chance agreement held fixed."]
 kappa_high = ["number", "Kappa at `agreement_high`."]
 error_count = ["count", "Compared decisions that the person found wrong."]
-missed_error_rate = ["fraction", "The share of those that the judge passed."]
-missed_error_rate_low = ["fraction", "The lower end of its 95% interval."]
-missed_error_rate_high = ["fraction", "The upper end."]
+missed_error_rate = ["fraction", "The share of the errors that the machine passed."]
+missed_error_rate_low = ["fraction", "The lower end of the 95% interval of `missed_error_rate`."]
+missed_error_rate_high = ["fraction", "The upper end of the 95% interval of `missed_error_rate`."]
 success_count = ["count", "Compared decisions that the person found right."]
-false_alarm_rate = ["fraction", "The share of those that the judge failed."]
-false_alarm_rate_low = ["fraction", "The lower end of its 95% interval."]
-false_alarm_rate_high = ["fraction", "The upper end."]
+false_alarm_rate = ["fraction", "The share of the right answers that the machine failed."]
+false_alarm_rate_low = ["fraction", "The lower end of the 95% interval of `false_alarm_rate`."]
+false_alarm_rate_high = ["fraction", "The upper end of the 95% interval of `false_alarm_rate`."]
 */
-with rates as (
+with reviewed as materialized (
+    select "row", "group", correct as person from window_decisions where verifier = 'human' and correct is not null
+),
+
+-- Each machine's latest verdict, beside that of the person.
+pairs as (
+    select "group", verifier, judge_version, person, correct_of(max(authority)) as judge
+    from outcomes
+    join reviewed using ("row", "group")
+    where verifier <> 'human' and not shared and known_at < $cutoff
+    group by "row", "group", verifier, judge_version, person
+    having judge is not null
+),
+
+rates as (
     select
         agent_id,
         task_type,
         verifier,
         judge_version,
-        sum(decisions) as compared_count,
-        sum(if(person, 0, decisions)) as error_count,
-        sum(if(person, decisions, 0)) as success_count,
-        sum(if(judge, decisions, 0)) as passed_count,
-        sum(if(person = judge, decisions, 0)) / compared_count as agreement,
-        ratio(sum(if(judge and not person, decisions, 0)), error_count) as missed_error_rate,
-        ratio(sum(if(person and not judge, decisions, 0)), success_count) as false_alarm_rate,
+        count(*) as compared_count,
+        how_many(not person) as error_count,
+        how_many(person) as success_count,
+        how_many(judge) as passed_count,
+        how_many(person = judge) / compared_count as agreement,
+        ratio(how_many(judge and not person), error_count) as missed_error_rate,
+        ratio(how_many(person and not judge), success_count) as false_alarm_rate,
         (success_count * passed_count + error_count * (compared_count - passed_count))
             / compared_count ** 2 as chance
-    from verifier_pairs
+    from pairs
+    join group_names using ("group")
     group by agent_id, task_type, verifier, judge_version
 )
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
+from ledger_pipelines.models.verdicts.sheets import lots
 
 from ledger_pipelines.config import Config
 from ledger_pipelines.frames import DRAW_SCHEMA
-from ledger_pipelines.models.verdicts.sheets import lots
 
 HELD = {"zone": "human_review", "review_drawn": True, "review_probability": 1.0}
 

@@ -5,7 +5,7 @@ import polars as pl
 from ledger_calibration.assessment.claims import assess_buckets
 from ledger_calibration.evidence.tallies import estimate_error_rates
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 
 SPEC = '''
 description = """One row per group and set of its decisions: their corrected accuracy, and what its

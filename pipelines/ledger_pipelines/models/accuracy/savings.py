@@ -8,7 +8,7 @@ from confidence_ledger.zones import Zone, rejecting_zones
 from ledger_pipelines.models.accuracy.estimates import error_rates
 from ledger_pipelines.models.accuracy.savings_totals import with_totals
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 
 SPEC = '''
 description = """One row per group: the decisions that went ahead before any person saw them, and how many

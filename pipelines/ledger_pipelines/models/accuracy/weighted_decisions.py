@@ -13,7 +13,7 @@ import polars as pl
 from ledger_calibration.arrays.segments import starts_of
 from ledger_calibration.evidence.coverage import stretches, unwatched_days
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 
 SPEC = """
 description = "The window's decisions without abstentions, each with its stratum and weight."

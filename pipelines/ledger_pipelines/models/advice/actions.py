@@ -9,7 +9,7 @@ from ledger_pipelines.models.advice.recommendations import sheet_command
 from ledger_pipelines.models.finding import ALERT_KINDS
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy.remedies import CHANGES
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import command, floor_text
 
 SPEC = '''

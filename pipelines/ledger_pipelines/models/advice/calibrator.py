@@ -9,7 +9,7 @@ from confidence_ledger.profile import is_stale
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.models.finding import Advice
 from ledger_pipelines.models.inputs import Inputs, Row
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import apart, counted, rate, rounded_up
 
 INPUTS = ("calibration_summary", "historical_accuracy", "shipped_scoring", "draws")

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.models.finding import Advice
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import command, counted, rate
 
 INPUTS = (

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import command, counted, rate
 
 INPUTS = ("drift_status", "drift_windows", "daily_accuracy", "historical_accuracy", "slice_errors")

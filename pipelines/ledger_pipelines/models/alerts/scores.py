@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import Inputs, Row
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import counted, rate
 
 INPUTS = ("score_periods", "groups")

@@ -10,7 +10,7 @@ from ledger_calibration.assessment.discoveries import excess_error_p_values
 from ledger_pipelines.models.alerts import onset
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.text import apart, counted, exact_rate
 
 INPUTS = ("review_strata", "estimates", "daily_zones", "groups", "zone_thresholds")

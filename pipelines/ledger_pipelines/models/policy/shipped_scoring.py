@@ -8,7 +8,7 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.models.calibration.calibrators import fit_chosen
 from ledger_pipelines.models.calibration.curve_arrays import as_curves
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.schema import UNSTATED_SCORE
 
 SPEC = '''

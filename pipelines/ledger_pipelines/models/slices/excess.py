@@ -6,7 +6,7 @@ from ledger_calibration.arrays.segments import ratio
 from ledger_calibration.assessment.discoveries import excess_error_p_values
 from ledger_calibration.evidence.tallies import effective_size
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.queries import stored_query
+from ledger_pipelines.queries import stored_query
 
 #: These begin the names of the joined decisions' slices: as logged, and as the config names them.
 SLICE = "slice:"
@@ -18,14 +18,9 @@ _LEVEL = 0.02
 _LEAST_ODDS = 1.5
 
 
-def column_names(inputs: Inputs, prefix: str) -> list[str]:
-    """Return the columns of `decisions` whose names have this prefix."""
-    return [name for name in inputs.tables["decisions"].columns if name.startswith(prefix)]
-
-
 def with_columns(inputs: Inputs, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Return the rows, in their order, with these columns of their decisions."""
-    columns = inputs.frame("decisions").with_row_index("row").select("row", *names)
+    columns = inputs.frame("decisions", "row", *names)
     return rows.join(columns, on="row", how="left", maintain_order="left")
 
 
@@ -34,10 +29,10 @@ def with_slices(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
 
     A slice that the config declares for a group fills in where the decision logged none.
     """
-    names, setting = column_names(inputs, SLICE), inputs.config.group_setting
+    names, setting = inputs.columns("decisions", SLICE), inputs.config.group_setting
     rows = with_columns(inputs, rows, names).cast(dict.fromkeys(names, pl.String))
     groups = inputs.query('select "group", agent_id, task_type from group_names').rows()
-    for name in column_names(inputs, DECLARED):
+    for name in inputs.columns("decisions", DECLARED):
         field = name.removeprefix(DECLARED)
         declaring = [group for group, *key in groups if field in (setting("slices", *key) or ())]
         logged = pl.col(SLICE + field) if SLICE + field in names else None

@@ -7,16 +7,15 @@ import polars as pl
 from confidence_ledger.profile import slice_key
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.queries import stored_query
 from ledger_pipelines.models.slices.excess import (
     SLICE,
-    column_names,
     excess,
     stands_out,
     with_columns,
     with_slices,
 )
 from ledger_pipelines.models.verdicts.group_items import SPARE
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.schema import ERASED_TOKEN, KEY_NAME
 
 SPEC = '''
@@ -62,11 +61,11 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     # An answer key is not known when the decision is made.
     spare = [
         name
-        for column in column_names(inputs, SPARE)
+        for column in inputs.columns("decisions", SPARE)
         if (name := column.removeprefix(SPARE)) not in ("decided_at", "id", "item_id")
         and not KEY_NAME.fullmatch(name)
     ]
-    if not spare and not column_names(inputs, SLICE):
+    if not spare and not inputs.columns("decisions", SLICE):
         return found
     record = with_slices(inputs, inputs.query(_RECORD))
     labels, parts = record.filter(pl.col("weight") > 0), []

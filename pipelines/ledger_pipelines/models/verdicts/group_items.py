@@ -9,13 +9,12 @@ import polars as pl
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
 from ledger_calibration.evidence import items
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.verdicts.picking import highest, in_window, rows_at, score_band
-from ledger_pipelines.models.verdicts.sharing import with_shared_outcomes
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
 
 SPEC = """
 description = "One row per group whose graded decisions share items."
-inputs = ["decisions", "outcomes", "shared_outcomes", "group_names"]
+inputs = ["decisions", "outcomes", "known_outcomes", "group_names", "group_settings"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -24,13 +23,15 @@ by_shard = true
 agent_id = "shared"
 task_type = "shared"
 item_column = ["text", "The column that was taken for the item."]
+item_place = ["count", "The place of the item column among the spare columns of `decisions`, from 1."]
+screened = ["boolean", "Nobody named the item column: it was found by how its verdicts cluster."]
 item_count = ["count", "The items with two or more graded decisions."]
 item_correlation = ["fraction", "How alike two verdicts on one item are."]
 mean_item_size = ["number", "The graded decisions on a graded decision's item, on average."]
 few_items_factor = ["number", "The factor on variances for resting on few items."]
 dispersion = ["number", "How many graded decisions count as one."]
 brief = ["boolean", "An item's decisions are made close together, and it does not recur."]
-daily_dispersion = ["number", "The same in tests that compare days. It is 1 where the items are the days themselves."]
+daily_dispersion = ["number", "How many graded decisions count as one in tests that compare days. It is 1 where the items are the days themselves."]
 """
 
 #: Begins the names of the joined decisions' columns that may be items.
@@ -42,6 +43,23 @@ _ITEM_NAME = re.compile(rf"id|(.*[\W_])?({_SUBJECTS})[\W_]?(id|idx|key|no|number
 #: A column that the config names beats `item_id`, which beats a name like it, which beats a find.
 _DECLARED, _MAPPED, _NAMED, _FOUND = 4, 3, 2, 1
 _DAY_MICROSECONDS = 86_400e6
+
+_GROUPS = """
+with logged as (
+    select
+        "group",
+        -- Where the log names its items, none is searched for, even if each has only one decision.
+        2 * how_many(has_item) <= count(*) as unnamed,
+        count(code) > 0 as repeats
+    from (select "group", has_item, coalesce(*columns('^spare:')) as code from decisions)
+    group by all
+)
+select *, "group" in (select "group" from outcomes where shared) as shares
+from group_names
+join logged using ("group")
+join group_settings using (agent_id, task_type)
+order by "group"
+"""
 
 
 @dataclass(frozen=True)
@@ -60,7 +78,7 @@ class _Graded:
     def of(cls, rows: pl.DataFrame, n_groups: int) -> "_Graded":
         """Return the residuals of these graded decisions."""
         group, wrong = rows["group"].to_numpy().astype(np.int64), (~rows["correct"]).to_numpy()
-        band = 20 * group + rows.select(score_band()).to_series().to_numpy()
+        band = 20 * group + rows["score_band"].to_numpy()
         count, errors = (
             np.bincount(band, each, 20 * n_groups).astype(np.float64) for each in (None, wrong)
         )
@@ -84,24 +102,18 @@ class _Column:
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the item column of each group that has one, and what its items cost."""
-    # A verdict that many repeats of one input share is still one verdict.
-    inputs = with_shared_outcomes(inputs)
-    names, decisions = inputs.frame("group_names"), inputs.frame("decisions")
-    known = highest(inputs, pl.col("known_at") < inputs.day.cutoff)
-    rows = decisions.select("group", "score", "decided_at", "day", "undated", f"^{SPARE}.*$")
-    rows = rows.hstack(rows_at(inputs.frame("outcomes", "correct", "verifier"), known))
-    rows = rows.filter(in_window(inputs), pl.col("correct").is_not_null())
+    names = inputs.query(_GROUPS)
+    rows = inputs.query(stored_query("item_verdicts"), candidates=names.filter("repeats"))
     graded = _Graded.of(rows, names.height)
-    declared = inputs.group_setting("item").cast(pl.String)
+    declared = names["declared_item"]
     best = names.with_columns(
         item_column=pl.lit(None, pl.String), standing=0, item_count=0.0, item_correlation=0.0
     ).with_columns(mean_item_size=1.0, few_items_factor=1.0, dispersion=1.0, brief=False)
-    columns = {name[len(SPARE) :]: name for name in rows.columns if name.startswith(SPARE)}
-    # Where the log names its items, none is searched for, even if each has only one decision.
-    group, has_item = decisions["group"].to_numpy(), decisions["has_item"].to_numpy()
-    unnamed = np.bincount(group, 2.0 * has_item - 1, names.height) <= 0
+    # SQL would take two names that differ only in case for one, so they are matched by their order.
+    logged = [name.removeprefix(SPARE) for name in inputs.columns("decisions", SPARE)]
+    columns = dict(zip(logged, rows.select(f"^{SPARE}(?s:.*)$").columns, strict=True))
+    unnamed, shares = names["unnamed"].to_numpy(), names["shares"].to_numpy()
     compared = {name for each in inputs.config.sources for name in (each.match or "").split("=")}
-    shares = np.bincount(group[inputs.frame("shared_outcomes")["row"]], None, names.height) > 0
     for name in sorted(columns, key=lambda name: (name == "input_id", -_standing(name), name)):
         is_answer = name in compared or ANSWER_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)
         eligible = (_standing(name) > _FOUND) | (unnamed & (not is_answer))
@@ -142,30 +154,14 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         )
     # A change over time makes whole days alike, and must not be able to excuse itself by that.
     days = rows.group_by("group").agg(pl.col("day").n_unique().alias("days"))
-    best = best.with_row_index("group").filter(pl.col("standing") > 0).join(days, on="group")
+    best = best.filter(pl.col("standing") > 0).join(days, on="group")
     are_days = (pl.col("standing") == _FOUND) & (pl.col("item_count") <= 2 * pl.col("days"))
     best = best.with_columns(
-        daily_dispersion=pl.when(are_days, pl.col("brief")).then(1.0).otherwise("dispersion")
+        item_place=pl.col("item_column").replace_strict(logged, range(1, len(logged) + 1)),
+        screened=pl.col("standing") == _FOUND,
+        daily_dispersion=pl.when(are_days, pl.col("brief")).then(1.0).otherwise("dispersion"),
     )
     return best.with_columns(pl.col(pl.Float64).round(6))
-
-
-def item_of(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
-    """Return each decision's item, as the `turn` of its first decision; null where it has none."""
-    chosen = inputs.by_number("group_items", "item_column").to_series()
-    item = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)
-    for name in chosen.drop_nulls().unique():
-        codes = rows[SPARE + name]
-        own = np.flatnonzero((chosen == name).fill_null(False)[rows["group"]] & codes.is_not_null())
-        code, turn = codes[own].to_numpy(), rows["turn"].to_numpy().take(own)
-        first = np.full(code.max(initial=0) + 1, np.iinfo(np.uint32).max, dtype=np.uint32)
-        np.minimum.at(first, code, turn)
-        if _standing(name) == _FOUND:
-            found = inputs.group_setting("item").is_null().to_numpy()
-            real = ~_fillers(code, rows["group"].to_numpy(), own, found)
-            own, code = own[real], code[real]
-        item = item.scatter(own, first.take(code))
-    return item
 
 
 def is_named_like_item(name: str) -> bool:
@@ -224,7 +220,7 @@ def _correlation(
 ) -> Floats:
     """Return the correlation to allow for. A lenient judge hides it, so people's is measured too."""
     correlation = items.safe_correlation(found.clusters, graded.errors, graded.count)
-    by_people = graded.rows.filter(pl.col("verifier") == "human")
+    by_people = graded.rows.filter("by_person")
     if 0 < by_people.height < graded.rows.height:
         people = _Graded.of(by_people, len(groups))
         theirs = _measured(people, column, groups, screened).clusters

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from ledger_calibration.assessment.discoveries import excess_error_p_values
-from ledger_pipelines.models.cells import Cells
 from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.queries import stored_query
 
 SPEC = """
 description = "One row per group: how far its machine verdicts can be taken for the truth."
-inputs = ["window_decisions", "group_names", "groups", "resolution_lag"]
+inputs = ["window_decisions", "group_names", "groups", "resolution_lag", "group_settings"]
 key = ["agent_id", "task_type"]
 keep = "internal"
 by_shard = true
@@ -19,14 +19,14 @@ agent_id = "shared"
 task_type = "shared"
 rests_on = "shared"
 corrects_judge = ["boolean", "A machine's verdicts only sort the decisions, and people's give the truth."]
-contradicted = ["boolean", "People overturn those more often than a slip of theirs explains."]
+contradicted = ["boolean", "People overturn an exact check more often than a slip of theirs explains."]
 checked_count = ["count", "People's sampled verdicts on decisions that a machine graded too."]
-compared_count = ["count", "All decisions that both graded."]
-disagreed_count = ["count", "Those on which they differ."]
-error_count = ["count", "Of `checked_count`, those that people found wrong."]
-missed_count = ["count", "Of those, the ones that the machine passed."]
-false_alarm_count = ["count", "Of `checked_count`, those that only the machine found wrong."]
-first_disagreement_on = ["date", "The day of the first decision on which they differ."]
+compared_count = ["count", "All decisions that a person and a machine both graded."]
+disagreed_count = ["count", "The decisions on which a person and a machine differ."]
+error_count = ["count", "The checked decisions that people found wrong."]
+missed_count = ["count", "The checked decisions that people found wrong and the machine passed."]
+false_alarm_count = ["count", "The checked decisions that only the machine found wrong."]
+first_disagreement_on = ["date", "The day of the first decision on which a person and a machine differ."]
 people_lag_hours = ["number", "Where people correct a judge, the age by which their verdicts have come."]
 """
 
@@ -34,61 +34,21 @@ people_lag_hours = ["number", "Where people correct a judge, the age by which th
 #: they have overturned this many of its verdicts.
 _SLIP_RATE, _LEVEL, _LEAST_OVERTURNED = 0.002, 0.05, 3
 
+_PEOPLES_LAG = """
+select "group", lags[1 + ceil((len(lags) - 1) * $audit_maturity_quantile)::bigint] / 3600 as people_lag_hours
+from (
+    select "group", list_sort(list(resolution_lag_sec)) as lags
+    from window_decisions
+    semi join correcting using ("group")
+    where by_person and resolution_lag_sec is not null
+    group by all
+)
+"""
+
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return whether people, an exact verifier or an unchecked judge gives each group's truth."""
-    rows, config = inputs.frame("window_decisions"), inputs.config
-    since = inputs.by_number("groups", "baseline_date").to_series()[rows["group"]]
-    machine, person = pl.col("machine"), pl.col("sample_correct")
-    rows = rows.with_columns(
-        machine=machine_verdict(inputs, rows),
-        current=pl.col("recorded_version") & (pl.col("day") >= since).fill_null(True),
-        old=~is_young(
-            inputs, rows, inputs.by_number("resolution_lag", "maturity_hours").to_series()
-        ),
-        decided=pl.col("status").is_in(["graded", "pending"]),
-    )
-    marks = (
-        "machine",
-        "by_person",
-        "hand_picked",
-        "sample_correct",
-        "machine_exact",
-        "current",
-        "old",
-        "decided",
-    )
-    cells = Cells(rows, "group", *marks)
-    kinds = cells.keys.with_columns(
-        count=cells.count(), day=-cells.max(-pl.col("day").to_physical())
-    )
-
-    def count(*conditions: pl.Expr) -> pl.Expr:
-        return pl.col("count").filter(pl.col("current"), pl.col("decided"), *conditions).sum()
-
-    judged, by_person = machine.is_not_null(), pl.col("by_person")
-    sampled = by_person & ~pl.col("hand_picked")
-    groups = kinds.group_by("group").agg(
-        old_count=count(pl.col("old")),
-        old_judged=count(pl.col("old"), judged),
-        machine_count=count(judged),
-        machine_only=count(judged, ~by_person),
-        inexact=count(judged, ~pl.col("machine_exact")),
-        people_count=count(sampled),
-        unfailed_count=count(sampled, machine.fill_null(True)),
-        unfailed_right=count(sampled, machine.fill_null(True), person),
-        checked_count=count(sampled, judged),
-        compared_count=count(by_person, judged),
-        picked_count=count(pl.col("hand_picked"), judged),
-        disagreed_count=count(by_person, machine != person),
-        error_count=count(sampled, judged, ~person),
-        missed_count=count(sampled, machine, ~person),
-        false_alarm_count=count(sampled, ~machine, person),
-        first_disagreement_on=pl.col("day")
-        .filter(by_person, machine != person)
-        .min()
-        .cast(pl.Date),
-    )
+    groups = inputs.query(stored_query("verdict_source_counts"))
     # Complaints are sought among all of a machine's verdicts, and a sample only among its own.
     searched = groups.select(
         pl.when(pl.col("picked_count") > 0).then("machine_count").otherwise("checked_count")
@@ -97,18 +57,12 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     contradicted = _beyond_slips(overturned, groups["checked_count"]) | _beyond_slips(
         groups["disagreed_count"], searched
     )
-    declared = (pl.col("machine_count") > 0) & (pl.col("inexact") == 0)
+    declared = (pl.col("machine_count") > 0) & (pl.col("inexact_count") == 0)
     exact = declared & ~contradicted
-    at_random = (
-        inputs.group_setting("random_sample").cast(pl.Boolean).fill_null(False)[groups["group"]]
-    )
-    fair = at_random | (
-        pl.col("old_judged") >= config.verifiers.complete_share * pl.col("old_count")
-    )
-    enough = (pl.col("unfailed_count") >= config.trust.min_outcomes) & (
+    enough = (pl.col("unfailed_count") >= inputs.config.trust.min_outcomes) & (
         pl.col("unfailed_right") > 1
     )
-    corrects = (pl.col("machine_count") > 0) & enough & ~(exact & fair)
+    corrects = (pl.col("machine_count") > 0) & enough & ~(exact & pl.col("machine_is_fair"))
     groups = groups.with_columns(
         contradicted=declared & contradicted,
         corrects_judge=corrects,
@@ -119,38 +73,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         .when(pl.col("machine_count") > 0)
         .then(pl.lit("judge")),
     )
-    lags = (
-        rows.select("group", "resolution_lag_sec")
-        .filter(
-            rows["by_person"],
-            pl.col("group").is_in(groups.filter("corrects_judge")["group"].implode()),
-        )
-        .group_by("group")
-        .agg(
-            people_lag_hours=pl.col("resolution_lag_sec").quantile(
-                config.audit.maturity_quantile, "higher"
-            )
-            / 3600
-        )
-    )
-    return inputs.named(groups.join(lags, on="group", how="left"))
-
-
-def machine_verdict(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
-    """Return each decision's verdict from a machine that reports successes too, or null."""
-    roles = inputs.by_number("groups", "downstream_samples", "monitor_samples").fill_null(False)
-    monitor, downstream = (
-        roles[name][rows["group"]] for name in ("monitor_samples", "downstream_samples")
-    )
-    samples = pl.when("machine_is_monitor").then(monitor).otherwise(downstream)
-    return rows.select(pl.when(samples).then("machine_correct")).to_series()
-
-
-def is_young(inputs: Inputs, rows: pl.DataFrame, hours: pl.Series) -> pl.Series:
-    """Return whether each decision is dated, and younger than its group's entry in `hours`."""
-    until = (inputs.day.cutoff.timestamp() * 1e6 - (hours * 3.6e9).round()).cast(pl.Int64)
-    young = rows["decided_at"].dt.epoch("us") > until[rows["group"]]
-    return young.fill_null(False) & ~rows["undated"]
+    lags = inputs.query(_PEOPLES_LAG, correcting=groups.filter("corrects_judge").select("group"))
+    return groups.join(lags, on="group", how="left")
 
 
 def _beyond_slips(overturned: pl.Series, among: pl.Series) -> pl.Series:

@@ -1,7 +1,7 @@
 """Reads logs by the nightly ingest's own rules, and keeps the rows only in memory."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -67,13 +67,7 @@ def read_logs(
         from ledger_pipelines.store.frames import read_ledger
 
         stored, selects = read_ledger(lake, snapshot), ledger.relations(lake, snapshot)
-        rows = replace(
-            stored,
-            decisions=stored.decisions.collect().lazy(),
-            outcomes=stored.outcomes.collect().lazy(),
-            rejected=stored.rejected.collect().lazy(),
-            profiles={},
-        )
+        rows = stored.in_memory()
         with engine.borrow(config.engine) as connection:
             shown = {name: connection.sql(selects[name]).pl() for name in tables}
     return ReadLogs(structs.replace(config, sources=tuple(sources)), day, report, rows, shown, form)

@@ -25,10 +25,9 @@ class Pairs:
     sides: tuple[pl.DataFrame, pl.DataFrame]
 
 
-def item_values(decisions: pl.LazyFrame, config: Config) -> pl.DataFrame:
+def item_values(logged: pl.DataFrame, config: Config) -> pl.DataFrame:
     """Return each `decision_id`, with a spare column for everything that may name its item."""
     with engine.connect(config.engine, None) as connection:
-        logged = decisions.select("id", "logged_id", "extra").collect()
         connection.register("logged", logged.to_arrow())
         keys = connection.sql("select distinct unnest(json_keys(extra)) from logged").fetchall()
         names = {key for (key,) in keys if is_named_like_item(key)}

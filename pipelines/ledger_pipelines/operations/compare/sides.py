@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.build.joining import field_in_extra
 from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.clock import now
 from ledger_pipelines.config import Config
+from ledger_pipelines.engine import literal
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import Inputs
@@ -27,6 +27,7 @@ _TABLES = (
     "zone_thresholds",
     "automation",
 )
+_LOGGED = "select id, logged_id, extra from decisions where agent_id = $agent"
 _MOST_VERSIONS_LISTED = 12
 
 
@@ -53,9 +54,9 @@ class Sides:
 
     def __init__(self, rows: Ledger, config: Config, as_of: date, scratch: Path | None) -> None:
         # A version that is built alone keeps what it shares with the others.
-        rows = replace(rows, twins=with_twins(rows.renamed(config), config).twins)
+        self._renamed = rows.renamed(config)
+        rows = replace(rows, frames=with_twins(self._renamed, config).frames)
         self._rows, self._config, self._as_of, self._scratch = rows, config, as_of, scratch
-        self._decisions = rows.renamed(config).decisions
         self._builder = Builder(rows, config, scratch, now=now())
         self._built: dict[tuple[str, str] | None, Inputs] = {}
 
@@ -65,7 +66,7 @@ class Sides:
         built = self._build(None if version is None else (agent, version))
         known = built.frame("historical_accuracy").to_dicts()
         groups = groups_of(known, agent, task, self._as_of)
-        items = item_values(self._decisions.filter(agent_id=agent), self._config)
+        items = item_values(self._renamed.query(_LOGGED, agent=agent), self._config)
         decisions, zones, alike, answers = (
             built.frame(table).filter(agent_id=agent)
             for table in ("compared_decisions", "zone_thresholds", "group_items", "automation")
@@ -89,12 +90,12 @@ class Sides:
 
     def _parsed(self, name: str) -> tuple[str, str | None]:
         """Return the agent and the version in a name. Either may itself hold an @."""
-        agents = self._decisions.select("agent_id").unique().collect().to_series()
+        logged = self._renamed.query("select distinct agent_id, agent_version from decisions")
+        agents = logged["agent_id"]
         agent = max((a for a in agents if f"{name}@".startswith(f"{a}@")), key=len, default=name)
         if agent == name:
             return name, None
-        logged = self._decisions.filter(agent_id=agent).select(field_in_extra("agent_version"))
-        versions = logged.unique().collect().to_series().drop_nulls().sort().to_list()
+        versions = logged.filter(agent_id=agent)["agent_version"].drop_nulls().sort().to_list()
         if (version := name[len(agent) + 1 :]) not in versions:
             known = first_few(versions, _MOST_VERSIONS_LISTED) or "none"
             raise UsageError(f"“{version}” is no agent_version of {agent}. There are: {known}.")
@@ -105,15 +106,11 @@ class Sides:
         if only not in self._built:
             builder = self._builder
             if only:
-                version = field_in_extra("agent_version")
-                other = (pl.col("agent_id") == only[0]) & version.ne_missing(only[1])
-                gone = self._decisions.filter(other).select("id").collect().to_series().implode()
+                agent, version = map(literal, only)
+                others = f"""select id from ({self._renamed.views["decisions"]})
+                    where agent_id = {agent} and agent_version is distinct from {version}"""
                 # Their outcomes go too, or they would count as lost verdicts.
-                rows = replace(
-                    self._rows,
-                    decisions=self._rows.decisions.filter(~pl.col("id").is_in(gone)),
-                    outcomes=self._rows.outcomes.filter(~pl.col("decision_id").is_in(gone)),
-                )
+                rows = self._rows.without(f"id in ({others})")
                 builder = Builder(rows, self._config, self._scratch, now=now())
                 # Both versions get the window of the whole ledger.
                 decided = self._builder.source_days.filter(kind="decisions")

@@ -12,11 +12,9 @@ import polars as pl
 from confidence_ledger.profile import Profile
 from confidence_ledger.scopes import read_former_names
 from ledger_pipelines import engine as engine
-from ledger_pipelines.build.joining import field_in_extra as field_in_extra
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine as Engine
 from ledger_pipelines.errors import LedgerError, UsageError
-from ledger_pipelines.frames import Ledger as Ledger
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.operations.explain.routing import named_profile, routing
 from ledger_pipelines.operations.explain.verdicts import verdicts_of
@@ -26,7 +24,6 @@ from ledger_pipelines.schema import FIELDS_IN_EXTRA
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.approvals import ApprovalLog, read_log
 from ledger_pipelines.store.builds import PublishedBuild, all_builds, latest_build
-from ledger_pipelines.store.frames import read_ledger as read_ledger
 from ledger_pipelines.store.profiles import StoredProfiles
 
 _MOST_MATCHES = 100

@@ -4,19 +4,33 @@ from datetime import date
 
 import polars as pl
 
-from ledger_pipelines.build.joining import join
+from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.verdicts.majority import outvoted
-from ledger_pipelines.models.verdicts.picking import highest
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store.builds import PublishedBuild
 
 _SHOWN = ("verifier", "reviewer_id", "judge_version", "resolved_at", "notes", "source_file")
 _WORDS = {True: "right", False: "wrong", None: "void"}
+#: The decision's outcomes in rising order of authority, each with the authority of its verdict.
+_OUTCOMES = """
+with verdict as (
+    select coalesce(peoples_verdict(latest, named, adjudicates), max(machine)) as standing
+    from (
+        select
+            reviewer_id is not null as named,
+            list_contains($verifiers_adjudicators::varchar[], reviewer_id) is true as adjudicates,
+            max(authority) filter (verifier = 'human') as latest,
+            max(authority) as machine
+        from known_outcomes
+        group by reviewer_id
+    )
+)
+select *, coalesce(known_at < $cutoff, false) as known
+from outcomes, verdict
+order by authority, source
+"""
 
 
 def verdicts_of(
@@ -28,14 +42,9 @@ def verdicts_of(
     as_of = max(today(), latest.as_of if latest else date.min)
     # The join keeps `source` and drops the text, so that column carries each row's position.
     numbered = outcomes.with_columns(source=pl.int_range(pl.len()).cast(pl.String))
-    inputs = Inputs(
-        Day(config, as_of, as_of, None), join(Ledger(decision.lazy(), numbered.lazy()), config)
-    )
-    known = pl.col("known_at") < inputs.day.cutoff
-    loses = outvoted(inputs, known)
-    place = highest(inputs, known & ~loses).item()
-    rows = inputs.frame("outcomes").with_columns(known=known, outvoted=loses).to_dicts()
-    standing = None if place is None else rows[place]
+    joined = Builder(Ledger.of(decision, numbered), config).build(as_of, ["outcomes"])
+    rows = joined.query(_OUTCOMES).to_dicts()
+    standing = next((row for row in reversed(rows) if row["authority"] == row["standing"]), None)
     flagged = _flagged(latest)
     verdicts = [
         {
@@ -89,9 +98,13 @@ def _why_not(row: Row, standing: Row | None, rows: list[Row], config: Config) ->
         return "The same reviewer's later verdict replaces it."
     if row["correct"] == standing["correct"]:
         return "It agrees with the one that stands."
-    if row["outvoted"]:
-        adjudicated = standing["reviewer_id"] in config.verifiers.adjudicators
-        return "An adjudicator overruled it." if adjudicated else "It was outvoted."
+    if row["verifier"] == "human":
+        adjudicators = config.verifiers.adjudicators
+        if standing["reviewer_id"] in adjudicators and row["reviewer_id"] not in adjudicators:
+            return "An adjudicator overruled it."
+        voted = row["reviewer_id"] and standing["reviewer_id"] not in (None, *adjudicators)
+        if voted or row["authority"] > standing["authority"]:
+            return "It was outvoted."
     if row["known_at"] == standing["known_at"]:
         return "At the same time, void outranks wrong and wrong outranks right."
     return "A later verdict replaces it."

@@ -6,13 +6,10 @@ from datetime import date
 
 import msgspec
 
-from ledger_pipelines.engine import literal
-from ledger_pipelines.schema import SHEET_SOURCE, select_all, with_fields_in_extra
+from ledger_pipelines.schema import SHEET_SOURCE, ledger_views, select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest, LogFile, load_manifest
 
-#: Goes before a disputed id in an outcome, which then matches no decision.
-DISPUTED = "disputed id: "
 # A reason puts what it shows of a row after a colon, or in quotes or brackets.
 _LINE_AND_REASON = re.compile(r", line \d+: [\w ,.-]+")
 
@@ -79,53 +76,29 @@ def snapshot_of(manifest: LedgerManifest) -> Snapshot:
     )
 
 
+def views_of(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
+    """Return the SELECT of each of the ledger's views at `snapshot`."""
+    graded = snapshot.with_logged_ids
+    return ledger_views(
+        select_all("decisions", lake.root, snapshot.decisions),
+        select_all("outcomes", lake.root, snapshot.outcomes),
+        select_all("decisions", lake.root, graded) if graded else None,
+        snapshot.disputed,
+    )
+
+
 def relations(lake: Lake, snapshot: Snapshot) -> dict[str, str]:
-    """Return a SELECT for each of `decisions`, `outcomes` and `rejected`.
+    """Return a SELECT for each of `decisions`, `outcomes` and `rejected`, as users see them.
 
     `rejected` alone is not pinned: it is what stands rejected now.
     """
-    decisions = select_all("decisions", lake.root, snapshot.decisions)
-    outcomes = select_all("outcomes", lake.root, snapshot.outcomes)
-    outcomes = _with_ids_as_logged(outcomes, decisions)
-    if snapshot.disputed:
-        ids = literal(msgspec.json.encode(snapshot.disputed).decode())
-        outcomes = f"""select * replace (if(
-            decision_id in (select unnest(from_json({ids}, '["varchar"]'))),
-            {literal(DISPUTED)} || decision_id, decision_id) as decision_id) from ({outcomes})"""
-    if snapshot.with_logged_ids:
-        outcomes = f"""
-            select stored.* replace (coalesce(named.id, stored.decision_id) as decision_id)
-            from ({outcomes}) as stored
-            left join ({select_logged_ids(lake, snapshot)}) as named
-                on named.logged_id = stored.decision_id"""
+    views = views_of(lake, snapshot)
     rejected = sorted(f"rejected/{file.name}" for file in lake.root.glob("rejected/[!.]*.parquet"))
     return {
-        "decisions": with_fields_in_extra(decisions),
-        "outcomes": outcomes,
+        "decisions": views["decisions"],
+        "outcomes": views["outcomes"],
         "rejected": select_all("rejected", lake.root, rejected),
     }
-
-
-def _with_ids_as_logged(outcomes: str, decisions: str) -> str:
-    """Return the outcomes with `7.0` for `7`, or the reverse, where only that names a decision."""
-    ids = f"select unnest([id, logged_id]) as id from ({decisions})"
-    is_float = r"suffix({0}, '.0') and regexp_full_match({0}, '\D*\d{{1,15}}\.0')".format
-    floats = f"select id from ({ids}) where {is_float('id')}"
-    return f"""select * replace (case
-        when {is_float("decision_id")} and decision_id not in ({floats}) then decision_id[:-3]
-        when decision_id in (select id[:-3] from ({floats}) as floats anti join ({ids}) as whole
-            on whole.id = floats.id[:-3]) then decision_id || '.0'
-        else decision_id end as decision_id) from ({outcomes})"""
-
-
-def select_logged_ids(lake: Lake, snapshot: Snapshot) -> str:
-    """Return a SELECT of the `logged_id` and `id` of each graded row that outcomes may name."""
-    graded = select_all("decisions", lake.root, snapshot.with_logged_ids)
-    decisions = select_all("decisions", lake.root, snapshot.decisions)
-    return f"""
-        select logged_id, min(id) as id from ({graded}) as graded
-        anti join ({decisions}) as plain on plain.id = graded.logged_id
-        where logged_id is not null group by logged_id having count(*) = 1"""
 
 
 def _without_cells(log: LogFile) -> str | None:

@@ -1,0 +1,88 @@
+"""Runs one SELECT over tables in memory and views, with the macros that all queries share."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from ledger_pipelines import engine
+from ledger_pipelines.config.operations import Engine
+
+#: A table in memory. One with a row per decision is kept as Arrow, which DuckDB reads as it lies.
+Rows = pl.DataFrame | pa.Table
+
+#: Batches of this size reuse the memory of earlier ones, and can be scanned side by side.
+_BATCH_ROWS = 122_880
+
+
+@cache
+def stored_query(name: str) -> str:
+    """Return the SELECT in `ledger_sql/queries/NAME.sql`."""
+    return (files("ledger_sql") / "queries" / f"{name}.sql").read_text("utf-8")
+
+
+def run_query(
+    settings: Engine,
+    sql: str,
+    views: Mapping[str, str],
+    given: Mapping[str, object],
+    *,
+    spill_to: Path | None = None,
+    copy_to: str = "",
+) -> pa.Table:
+    """Return the rows of a SELECT.
+
+    Args:
+        views: The SELECT of each view that the query, or another view, may name.
+        given: Each table here can be read by its name, and any other value as `$name`.
+        spill_to: The folder in which DuckDB may keep what does not fit in memory.
+        copy_to: The path and options of a COPY that takes the rows, which are then not returned.
+    """
+    if named := _views_named(sql, views):
+        clauses = (f"{name} as not materialized (\n{views[name]}\n)" for name in named)
+        sql = f"with {', '.join(clauses)} from (\n{sql}\n)"
+    code = _without_comments_or_text(sql)
+    with engine.borrow(settings, spill_to) as connection:
+        engine.define_once(connection, _macros())
+        for name in given.keys() & re.findall(r"\w+", code):
+            if isinstance(rows := given[name], pl.DataFrame | pa.Table):
+                connection.register(name, as_arrow(rows))
+        parameters = {name: given[name] for name in re.findall(r"\$(\w+)", code)}
+        if copy_to:
+            connection.execute(f"copy ({sql}) to {copy_to}", parameters)
+            return pa.table({})
+        return connection.sql(sql, params=parameters).to_arrow_table(_BATCH_ROWS)
+
+
+def as_arrow(rows: Rows) -> pa.Table:
+    """Return a table as Arrow."""
+    return rows.to_arrow() if isinstance(rows, pl.DataFrame) else rows
+
+
+def as_frame(rows: Rows) -> pl.DataFrame:
+    """Return a table as a Polars frame."""
+    return rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows)
+
+
+def _views_named(sql: str, views: Mapping[str, str]) -> dict[str, None]:
+    """Return the views that a query needs, each after those that it reads itself."""
+    named: dict[str, None] = {}
+    for name in sorted(views.keys() & re.findall(r"\w+", _without_comments_or_text(sql))):
+        others = {other: select for other, select in views.items() if other != name}
+        named |= {**_views_named(views[name], others), name: None}
+    return named
+
+
+def _without_comments_or_text(sql: str) -> str:
+    """Return the part of a query in which a word can name a table or a parameter."""
+    return re.sub(r"""--.*|'[^']*'|"[^"]*\"""", " ", sql)
+
+
+@cache
+def _macros() -> str:
+    """Return the script that defines the rules which several queries share."""
+    return (files("ledger_sql") / "shared" / "macros.sql").read_text("utf-8")
