@@ -62,7 +62,7 @@ def run_starts(key: Floats | Ints, starts: Ints) -> Ints:
 
 def ratio(numerator: Floats, denominator: Floats, empty: float = np.nan) -> Floats:
     """Return the quotients, with `empty` wherever the denominator is not above 0."""
-    result = np.full(np.broadcast_shapes(numerator.shape, denominator.shape), empty, np.float64)
+    result = np.full(np.broadcast(numerator, denominator).shape, empty, np.float64)
     np.divide(numerator, denominator, out=result, where=denominator > 0)
     return result
 

@@ -29,20 +29,17 @@ def stretches(decisions: Floats, labels: Floats) -> Ints:
     bands = np.arange(decisions.shape[1] + 1)
     cut = np.zeros((len(decisions), len(bands)), dtype=np.bool_)
     cut[:, [0, -1]] = True
-    size, graded = (np.pad(each.cumsum(axis=1), ((0, 0), (1, 0))) for each in (decisions, labels))
+    size, graded = np.zeros((2, *cut.shape))
+    size[:, 1:], graded[:, 1:] = decisions.cumsum(axis=1), labels.cumsum(axis=1)
     rows = np.flatnonzero((graded[:, -1] > 0) & (graded[:, -1] < size[:, -1]))
     while len(rows):
         low = np.maximum.accumulate(np.where(cut[rows], bands, 0), axis=1)
         high = np.minimum.accumulate(np.where(cut[rows], bands, bands[-1])[:, ::-1], axis=1)[
             :, ::-1
         ]
-        (below, whole), (graded_below, graded_whole) = (
-            (
-                each - np.take_along_axis(each, low, 1),
-                np.take_along_axis(each, high, 1) - np.take_along_axis(each, low, 1),
-            )
-            for each in (size[rows], graded[rows])
-        )
+        row = rows[:, None]
+        below, graded_below = size[rows] - size[row, low], graded[rows] - graded[row, low]
+        whole, graded_whole = size[row, high] - size[row, low], graded[row, high] - graded[row, low]
         rate = ratio(graded_whole, whole, 0.0)
         variance = rate * (1 - rate) * ratio(below * (whole - below), whole, 0.0)
         # Half a label is allowed for, or one ungraded decision among many graded would be cut off.

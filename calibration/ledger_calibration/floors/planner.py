@@ -71,12 +71,12 @@ def likely_rates(ladder: Ladder, tolerance: float, earlier: Floats | float = 0.0
     share = np.diff(ladder.shares, prepend=0)
     terms = np.ones((RUNGS, 2))
     terms[:, 1] = logit(np.clip(ladder.shares - share / 2, 0.01, 0.99))
-    prior, pull = np.array([logit(tolerance) + _PRIOR, _PRIOR]), _PRIOR_SPREAD**-2
+    prior, pull = np.array([logit(tolerance) + _PRIOR, _PRIOR]), np.diag(_PRIOR_SPREAD**-2)
     line = prior.copy()
     for _ in range(30):
         rate = expit(terms @ line)
-        curvature = (terms.T * size * rate * (1 - rate)) @ terms + np.diag(pull)
-        step = np.linalg.solve(curvature, (errors - size * rate) @ terms - pull * (line - prior))
+        curvature = (terms.T * size * rate * (1 - rate)) @ terms + pull
+        step = np.linalg.solve(curvature, (errors - size * rate) @ terms - pull @ (line - prior))
         if np.abs(step).max() < 1e-3:
             break
         line += step.clip(-1, 1)

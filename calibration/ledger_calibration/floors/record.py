@@ -86,8 +86,9 @@ class Ladder:
         first = bounds[bounds.searchsorted(min(_LADDER_DECISIONS, size))]
         places = first * np.arange(RUNGS - 1, -1, -1) // RUNGS
         self.cuts = np.maximum(np.sort(record.score[:first])[places], lowest)
+        under = (record.score < self.cuts[:, None]).view(np.uint8)  # Quicker than a binary search.
         #: Band 40 lies under the ladder, and is in no rung.
-        self.band = (-self.cuts).searchsorted(-record.score)
+        self.band = under.sum(axis=0, dtype=np.uint8).astype(np.int64)
         tally = np.bincount(self.band * _STATES + record.state, minlength=_BANDS * _STATES)
         #: The decisions by state and band.
         self.tally = tally.reshape(_BANDS, _STATES)[:RUNGS].T
@@ -184,12 +185,12 @@ class Ladder:
     @cached_property
     def skipped(self) -> Bools:
         """Return which decisions are blank rows of the queue that people passed over."""
-        return self._blank_in(self._worked)
+        return self._blank_in(self._worked) if self.has_queue else np.zeros_like(self.drawn)
 
     @property
     def gaps(self) -> Bools:
         """Return the queue's blank rows that are skipped, or will be once later ones are filled."""
-        return self._blank_in(self._nearly_filled)
+        return self._blank_in(self._nearly_filled) if self.has_queue else self.skipped
 
     @property
     def queue_depth(self) -> Floats:
@@ -223,8 +224,7 @@ class Ladder:
     def _worked(self) -> Bools:
         """Return by step and band where people have gone on past any blank in the queue."""
         worked = self._nearly_filled.copy()
-        if self.has_queue:
-            worked[self.in_queue] &= _before_lead((self._lead * worked)[self.in_queue])
+        worked[self.in_queue] &= _before_lead((self._lead * worked)[self.in_queue])
         return worked
 
     @cached_property

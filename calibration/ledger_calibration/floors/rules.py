@@ -71,15 +71,17 @@ def prove(ladder: Ladder, tolerance: Floats, lost: float = 0.0) -> Proof:
     A verdict that is pending counts as wrong, and so do `lost` more that never reached the record.
     """
     least, steps = ladder.least_chance, np.arange(len(ladder.in_queue))
-    bets = np.where(ladder.planned, PLANNED_BETS[:, None], BETS[:, None]).take(ladder.step, axis=1)
+    bets = BETS[:, None]
+    if ladder.planned.any():
+        bets = np.where(ladder.planned, PLANNED_BETS[:, None], bets).take(ladder.step, axis=1)
     gains, left = np.zeros((len(BETS), *least.shape)), ladder.queue_reached & (least > 0)
     while left.any():
         # Rungs with the same least chance and tolerance in a step pay alike, and share one pass.
         rung = left.argmax(axis=1)
         chance, rate = least[steps, rung], tolerance[rung]
         alike = left & (least == chance[:, None]) & (tolerance == rate[:, None])
-        terms = summable(np.log1p(bets * _payoff(ladder, chance, rate)))
-        np.copyto(gains, [ladder.by_step(each).cumsum(axis=1) for each in terms], where=alike)
+        for gain, won in zip(gains, np.log1p(bets * _payoff(ladder, chance, rate)), strict=True):
+            np.copyto(gain, ladder.by_step(summable(won)).cumsum(axis=1), where=alike)
         left ^= alike
     wealth = (gains.cumsum(axis=1) + lost * np.log1p(-BETS)[:, None, None]) / ladder.dispersion
     # Single precision is ample for comparing with a level, and several times quicker.

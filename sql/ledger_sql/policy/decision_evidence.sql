@@ -21,7 +21,7 @@ with strictest as (
     select agent_id, task_type, min(tolerance) as tolerance from current_zones group by all
 ),
 
-rules as (
+rules as materialized (
     select
         "group",
         coalesce(strictest.tolerance, 0.999) as tolerance,
@@ -44,7 +44,7 @@ rules as (
 ),
 
 -- Only people and exact checks can pass a decision. An error stands whoever reported it, except a judge.
-verdicts as not materialized (
+verdicts as (
     select
         *,
         if(undated, 0, greatest(day - date '1970-01-01', 1))::integer as day_number,
@@ -107,7 +107,7 @@ backlogs as (
         own_run as (partition by "group", zone_number, run)
 ),
 
-day_rules as (
+day_rules as materialized (
     select
         "group",
         zone_number,

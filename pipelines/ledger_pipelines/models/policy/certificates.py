@@ -14,8 +14,8 @@ from ledger_pipelines.models.policy.records import (
     Columns,
     Row,
     ZoneRecord,
+    group_records,
     lowest_floor,
-    record_columns,
     with_facts,
 )
 from ledger_pipelines.models.policy.rulings import NO_TRAFFIC, REDUNDANT, Ruling
@@ -60,6 +60,7 @@ spot_check_rate = ["fraction", "The share of the zone that the next profile draw
 reason = ["text", "Why no floor is certified."]
 '''
 
+_NO_RECORD = dict.fromkeys(["score", "held", "held_under"], np.zeros(0, np.bool_))
 _GROUPS = """
 select "group", agent_id, task_type, new_formula, profile_version,
     list(zone) filter (profile_version is not null and current_floor is not null) as open_zones
@@ -71,15 +72,16 @@ group by all
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the ruling on each zone of each group."""
-    evidence, rows = inputs.frame("decision_evidence"), list[Row]()
-    by_group = evidence.partition_by("group", as_dict=True)
-    for key, facts in with_facts(inputs, inputs.query(_GROUPS)).items():
-        own, zones = by_group.pop((facts["group"],), evidence.clear()), inputs.config.zones_of(*key)
-        facts |= _settings(inputs, facts)
-        found = _zone_rows(record_columns(own), zones, facts, CHOICES)
+    groups, evidence, rows = inputs.query(_GROUPS), inputs.frame("decision_evidence"), list[Row]()
+    rescored = pl.col("group").is_in(groups.filter("new_formula")["group"].to_list())
+    shipped = group_records(evidence)
+    as_logged = group_records(evidence.filter(rescored), "score_in_force")
+    for key, facts in with_facts(inputs, groups).items():
+        facts, zones = facts | _settings(inputs, facts), inputs.config.zones_of(*key)
+        found = _zone_rows(shipped.get(facts["group"], _NO_RECORD), zones, facts, CHOICES)
         rows += [facts | row | {"score": "shipped"} for row in found]
         if facts["new_formula"]:
-            found = _zone_rows(record_columns(own, "score_in_force"), zones, facts)
+            found = _zone_rows(as_logged.get(facts["group"], _NO_RECORD), zones, facts)
             rows += [facts | row | {"score": "as_logged"} for row in found]
     schema = {column.name: column.dtype for column in catalog.tables()["certificates"].columns}
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)

@@ -1,15 +1,16 @@
 """Turns a group's rows of `decision_evidence` into the record of each of its zones."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ledger_calibration.arrays.segments import Bools, Floats, summable
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, run_starts, summable
 from ledger_calibration.evidence.coverage import unwatched_days
 from ledger_calibration.floors.certificate import Question
 from ledger_calibration.floors.planner import attainable, likely_rates
@@ -72,34 +73,46 @@ def with_facts(inputs: Inputs, groups: pl.DataFrame) -> dict[tuple[str, str], Ro
     return groups.rows_by_key(GROUP, named=True, include_key=True, unique=True)
 
 
-def record_columns(evidence: pl.DataFrame, score_column: str = "score") -> Columns:
-    """Return one group's rows of `decision_evidence` as arrays, in the order of their days.
+def group_records(evidence: pl.DataFrame, score_column: str = "score") -> dict[int, Columns]:
+    """Return the rows of `decision_evidence` as arrays for each group, in the order of their days.
 
     A night and the grading page both come this way, so they count steps and items alike. `place`
     says which row of `evidence` each decision is.
     """
     rows = {name: evidence[name].to_numpy() for name in _AS_THEY_ARE}
-    score, row = evidence[score_column].to_numpy(), evidence["row"].to_numpy()
+    group, score, row = (evidence[name].to_numpy() for name in ("group", score_column, "row"))
     rows |= {"step_day": rows["day"].astype(np.int64), "score": np.where(score > 0, score, 0)}
-    rows |= {"queue_step": np.zeros(len(score), np.int64), "pairs": np.zeros(len(score))}
+    rows |= {"queue_step": np.zeros(len(score), np.int32), "pairs": np.zeros(len(score))}
     if evidence["sheet"].count():
         sheet, lot, day = (
             evidence[name].to_numpy() for name in ("sheet", "queue_lot", "sheet_day")
         )
-        queued = np.flatnonzero(~np.isnan(sheet))
-        queued = queued[np.lexsort((row[queued], lot[queued], sheet[queued]))]
-        rows["queue_step"][queued] = 1 + np.arange(len(queued)) // _STEP_ROWS
+        queued, rank = _ranked(~np.isnan(sheet), group, sheet, lot, row)
+        rows["queue_step"][queued] = 1 + rank // _STEP_ROWS
         rows["step_day"][queued] = np.maximum(day[queued] - _BETWEEN_SHEETS, 1)
     if evidence["item"].count():
-        item = evidence["item"].to_numpy()
-        graded = np.flatnonzero(is_graded(rows["state"]) & ~np.isnan(item))
-        graded = graded[np.lexsort((row[graded], -score[graded], item[graded]))]
         # Each verdict pairs with those on its item at higher scores.
-        rows["pairs"][graded] = np.arange(len(graded)) - item[graded].searchsorted(item[graded])
+        item = evidence["item"].to_numpy()
+        graded, rank = _ranked(is_graded(rows["state"]) & ~np.isnan(item), item, -score, row)
+        rows["pairs"][graded] = rank
     # Forced reviews count as the group's work even where the formula gives them no score.
     place = np.flatnonzero(~np.isnan(score) | (rows["held_under"] == 1))
-    place = place[rows["day"][place].argsort()]
-    return {name: values.take(place) for name, values in rows.items()} | {"place": place}
+    # NumPy sorts the narrowest integers several times as fast.
+    keys = [each.astype(np.min_scalar_type(each.max(initial=0))) for each in (rows["day"], group)]
+    place = place[np.lexsort([key[place] for key in keys])]
+    rows, group = {name: each.take(place) for name, each in rows.items()}, group[place]
+    rows["place"], starts = place, run_starts(group, np.array([0])).tolist()
+    return {
+        int(group[low]): {name: values[low:high] for name, values in rows.items()}
+        for low, high in pairwise([*starts, len(group)])
+    }
+
+
+def _ranked(among: Bools, partition: Ints, *order: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Return the places of the rows `among`, and the rank of each in its partition, from 0."""
+    places = np.flatnonzero(among)
+    places = places[np.lexsort([key[places] for key in reversed((partition, *order))])]
+    return places, np.arange(len(places)) - partition[places].searchsorted(partition[places])
 
 
 def lowest_floor(zones_below: tuple[Zone, ...]) -> float:
@@ -117,6 +130,7 @@ class ZoneRecord:
     facts: Row
     #: No floor goes under this score.
     lowest: float
+    _rates: dict[tuple[Ladder, float], Floats] = field(default_factory=dict)
 
     @cached_property
     def own(self) -> Columns:
@@ -134,7 +148,7 @@ class ZoneRecord:
             graded = is_graded(own["state"])
             times = graded.sum() / max(graded[self._in_window(own["day"])].sum(), 1)
             pairs = pairs * times ** (1 if self.facts["brief"] else 2)
-        record = Record(*(own[field.name] for field in fields(Record)))
+        record = Record(*(own[each.name] for each in fields(Record)))
         return Ladder(replace(record, pairs=pairs), self.lowest)
 
     @cached_property
@@ -192,7 +206,13 @@ class ZoneRecord:
             return None
         if change > ladder.days[0]:
             ladder = Ladder(ladder.record.after(change - 1), self.lowest)
-        return ladder, likely_rates(ladder, _USUAL_TOLERANCE)
+        return ladder, self.likely_rates(ladder, _USUAL_TOLERANCE)
+
+    def likely_rates(self, ladder: Ladder, tolerance: float, earlier: Floats | float = 0) -> Floats:
+        """Return each rung's likely error rate. The plan and the estimate mostly want the same."""
+        if (ladder, tolerance) not in self._rates:
+            self._rates[ladder, tolerance] = likely_rates(ladder, tolerance, earlier)
+        return self._rates[ladder, tolerance]
 
     def share_from(self, floor: float, since: int = 0) -> float:
         """Return the share of the window's decisions from the day `since` that a floor takes."""

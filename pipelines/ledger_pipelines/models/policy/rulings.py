@@ -139,7 +139,9 @@ class Ruling:
         found = self._believed
         if found.ladder is None:
             return None
-        return planner.likely_rates(found.ladder, self.question.tolerance, found.earlier_verdicts())
+        return self.record.likely_rates(
+            found.ladder, self.question.tolerance, found.earlier_verdicts()
+        )
 
     def _share(self, floor: float) -> float:
         """Return the share of the work from a floor up; of recent work, if its scores have moved."""

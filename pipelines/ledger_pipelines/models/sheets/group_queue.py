@@ -16,8 +16,8 @@ from ledger_pipelines.models.policy.records import (
     ENOUGH_A_DAY,
     Row,
     ZoneRecord,
+    group_records,
     lowest_floor,
-    record_columns,
 )
 from ledger_pipelines.models.policy.rulings import Ruling
 
@@ -54,8 +54,9 @@ class GroupQueue:
     @cached_property
     def ruling(self) -> Ruling | None:
         """Return the ruling on the top zone, as a run would give it with the answers so far."""
-        zone, whole = self._zones[self._top], record_columns(self._with_answers())
-        if zone.tolerance is None or whole["held"].all():
+        zone = self._zones[self._top]
+        whole = next(iter(group_records(self._with_answers()).values()), None)
+        if zone.tolerance is None or whole is None or whole["held"].all():
             return None
         record = ZoneRecord(
             whole, ~whole["held"], self.facts, lowest_floor(self._zones[: self._top])
