@@ -10,12 +10,12 @@ row_level = true
 day = ["integer", "The decision's day, in days since 1970; 0 if it is undated."]
 held = ["boolean", "The scorer sends the decision to review, whatever its score."]
 state = ["integer", "The code of the decision's `evidence_state`."]
-face_state = ["integer", "The code of its state at face value: the latest verdict is believed, and a blank is left out."]
-verdict = ["integer", "The state that it has, or would have, in the review queue."]
-chance = ["fraction", "Its chance of being drawn. NaN where the core must estimate it, and 0 in a backlog."]
-judged = ["integer", "1 if a judge passed it, 2 if one failed it, and else 0."]
-doubt = ["integer", "The code of its `evidence_doubt`, which says why `face_state` differs."]
-promised = ["fraction", "The spot checks that it should have brought by now."]
+face_state = ["integer", "The code of the decision's state at face value: the latest verdict is believed, and a blank is left out."]
+verdict = ["integer", "The code of the state that the decision has, or would have, in the review queue."]
+chance = ["fraction", "The decision's chance of being drawn. NaN where the core must estimate it, and 0 in a backlog."]
+judged = ["integer", "1 if a judge passed the decision, 2 if one failed it, and else 0."]
+doubt = ["integer", "The code of the decision's `evidence_doubt`, which says why `face_state` differs."]
+promised = ["fraction", "The spot checks that the decision should have brought by now."]
 */
 with strictest as (
     select agent_id, task_type, min(tolerance) as tolerance from current_zones group by all

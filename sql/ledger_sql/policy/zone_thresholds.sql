@@ -93,7 +93,7 @@ totals as (
     select "group", sum(decisions) as decisions, sum(graded_count) > 0 as graded from moves group by all
 ),
 
-now as (
+current_work as (
     select
         "group",
         current_zone as zone_number,
@@ -146,6 +146,6 @@ join historical_accuracy using (agent_id, task_type)
 left join scoring_activity using (agent_id, task_type)
 left join group_items using (agent_id, task_type)
 left join totals using ("group")
-left join now using ("group", zone_number)
+left join current_work using ("group", zone_number)
 left join effects using ("group", zone_number)
 where tolerance is not null

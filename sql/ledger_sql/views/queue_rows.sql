@@ -12,7 +12,7 @@ lot_fields as (
 )
 
 select
-    decision_evidence.* exclude ("group") replace (coalesce(queue_lot, input_lot) as queue_lot),
+    decision_evidence.* replace (coalesce(queue_lot, input_lot) as queue_lot),
     logged.* exclude ("row"),
     input_lot as lot,
     ordered_by,

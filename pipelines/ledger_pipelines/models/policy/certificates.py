@@ -8,11 +8,10 @@ import polars as pl
 from ledger_calibration.floors.certificate import Question, could_certify
 from ledger_pipelines.config.scoring import Zone, is_redundant
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.inputs import Inputs, Row
 from ledger_pipelines.models.policy.records import (
     FACTS,
     Columns,
-    Row,
     ZoneRecord,
     group_records,
     lowest_floor,
@@ -39,8 +38,8 @@ task_type = "shared"
 score = ["text", "`shipped`, or `as_logged` for the old score where the profile makes a new kind."]
 zone = "shared"
 tolerance = ["fraction", "The highest tolerated error rate."]
-is_own = ["boolean", "This is the tolerance that the config sets."]
-is_top = ["boolean", "This is the highest zone with a tolerance."]
+is_own = ["boolean", "The row's tolerance is the one that the config sets."]
+is_top = ["boolean", "The zone is the highest one with a tolerance."]
 certified_floor = ["fraction", "The lowest score that is certified; null if none is."]
 automation_share = ["fraction", "The share of decisions in the zone at `certified_floor`."]
 error_rate = ["fraction", "The error rate to expect in the zone at `certified_floor`."]

@@ -16,9 +16,8 @@ from ledger_calibration.floors.certificate import Question
 from ledger_calibration.floors.planner import attainable, likely_rates
 from ledger_calibration.floors.record import NOT_YET, PENDING, Ladder, Record, is_graded
 from ledger_pipelines.config.scoring import Zone
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 
-Row = dict[str, Any]
 Columns = dict[str, NDArray[Any]]
 
 #: The columns of other tables that a certificate needs of each group.

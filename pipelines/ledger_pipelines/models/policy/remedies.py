@@ -1,14 +1,11 @@
 """Says in a sentence why each block stands, and what would lift it."""
 
-from collections.abc import Callable
 from math import ceil
-from typing import Any
 
 from ledger_calibration.floors.planner import FIRST_LABELS
 from ledger_pipelines.config.hints import Form
+from ledger_pipelines.models.inputs import Row
 from ledger_pipelines.text import counted, rounded_up
-
-Row = dict[str, Any]
 
 #: The labels that a floor really takes mostly lie within this factor of the estimate.
 SPREAD = 4
@@ -16,7 +13,8 @@ SPREAD = 4
 
 def remedy(reasons: list[str], row: Row) -> str | None:
     """Return the sentences for a zone's blocks. `row` has its figures and its group's facts."""
-    return " ".join(_SENTENCES[reason](row) for reason in reasons) or None
+    sentences = (_change(each, row) if each in CHANGES else _DOUBTS[each](row) for each in reasons)
+    return " ".join(sentences) or None
 
 
 def labels_wanted(row: Row, noun: str) -> str:
@@ -100,9 +98,9 @@ def _lost_verdicts(row: Row) -> str:
     )
 
 
-def _dated(reason: str, sentence: str) -> Callable[[Row], str]:
-    """Return the function that fills in the day on which a rule acted."""
-    return lambda row: sentence.format(row["since"].get(reason, "the first reading"))
+def _change(reason: str, row: Row) -> str:
+    """Return what lifts one of the `CHANGES`, with the day on which its rule acted."""
+    return _BY_THE_RULES[reason].format(row["since"].get(reason, "the first reading"))
 
 
 _BY_THE_RULES = {
@@ -119,13 +117,12 @@ _BY_THE_RULES = {
     "vouch for, so it may take only its usual share. Mend the score, or if the agent has changed, log "
     "a new `agent_version` or add a date under [[baselines]].",
 }
-_SENTENCES: dict[str, Callable[[Row], str]] = {
+_DOUBTS = {
     "unchecked_judge": _unchecked_judge,
     "sample_unknown": _sample_unknown,
     "hidden_errors": _hidden_errors,
     "reviews_stopped": _reviews_stopped,
     "lost_verdicts": _lost_verdicts,
-    **{reason: _dated(reason, sentence) for reason, sentence in _BY_THE_RULES.items()},
 }
 #: The reasons that say that the agent or its work has changed.
 CHANGES = tuple(_BY_THE_RULES)

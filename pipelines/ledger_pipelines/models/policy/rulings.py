@@ -10,7 +10,8 @@ from ledger_calibration.arrays.segments import Bools, Floats
 from ledger_calibration.floors import planner
 from ledger_calibration.floors.certificate import Certificate, Question, certify
 from ledger_calibration.floors.rules import FIRST_RUNG
-from ledger_pipelines.models.policy.records import BLANK, HIDDEN, UNUSED, Row, ZoneRecord, as_date
+from ledger_pipelines.models.inputs import Row
+from ledger_pipelines.models.policy.records import BLANK, HIDDEN, UNUSED, ZoneRecord, as_date
 from ledger_pipelines.models.policy.remedies import remedy
 
 NO_TRAFFIC = "no decision falls in the zone"

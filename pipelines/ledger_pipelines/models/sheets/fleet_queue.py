@@ -22,6 +22,8 @@ _SHARED_BY = ("task_type", "input_id", "answer")
 
 @dataclass(frozen=True)
 class Draw:
+    """The decisions for one sheet, or for one round of the grading page."""
+
     #: The decisions to grade, in order.
     decision_ids: list[str]
     #: How many of them a log or an earlier draw had drawn.

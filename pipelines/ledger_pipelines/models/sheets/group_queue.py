@@ -11,10 +11,10 @@ from ledger_calibration.floors import planner
 from ledger_calibration.floors.record import NOT_YET, PENDING, is_graded
 from ledger_calibration.floors.rules import FIRST_RUNG
 from ledger_pipelines.config.scoring import Zone
+from ledger_pipelines.models.inputs import Row
 from ledger_pipelines.models.policy.records import (
     BLANK,
     ENOUGH_A_DAY,
-    Row,
     ZoneRecord,
     group_records,
     lowest_floor,
