@@ -15,7 +15,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
-import ledger_pipelines.ingest.read.pieces  # noqa: F401  Imported once, not in every fork.
+import ledger_pipelines.ingest.writing  # noqa: F401  Imported once, not in every fork.
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import LedgerError

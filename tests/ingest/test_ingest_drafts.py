@@ -3,7 +3,6 @@
 import pytest
 
 from ledger_pipelines.ingest import load, writing
-from ledger_pipelines.ingest.read import pieces
 from ledger_pipelines.store import ledger
 
 ROWS = 60
@@ -39,7 +38,7 @@ def read_logs(project, last):
 def test_drafts_store_what_writing_anew_stores(new_project, small_pieces, monkeypatch, case):
     anew, drafted = new_project("anew"), new_project("drafted")
     expected = read_logs(anew, LAST_ROWS[case])
-    monkeypatch.setattr(pieces, "_SMALLEST_DRAFT", 1)
+    monkeypatch.setattr(writing, "_SMALLEST_DRAFT", 1)
     if case in ("clean", "abstention", "own scale"):
         monkeypatch.delattr(load, "_write_anew")
     assert read_logs(drafted, LAST_ROWS[case]) == expected
@@ -53,7 +52,7 @@ def test_drafts_store_what_writing_anew_stores(new_project, small_pieces, monkey
 
 
 def test_a_remembered_scale_outranks_a_drafts(project, monkeypatch):
-    monkeypatch.setattr(pieces, "_SMALLEST_DRAFT", 1)
+    monkeypatch.setattr(writing, "_SMALLEST_DRAFT", 1)
     project.write("d/a.jsonl", [project.decision(1)])
     project.read("d")
     project.write("d/b.jsonl", [project.decision(2, claimed_confidence=1)])
@@ -62,7 +61,7 @@ def test_a_remembered_scale_outranks_a_drafts(project, monkeypatch):
 
 
 def test_a_draft_names_its_batch_when_an_earlier_source_stores_nothing(project, monkeypatch):
-    monkeypatch.setattr(pieces, "_SMALLEST_DRAFT", 1)
+    monkeypatch.setattr(writing, "_SMALLEST_DRAFT", 1)
     project.write("d.jsonl", [project.decision(1, claimed_confidence="high")])
     project.write("o.jsonl", [project.outcome(1)])
     batch = project.read("d.jsonl", "o.jsonl").files[1].batch

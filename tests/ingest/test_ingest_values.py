@@ -7,13 +7,12 @@ import pytest
 
 from ledger_pipelines import engine
 from ledger_pipelines.config.operations import Engine
-from ledger_pipelines.ingest.read.validation import define_macros
+from ledger_pipelines.ingest.read.validation import value_macros
 
 
 @pytest.fixture(scope="module")
 def read():
-    with engine.connect(Engine(threads=1), None) as connection:
-        define_macros(connection)
+    with engine.connect(Engine(threads=1), None) as connection, value_macros(connection):
 
         def run(expression, texts):
             query = f"select x, {expression} from unnest(from_json($1, '[\"varchar\"]')) as t(x)"
@@ -135,12 +134,14 @@ def test_signals(read):
         '{"a": "0.5", "b": NaN}': {"a": 0.5, "b": None},
         '{"e\u0301/~\\"": 0.25, "$.x": 1, "*": 0}': {'é/~"': 0.25, "$.x": 1, "*": 0},
         "{}": {},
+        "{'a': nan, 'caf\\xe9': True, \"it's\": -1}": {"a": None, "café": 1, "it's": -1},
         '{"a":1.5,"b":-1}': {"a": 1.5, "b": -1},
         '{"a":-1e-5}': {"a": -1e-5},
     }
     found = read("as_signals(x)", good)
     assert {text: json.loads(stored) for text, stored in found.items()} == good
     bad = ['{"a":1e999}', '{"a":"high"}', '{"a":{"b":1}}', "[0.5]", "0.5", '{"a":0.5']
+    bad += ["{'a': inf}", "{'a': len('x')}", "{'a'}", "{'\\ud800': 1}", "{'a': " + "[" * 999]
     check(read, "as_signals(x)", dict.fromkeys([*bad, '{"a":Infinity}']))
 
 

@@ -34,6 +34,8 @@ _ALWAYS_DIGESTED = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """How the files of one source are read."""
+
     source: Source
     limits: Ingest
     columns: dict[str, str]
@@ -69,6 +71,11 @@ class Recipe:
     def exact(self) -> bool | None:
         """Say whether the verdicts come from an answer key, or None if the source does not say."""
         return True if self.compares and self.source.exact is None else self.source.exact
+
+    @property
+    def claim_column(self) -> str:
+        """Return the column that holds the claims, which a remembered scale is about."""
+        return self.columns.get("claimed_confidence", "claimed_confidence")
 
     @cached_property
     def digest(self) -> str:

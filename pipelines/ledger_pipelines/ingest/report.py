@@ -1,9 +1,9 @@
 """What an ingest tells its caller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ledger_pipelines.ingest.find.worklist import Reading, Worklist
+from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.text import counted, first_few
 
 _FILES_NOTED = 5
@@ -42,20 +42,20 @@ class IngestReport:
         )
 
 
-def make_report(worklist: Worklist) -> IngestReport:
+def make_report(run: Run) -> IngestReport:
     """Return what became of each file, with the notes for the user."""
-    read = {id(reading.file) for reading in worklist.readings}
+    read = {id(reading.file) for reading in run.readings}
     files = [
         FileReport(name, source.kind, refusal=f"{name}: {refusal}")
-        for name, (source, refusal) in worklist.failures.items()
+        for name, (source, refusal) in run.failures.items()
     ]
     files += [
         FileReport(file.log.name, file.source.kind, unchanged=True)
-        for file in worklist.files
+        for file in run.files
         if id(file) not in read
     ]
-    files += map(_file_report, worklist.readings)
-    accepted = [reading for reading in worklist.readings if not reading.refusal]
+    files += map(_file_report, run.readings)
+    accepted = [reading for reading in run.readings if not reading.refusal]
     quarantined = [
         f"{r.name}: {r.quarantined:,} quarantined, in the table `rejected`. "
         f"The first is {r.first_problem}."
@@ -74,7 +74,7 @@ def make_report(worklist: Worklist) -> IngestReport:
         )
     copies = [note for reading in accepted if (note := _copy_note(reading))]
     return IngestReport(
-        files, [*worklist.notes, *_few(copies), *_few(reread), *_few(quarantined), *_few(empty)]
+        files, [*run.notes, *_few(copies), *_few(reread), *_few(quarantined), *_few(empty)]
     )
 
 
@@ -137,11 +137,11 @@ def _file_report(reading: Reading) -> FileReport:
     )
 
 
-def file_notes(readings: Sequence[Reading], by_reading: Mapping[int, list[str]]) -> list[str]:
+def file_notes(run: Run, by_reading: Mapping[int, list[str]]) -> list[str]:
     """Return the readers' notes, each after the name of its file or of its tool's source."""
     of_files, of_tools = [], []
     for number, notes in by_reading.items():
-        reading = readings[number]
+        reading = run.readings[number]
         if reading.recipe.is_tool:
             of_tools += [f"{reading.source}: {note}" for note in notes]
         elif not reading.refusal:

@@ -19,6 +19,19 @@ class Refusal(Exception):
         self.file = file
 
 
+class Problem(NamedTuple):
+    """Why a row is quarantined."""
+
+    line: int
+    #: The kind of fault, in words that hold nothing of the row, and so may leave the lake.
+    fault: str
+    #: The fault in full, with the cell at fault.
+    reason: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.reason}"
+
+
 class Row(NamedTuple):
     """One record of a file, not yet validated."""
 

@@ -41,10 +41,10 @@ def grade(database, decision_id, correct):
 
 def test_a_live_ledger_is_read_as_it_grows(exports):
     with create(exports.folder / "agents.db", claim=0.5) as database:
-        exports.read("sqlite")
+        exports.read("sqlite", id_prefix="eu-")
         grade(database, 1, 0)
         database.execute("update decisions set resolution_lag_sec = 4")
-        [report] = exports.read("sqlite").files
+        [report] = exports.read("sqlite", id_prefix="eu-").files
     assert (report.stored, report.quarantined) == (1, 0)
     assert exports.stored("decisions", "id, evidence_sources, extra") == [("eu-1", '["ocr"]', None)]
     verdicts = exports.table("verdicts", date(2026, 3, 31))

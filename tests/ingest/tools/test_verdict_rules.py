@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from ledger_pipelines.config.sources import VerdictRule
 from ledger_pipelines.ingest.read.tools import langfuse, mlflow, otlp, phoenix
-from ledger_pipelines.ingest.read.tools.grading import verdict
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import moment
+from ledger_pipelines.ingest.read.tools.records import Grade, Span, Unreadable, parse_time
+from ledger_pipelines.ingest.read.tools.tracing import verdict
 from ledger_pipelines.ingest.rows import Refusal
 
 OWN_LABELS = {"correct": ["Good"], "wrong": ["poor"]}
@@ -74,7 +73,7 @@ def test_a_rule_that_contradicts_itself_is_a_config_error(rule):
     ],
 )
 def test_times(written):
-    assert moment(written) == datetime(2026, 3, 20, 12, 0, 0, 598000, tzinfo=UTC)
+    assert parse_time(written) == datetime(2026, 3, 20, 12, 0, 0, 598000, tzinfo=UTC)
 
 
 KEYS = [

@@ -1,19 +1,13 @@
 """Decides which candidate rows are new, repeats, or in conflict with a row that stands.
 
-It leaves the views `kept_decisions` and `kept_outcomes`, and the table `passed_over`. Each check
+It leaves the views `kept_decisions` and `kept_outcomes`, and the table `skipped_rows`. Each check
 starts with a narrow scan for hashes that occur twice; only those rows are then compared.
 """
 
-from collections.abc import Sequence
-from datetime import date
-
-import duckdb
-
 from ledger_pipelines.engine import parquet_scan
 from ledger_pipelines.ingest.check.candidates import record_columns
+from ledger_pipelines.ingest.find.state import Run
 from ledger_pipelines.schema import select_all
-from ledger_pipelines.store import Lake
-from ledger_pipelines.store.ledger.manifest import LedgerManifest
 
 # A larger run seeks its repeats in DuckDB alone, which can spill to disk.
 _MOST_HASHES_HELD = 2**24
@@ -56,257 +50,218 @@ def stale_join(table: str, kind: str) -> str:
         on b = stored.batch and f = stored.source_file and content = {OUTCOME_HASH}"""
 
 
-def standing(sql: duckdb.DuckDBPyConnection, lake: Lake, table: str, names: Sequence[str]) -> str:
-    """Return a SELECT of the rows in these files that this run does not replace."""
-    stored = select_all(table, lake.root, names)
-    if not sql.execute(f"from stale_{table} limit 1").fetchall():
+def select_current(run: Run, table: str, stored: str | None = None) -> str:
+    """Return a SELECT of the ledger's rows, or of the `stored` ones, that are not replaced."""
+    stored = stored or run.select_stored(table)
+    if not run.fetch(f"from stale_{table} limit 1"):
         return stored
     return f"select * from ({stored}) as stored {stale_join(table, 'anti')}"
 
 
-class Deduplication:
-    """Compares the views `new_decisions` and `new_outcomes` with themselves and the ledger."""
-
-    def __init__(
-        self, connection: duckdb.DuckDBPyConnection, lake: Lake, manifest: LedgerManifest
-    ) -> None:
-        self._sql = connection
-        self._lake = lake
-        self._root = lake.root
-        self._stored_decisions = manifest.files_of("decisions")
-        self._stored_outcomes = standing(
-            connection, lake, "outcomes", manifest.files_of("outcomes")
+def deduplicate(run: Run, has_graded: bool) -> None:
+    """Sort each row of `new_decisions` and `new_outcomes` into a kept view or `skipped_rows`."""
+    run.fetch(
+        """create temp table skipped_rows (
+            seq bigint, file integer, is_decision boolean, was_stored boolean, conflict varchar,
+            -- Its id stands for other content in another file, perhaps of another agent or time.
+            disputed_id varchar, is_unrelated boolean,
+            -- A known graded row brings a new verdict.
+            is_filled_in boolean
+        );
+        insert into skipped_rows by name
+        select seq, file, true as is_decision, true as was_stored from copied_rows"""
+    )
+    repeats = _compare_decisions(run)
+    kept = "anti join (from skipped_rows where is_decision) using (seq)" if repeats else ""
+    run.fetch(f"create temp view kept_decisions as from new_decisions {kept}")
+    outcomes = "select *, false as graded from new_outcomes"
+    if has_graded:
+        _take_graded_outcomes(run)
+        outcomes += f""" union all by name
+            select *, true as graded, {_OUTCOME_KEY} as key from graded_outcomes"""
+    run.fetch(f"create temp view all_outcomes as {outcomes}")
+    kept = "anti join duplicate_outcomes using (seq)" if _compare_outcomes(run) else ""
+    run.fetch(f"create temp view kept_outcomes as from all_outcomes {kept}")
+    if has_graded:
+        run.fetch(
+            """update skipped_rows set is_filled_in = true
+            where is_decision and seq in (select seq from kept_outcomes)"""
         )
 
-    def run(self, day: date, has_graded: bool) -> None:
-        """Sort every candidate into the kept views or into `passed_over`."""
-        self._sql.execute(
-            """create temp table passed_over (
-                seq bigint, file integer, is_decision boolean, was_stored boolean, conflict varchar
-            );
-            insert into passed_over select seq, file, true, true, null from copied_rows;
-            create temp table clashes (file integer, id varchar, is_stranger boolean);
-            create temp table filled_in (file integer);
-            create temp table spare_outcomes (seq bigint)"""
+
+def _may_repeat(run: Run, select: str) -> bool:
+    """Say whether a hash that `select` gives occurs twice, or they are too many to tell."""
+    import numpy as np
+
+    pieces, count = [np.empty(0, np.uint64)], 0
+    for rows in run.connection.sql(select).to_arrow_reader(2**17):
+        pieces.append(np.from_dlpack(rows.column(0)).view(np.uint64))
+        if (count := count + len(rows)) > _MOST_HASHES_HELD:
+            return True
+    hashes = np.concatenate(pieces)
+    hashes.sort()
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def _find_repeated_ids(run: Run) -> list[str] | None:
+    """Fill `repeated_ids`. Return the stored files that hold any, or None if no id repeats."""
+    names, new = run.manifest.files_of("decisions"), "select key from new_decisions"
+    repeats = []
+    if _may_repeat(run, new):
+        repeats.append(f"select key, null from ({new}) group by key having count(*) > 1")
+    if names:
+        stored = parquet_scan(run.lake.root / name for name in names)
+        repeats.append(f"select hash(id), file_index from {stored} where hash(id) in ({new})")
+    if not repeats:
+        return None
+    holding = run.fetch(
+        f"""create temp table repeated_ids (key, stored_in) as {" union all ".join(repeats)};
+        select distinct stored_in from repeated_ids"""
+    )
+    return [names[index] for (index,) in holding if index is not None] if holding else None
+
+
+def _compare_decisions(run: Run) -> bool:
+    """Skip each decision whose id came before, and say whether any may have."""
+    if (names := _find_repeated_ids(run)) is None:
+        return False
+    content = ", ".join(f"{sql} as {name}" for name, sql in _DECISION_CONTENT.items())
+    rows = f"""(
+        select seq, file, id, logged_id, signals, evidence_sources, {content},
+            null::varchar as batch, null::varchar as source_file
+        from new_decisions
+        union all select -1, -1, id, logged_id, signals, evidence_sources, {content},
+            batch, source_file
+        from ({select_current(run, "decisions", select_all("decisions", run.lake.root, names))})
+    )"""
+    run.fetch(
+        f"""create temp table versions as
+        select seq, file, id,
+            hash(signals, evidence_sources, {", ".join(_DECISION_CONTENT)}) as content
+        from {rows} where hash(id) in (select key from repeated_ids);
+
+        create temp table repeats as
+        select seq, file, id, first[2] as first_seq, content != first[3] as differs
+        from versions
+        join (select id, min((file, seq, content)) as first from versions group by id)
+            using (id)
+        where seq != first[2];
+
+        drop table versions;
+        insert into skipped_rows (seq, file, is_decision, was_stored)
+        select seq, file, true, first_seq < 0 from repeats where not differs"""
+    )
+    if run.fetch("from repeats where differs limit 1"):
+        _name_conflicts(run, rows)
+    return True
+
+
+def _name_conflicts(run: Run, rows: str) -> None:
+    """Skip the repeats whose text differs, naming a field if their meaning does too.
+
+    JSON can be written in many ways.
+    """
+    differences = [
+        f"when again.{name} is distinct from first.{name} then '{name}'"
+        for name in _DECISION_CONTENT
+    ] + [
+        f"""when case when again.{name} is distinct from first.{name}
+            then {as_set}(again.{name}) != {as_set}(first.{name}) end then '{name}'"""
+        for name, as_set in (("signals", "signal_set"), ("evidence_sources", "tag_set"))
+    ]
+    run.fetch(
+        f"""{_MACROS}
+        insert into skipped_rows by name
+        with disputed as materialized (
+            from {rows} where id in (select id from repeats where differs)
         )
-        repeats = self._compare_decisions()
-        kept = "anti join (from passed_over where is_decision) using (seq)" if repeats else ""
-        self._sql.execute(f"create temp view kept_decisions as from new_decisions {kept}")
-        outcomes = "select *, false as graded from new_outcomes"
-        if has_graded:
-            self._take_graded_outcomes(day)
-            outcomes += f""" union all by name
-                select *, true as graded, {_OUTCOME_KEY} as key from graded_outcomes"""
-        self._sql.execute(f"create temp view all_outcomes as {outcomes}")
-        kept = "anti join spare_outcomes using (seq)" if self._compare_outcomes() else ""
-        self._sql.execute(f"create temp view kept_outcomes as from all_outcomes {kept}")
-        if has_graded:
-            self._sql.execute(
-                """insert into filled_in select file from kept_outcomes
-                semi join (from passed_over where is_decision) using (seq)"""
-            )
+        select again.seq, again.file, true as is_decision, first.seq < 0 as was_stored,
+            'id ' || shown(coalesce(again.logged_id, again.id)) || ' was seen before with another '
+                || case {" ".join(differences)} end || '; the first stands' as conflict,
+            if(conflict is not null and first.file != again.file and own.file is null,
+                again.id, null) as disputed_id,
+            (again.agent_id, again.decided_at)
+                is distinct from (first.agent_id, first.decided_at) as is_unrelated
+        from repeats
+        join disputed as again on again.seq = repeats.seq
+        join disputed as first on first.id = repeats.id and first.seq = repeats.first_seq
+        left join own_rows as own on own.file = again.file
+            and own.batch = first.batch and own.source_file = first.source_file
+        where differs"""
+    )
 
-    def repeated_decisions(self) -> dict[int, tuple[int, int]]:
-        """Return, by file, how many known ids came with the same content and with other."""
-        counts = self._sql.execute(
-            """select file, count(*) - count(conflict), count(conflict)
-            from passed_over where is_decision group by file"""
-        ).fetchall()
-        return {file: (same, other) for file, same, other in counts}
 
-    def clashes(self) -> dict[int, tuple[list[str], int]]:
-        """Return, by file, the ids that stand for other content in another file.
+def _take_graded_outcomes(run: Run) -> None:
+    """Fill `graded_outcomes` with the new verdicts of graded rows.
 
-        Beside them is the count of those with another agent or time, which no edit explains.
-        """
-        found = self._sql.execute(
-            """select file, list(distinct id order by id), count(distinct id) filter (is_stranger)
-            from clashes group by file"""
-        ).fetchall()
-        return {file: (ids, strangers) for file, ids, strangers in found}
+    A verdict with no time of its own is new when it differs from the last such one.
 
-    def _count(self, sql: str) -> int:
-        """Return the one number that a statement gives."""
-        return int(self._sql.execute(sql).fetchall()[0][0])
+    It is known from its decision's time if it came with it, and else from this ingest.
+    """
+    run.fetch(
+        f"""create temp table graded_verdicts as
+        select seq, file, id as decision_id, decided_at, correct, void, resolved_at, notes,
+            {_JUDGE}, coalesce(was_stored, false) as came_later,
+            resolved_at is null and (void, correct)
+                is distinct from first_value((void, correct)) over alike as contradicts,
+            row_number() over alike > 1 as repeats
+        from graded_rows left join (from skipped_rows where is_decision) using (seq, file)
+        where void is not null and conflict is null
+        window alike as (partition by id, resolved_at, {_JUDGE} order by seq);
 
-    def _may_repeat(self, select: str) -> bool:
-        """Say whether a hash that `select` gives occurs twice, or they are too many to tell."""
-        import numpy as np
+        update skipped_rows
+        set conflict = 'the same row stands above with another verdict; the first stands'
+        where seq in (select seq from graded_verdicts where contradicts);
 
-        pieces, count = [np.empty(0, np.uint64)], 0
-        for rows in self._sql.sql(select).to_arrow_reader(2**17):
-            pieces.append(np.from_dlpack(rows.column(0)).view(np.uint64))
-            if (count := count + len(rows)) > _MOST_HASHES_HELD:
-                return True
-        hashes = np.concatenate(pieces)
-        hashes.sort()
-        return bool((hashes[1:] == hashes[:-1]).any())
-
-    def _find_repeated_ids(self) -> list[str] | None:
-        """Fill `repeated_ids`. Return the stored files that hold any, or None if no id repeats."""
-        names, new = self._stored_decisions, "select key from new_decisions"
-        repeats = []
-        if self._may_repeat(new):
-            repeats.append(f"select key, null from ({new}) group by key having count(*) > 1")
-        if names:
-            stored = parquet_scan(self._root / name for name in names)
-            repeats.append(f"select hash(id), file_index from {stored} where hash(id) in ({new})")
-        create = "create temp table repeated_ids (key, stored_in) as "
-        if not repeats or not self._count(create + " union all ".join(repeats)):
-            return None
-        holding = self._sql.execute("select distinct stored_in from repeated_ids").fetchall()
-        return [names[index] for (index,) in holding if index is not None]
-
-    def _compare_decisions(self) -> bool:
-        """Pass over each decision whose id came before, and say whether any may have."""
-        if (names := self._find_repeated_ids()) is None:
-            return False
-        content = ", ".join(f"{sql} as {name}" for name, sql in _DECISION_CONTENT.items())
-        rivals = f"""(
-            select seq, file, id, logged_id, signals, evidence_sources, {content},
-                null::varchar as batch, null::varchar as source_file
-            from new_decisions
-            union all select -1, -1, id, logged_id, signals, evidence_sources, {content},
-                batch, source_file
-            from ({standing(self._sql, self._lake, "decisions", names)})
-        )"""
-        self._sql.execute(
-            f"""create temp table versions as
-            select seq, file, id,
-                hash(signals, evidence_sources, {", ".join(_DECISION_CONTENT)}) as content
-            from {rivals} where hash(id) in (select key from repeated_ids);
-
-            create temp table repeats as
-            select seq, file, id, first[2] as first_seq, content != first[3] as differs
-            from versions
-            join (select id, min((file, seq, content)) as first from versions group by id)
-                using (id)
-            where seq != first[2];
-
-            drop table versions;
-            insert into passed_over
-            select seq, file, true, first_seq < 0, null from repeats where not differs"""
+        create temp table graded_outcomes as
+        with standing as (
+            select decision_id, {JUDGE_KEY} as judge, max(known_at) as known_at,
+                arg_max((void, correct), known_at) as verdict
+            from ({select_current(run, "outcomes")})
+            where resolved_at is null
+                and decision_id in (select decision_id from graded_verdicts)
+            group by all
         )
-        if self._count("select count(*) from repeats where differs"):
-            self._name_conflicts(rivals)
-        return True
+        select new.* exclude (decided_at, came_later, contradicts, repeats),
+            coalesce(resolved_at, greatest(
+                decided_at,
+                if(came_later, timestamptz '{run.day} 00:00:00+00', null),
+                standing.known_at + interval 1 microsecond
+            )) as known_at
+        from graded_verdicts as new
+        left join standing on standing.decision_id = new.decision_id and judge = {JUDGE_KEY}
+        where resolved_at is not null
+            or (not repeats and verdict is distinct from (void, correct))"""
+    )
 
-    def _name_conflicts(self, rivals: str) -> None:
-        """Pass over the repeats whose text differs, naming a field if their meaning does too.
 
-        JSON can be written in many ways.
-        """
-        differences = [
-            f"when again.{name} is distinct from first.{name} then '{name}'"
-            for name in _DECISION_CONTENT
-        ] + [
-            f"""when case when again.{name} is distinct from first.{name}
-                then {as_set}(again.{name}) != {as_set}(first.{name}) end then '{name}'"""
-            for name, as_set in (("signals", "signal_set"), ("evidence_sources", "tag_set"))
-        ]
-        self._sql.execute(
-            f"""{_MACROS}
-            insert into passed_over
-            with disputed as materialized (
-                from {rivals} where id in (select id from repeats where differs)
-            )
-            select again.seq, again.file, true, first.seq < 0,
-                'id ' || shown(coalesce(again.logged_id, again.id))
-                    || ' was seen before with another '
-                    || case {" ".join(differences)} end || '; the first stands'
-            from repeats
-            join disputed as again on again.seq = repeats.seq
-            join disputed as first on first.id = repeats.id and first.seq = repeats.first_seq
-            where differs;
-
-            insert into clashes
-            with disputed as materialized (
-                from {rivals} where id in (select id from repeats where differs)
-            )
-            select again.file, again.id, (again.agent_id, again.decided_at)
-                is distinct from (first.agent_id, first.decided_at)
-            from repeats
-            join disputed as again on again.seq = repeats.seq
-            join disputed as first on first.id = repeats.id and first.seq = repeats.first_seq
-            anti join own_rows as own on own.file = again.file
-                and own.batch = first.batch and own.source_file = first.source_file
-            where first.file != again.file
-                and again.seq in (select seq from passed_over where conflict is not null)"""
+def _compare_outcomes(run: Run) -> bool:
+    """Skip each outcome that equals an earlier one, and say whether any may."""
+    [(earliest, latest)] = run.fetch(
+        "select epoch_us(min(known_at)), epoch_us(max(known_at)) from all_outcomes"
+    )
+    if earliest is None:
+        return False
+    # Equal outcomes have equal times, so the files of other nights are skipped.
+    stored = f"""(select *, {_OUTCOME_KEY} as key from ({select_current(run, "outcomes")})
+        where known_at between make_timestamptz({earliest}) and make_timestamptz({latest}))"""
+    keys = f"select key from all_outcomes union all select key from {stored}"
+    if not _may_repeat(run, keys):
+        return False
+    version = f"key, {OUTCOME_HASH} as content"
+    wanted = "where key in (from repeated)"
+    run.fetch(
+        f"""create temp table duplicate_outcomes as
+        with repeated as materialized (select key from ({keys}) group by key having count(*) > 1),
+        versions as materialized (
+            select seq, file, graded, {version} from all_outcomes {wanted}
+            union all select -1, null, null, {version} from {stored} {wanted}
         )
-
-    def _take_graded_outcomes(self, day: date) -> None:
-        """Fill `graded_outcomes` with the new verdicts of graded rows.
-
-        A verdict with no time of its own is new when it differs from the last such one.
-
-        It is known from its decision's time if it came with it, and else from this ingest.
-        """
-        self._sql.execute(
-            f"""create temp table graded_verdicts as
-            select seq, file, id as decision_id, decided_at, correct, void, resolved_at, notes,
-                {_JUDGE}, coalesce(was_stored, false) as came_later,
-                resolved_at is null and (void, correct)
-                    is distinct from first_value((void, correct)) over alike as contradicts,
-                row_number() over alike > 1 as repeats
-            from graded_rows left join (from passed_over where is_decision) using (seq, file)
-            where void is not null and conflict is null
-            window alike as (partition by id, resolved_at, {_JUDGE} order by seq);
-
-            update passed_over
-            set conflict = 'the same row stands above with another verdict; the first stands'
-            where seq in (select seq from graded_verdicts where contradicts);
-
-            create temp table graded_outcomes as
-            with standing as (
-                select decision_id, {JUDGE_KEY} as judge, max(known_at) as known_at,
-                    arg_max((void, correct), known_at) as verdict
-                from ({self._stored_outcomes})
-                where resolved_at is null
-                    and decision_id in (select decision_id from graded_verdicts)
-                group by all
-            )
-            select new.* exclude (decided_at, came_later, contradicts, repeats),
-                coalesce(resolved_at, greatest(
-                    decided_at,
-                    if(came_later, timestamptz '{day} 00:00:00+00', null),
-                    standing.known_at + interval 1 microsecond
-                )) as known_at
-            from graded_verdicts as new
-            left join standing on standing.decision_id = new.decision_id and judge = {JUDGE_KEY}
-            where resolved_at is not null
-                or (not repeats and verdict is distinct from (void, correct))"""
-        )
-
-    def _compare_outcomes(self) -> bool:
-        """Pass over each outcome that equals an earlier one, and say whether any may."""
-        [(earliest, latest)] = self._sql.execute(
-            "select epoch_us(min(known_at)), epoch_us(max(known_at)) from all_outcomes"
-        ).fetchall()
-        if earliest is None:
-            return False
-        # Equal outcomes have equal times, so the files of other nights are skipped.
-        stored = f"""(select *, {_OUTCOME_KEY} as key from ({self._stored_outcomes})
-            where known_at between make_timestamptz({earliest}) and make_timestamptz({latest}))"""
-        keys = f"select key from all_outcomes union all select key from {stored}"
-        if not self._may_repeat(keys) or not self._count(
-            f"""create temp table repeated_outcomes as
-            select key from ({keys}) group by key having count(*) > 1"""
-        ):
-            return False
-        version = f"key, hash({_OUTCOME_CONTENT}) as content"
-        wanted = "where key in (select key from repeated_outcomes)"
-        self._sql.execute(
-            f"""create temp table spare as
-            with versions as materialized (
-                select seq, file, graded, {version} from all_outcomes {wanted}
-                union all select -1, null, null, {version} from {stored} {wanted}
-            )
-            select seq, file, graded from versions
-            join (select key, content, min(seq) as first from versions group by all)
-                using (key, content)
-            where seq > first;
-            insert into spare_outcomes select seq from spare;
-            insert into passed_over
-            select seq, file, false, null, null from spare where not graded"""
-        )
-        return True
+        select seq, file, graded from versions
+        join (select key, content, min(seq) as first from versions group by all)
+            using (key, content)
+        where seq > first;
+        insert into skipped_rows (seq, file, is_decision)
+        select seq, file, false from duplicate_outcomes where not graded"""
+    )
+    return True

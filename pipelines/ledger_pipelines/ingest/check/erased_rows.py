@@ -3,23 +3,23 @@
 They then equal their stored selves, so they look neither new, changed nor in conflict.
 """
 
-from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import msgspec
 
 from ledger_pipelines.engine import literal
 from ledger_pipelines.ingest.check.candidates import ROW_BITS
-from ledger_pipelines.ingest.find.worklist import Reading
-from ledger_pipelines.ingest.workspace import Workspace
-from ledger_pipelines.schema import ERASED, select_all
+from ledger_pipelines.ingest.find.state import Reading, Run
+from ledger_pipelines.schema import ERASED
 from ledger_pipelines.store.ledger import free_text
 from ledger_pipelines.store.ledger.erased import Erased, Remnant
 
 
 class ErasedRows:
-    def __init__(self, workspace: Workspace, erased: Erased) -> None:
-        self._workspace, self._sql, self._before = workspace, workspace.connection, erased
+    """Applies what the lake remembers of its erasures to the rows of one run."""
+
+    def __init__(self, run: Run, erased: Erased) -> None:
+        self._run, self._before = run, erased
         #: With the decisions that this run has met under new ids.
         self.erased = erased
         #: The numbers of the parts whose drafts hold erased text.
@@ -28,8 +28,8 @@ class ErasedRows:
     def strip(self, has_graded: bool) -> None:
         """Redefine `new_decisions` and `new_outcomes`, and update `graded_rows`."""
         self._strip_decisions()
-        self._hold("erased_names", {"id": "varchar"}, [(name,) for name in self.erased.names()])
-        self._sql.execute(
+        self._run.create_table("erased_names", zip(self.erased.names()), id="varchar")
+        self._run.fetch(
             f"""create temp table erased_outcomes as select seq from new_outcomes
             where decision_id in (from erased_names)
                 or {self._has_digest("new_outcomes", "known_at")};
@@ -47,26 +47,23 @@ class ErasedRows:
             from whole_outcomes"""
         )
         if has_graded:
-            self._sql.execute(
+            self._run.fetch(
                 """update graded_rows set extra = rest, evidence_sources = null, notes = null
                 from erased_decisions where erased_decisions.seq = graded_rows.seq"""
             )
-        touched = self._sql.execute(
+        touched = self._run.fetch(
             f"""select seq >> {ROW_BITS} from erased_decisions
             union select seq >> {ROW_BITS} from erased_outcomes"""
         )
-        self.parts = {number for (number,) in touched.fetchall()}
+        self.parts = {number for (number,) in touched}
 
     def _strip_decisions(self) -> None:
         """Fill `erased_decisions` with what is left of each such row's `extra`."""
         known = self._before.decisions
-        self._hold(
-            "remnants",
-            {"was": "varchar", "own_id": "varchar", "micros": "bigint"},
-            [(name, remnant.own_id, remnant.at) for name, remnant in known.items()],
-        )
+        remnants = ((name, remnant.own_id, remnant.at) for name, remnant in known.items())
+        self._run.create_table("remnants", remnants, was="text", own_id="text", micros="bigint")
         # An `id_prefix`, or a copy of a graded file, changes the id but not its end or the time.
-        rows = self._sql.execute(
+        rows = self._run.fetch(
             f"""with new as not materialized (
                 select seq, id, extra, logged_id, if(undated, null, epoch_us(decided_at)) as micros
                 from new_decisions
@@ -81,17 +78,14 @@ class ErasedRows:
             )
             select distinct on (seq) id, extra, seq, logged_id, micros, was from found
             order by seq, was is distinct from id, was"""
-        ).fetchall()
+        )
         stand_ins: dict[free_text.Cell, str] = {}
         for _, extra, *_, was in rows:
             left = dict(free_text.cells_of(known[was].extra if was else None))
             stand_ins |= {c: left[c[0]] for c in free_text.cells_of(extra) if c[0] in left}
         stripped = free_text.strip([row[:2] for row in rows], stand_ins, self._before.values_in)
-        self._hold(
-            "erased_decisions",
-            {"seq": "bigint", "rest": "varchar"},
-            [(row[2], rest) for row, rest in zip(rows, stripped, strict=True)],
-        )
+        rests = zip((row[2] for row in rows), stripped, strict=True)
+        self._run.create_table("erased_decisions", rests, seq="bigint", rest="varchar")
         met = {
             name: Remnant(logged_id or name, micros, rest)
             for (name, _, _, logged_id, micros, _), rest in zip(rows, stripped, strict=True)
@@ -105,10 +99,10 @@ class ErasedRows:
         for field in {digest.field for digest in self._before.digests}:
             digests = [digest for digest in self._before.digests if digest.field == field]
             values = free_text.select_field(field)
-            for (text,) in self._sql.execute(
+            for (text,) in self._run.fetch(
                 f"""select distinct text from (select unnest({values}) as text from {rows})
                 where length(text) in {list({digest.length for digest in digests})}"""
-            ).fetchall():
+            ):
                 tests += [
                     f"""(list_contains({values}, {literal(text)})
                         and coalesce(epoch_us({time}), 0) <= {digest.until})"""
@@ -117,14 +111,6 @@ class ErasedRows:
                 ]
         return f"list_bool_or([{', '.join(tests)}])"
 
-    def _hold(self, table: str, types: dict[str, str], rows: Iterable[Sequence[object]]) -> None:
-        """Make a table of these rows."""
-        records = msgspec.json.encode([dict(zip(types, row, strict=True)) for row in rows])
-        self._sql.execute(
-            f"create temp table {table} as select unnest(from_json(?, ?), max_depth := 2)",
-            [records.decode(), msgspec.json.encode([types]).decode()],
-        )
-
     def line(self, reading: Reading, reason: str, raw: str) -> tuple[str, str]:
         """Return the reason and the text that the quarantine may keep of a line."""
         named = self.erased.is_named_in(raw, [reading.recipe.source.id_prefix])
@@ -132,18 +118,17 @@ class ErasedRows:
             return free_text.blank_line(reason, raw, self._group_names)
         return reason, raw
 
-    def blank_refusals(self, readings: Sequence[Reading]) -> None:
+    def blank_refusals(self) -> None:
         """Take erased values out of the messages that the manifest will keep."""
-        for reading in readings:
-            for value in self._before.values_in(reading.refusal or ""):
-                reading.refusal = str(reading.refusal).replace(value, ERASED)
+        for reading in self._run.readings:
+            for value in self._before.values_in(reading.refusal):
+                reading.causes, reading.hint = [reading.refusal.replace(value, ERASED)], {}
 
     @cached_property
     def _group_names(self) -> list[str]:
-        lake, files = self._workspace.lake, self._workspace.manifest.files_of("decisions")
-        names = self._sql.execute(
+        names = self._run.fetch(
             f"""select distinct unnest([agent_id, task_type]) from (
-                select agent_id, task_type from ({select_all("decisions", lake.root, files)})
+                select agent_id, task_type from ({self._run.select_stored("decisions")})
                 union select agent_id, task_type from new_decisions)"""
         )
-        return [name for (name,) in names.fetchall()]
+        return [name for (name,) in names]

@@ -1,22 +1,24 @@
-"""Finds the graded files that repeat a part of another, as near-copies and rolling exports do.
+"""Finds the graded files that repeat another, as copies, near-copies and rolling exports do.
 
-A dated row that is repeated takes the id of the first, and so counts once. Without a date or an id
-nothing says which rows are the repeated ones, so the file is refused.
+A copy is told by comparing whole files, verdicts included, since two runs of an evaluation share
+rows by chance. Where a part is repeated, a dated row takes the id of the first, and so counts once.
+Without a date or an id nothing says which rows are the repeated ones, so the file is refused.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections import defaultdict
 
-from ledger_pipelines.ingest.check.deduplication import DECISION_HASH, standing
-from ledger_pipelines.ingest.find.worklist import Reading
-from ledger_pipelines.ingest.workspace import Workspace
+import polars as pl
+
+from ledger_pipelines.ingest.check.chance import beyond_chance
+from ledger_pipelines.ingest.check.deduplication import DECISION_HASH, select_current
+from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.store.ledger.free_text import COMPARABLE_EXTRA
+from ledger_pipelines.store.ledger.manifest import LogFile
 
-if TYPE_CHECKING:
-    import polars as pl
-
+_ROW_HASH = f"""hash(agent_id, task_type, round(claimed_confidence, 4),
+    coalesce(logged_id, {COMPARABLE_EXTRA}), if(undated, null, decided_at), correct, void)"""
 # An undated file is compared with the one before it, and with so many that are most like it.
-_MOST_RIVALS = 8
+_MOST_COMPARED = 8
 # Two runs on one day give more than this share of their ids another claim or verdict.
 _EDITED = 0.02
 # Rows are compared by their fields, and then with their other columns, to which exports may add.
@@ -31,158 +33,216 @@ _AT_RISK = """prefix(id, 'g-') and not (
     undated and (logged_id is not null or (extra ->> 'item_id') is not null))"""
 
 
-def settle(workspace: Workspace, readings: Sequence[Reading]) -> bool:
+def set_copies_aside(run: Run) -> None:
+    """Move such rows from `graded_rows` to `copied_rows`, and note whose copy each file is."""
+    graded = [reading for reading in run.readings if reading.origin and not reading.refusal]
+    for reading in graded:
+        reading.copy_of = ""
+    fresh = [r for r in graded if not (b := r.file.before) or not b.stored or b.copy_of]
+    if not fresh or len(graded) + len(run.manifest.logs) < 2:
+        return
+    names = _hash_rows(run, graded, fresh)
+    alike = defaultdict(list)
+    for file, *whole in run.fetch(
+        "select file, count(*), sum(row_hash) from row_hashes group by file"
+    ):
+        alike[tuple(whole)].append(file)
+    undecided = {reading.number for reading in fresh}
+    equals = {file: sorted(files) for files in alike.values() for file in files}
+    for reading in sorted(fresh, key=lambda reading: reading.file.log.size):
+        before = reading.file.before
+        suspects = (reading.file.copy_of, before and before.copy_of)
+        named = names if any(suspects) else {}
+        for other in [*equals.get(reading.number, ()), *(n for n in named if names[n] in suspects)]:
+            if other in undecided or names[other] == reading.name:
+                continue
+            # One of the two may have grown since, but the shorter must be whole in the longer.
+            [(copied,)] = run.fetch(
+                f"""insert into copied_rows
+                with numbered as materialized (
+                    select *, row_number() over (partition by file, row_hash order by seq) as nth
+                    from row_hashes where file in ({reading.number}, {other}))
+                select seq, file, id from (from numbered where file = {reading.number})
+                semi join (from numbered where file = {other}) using (row_hash, nth)
+                qualify count(*) over () = (
+                    select min(n) from (select count(*) as n from numbered group by file))"""
+            )
+            if copied:
+                reading.copy_of = names[other]
+                break
+        undecided.remove(reading.number)
+    run.fetch("delete from graded_rows where seq in (select seq from copied_rows)")
+
+
+def _hash_rows(run: Run, graded: list[Reading], fresh: list[Reading]) -> dict[int, str]:
+    """Fill `row_hashes` with this run's rows, and those of stored files that may be originals.
+
+    Return the name for each `file` in it. The stored ones have numbers below zero.
+    """
+    run.fetch(
+        f"""create temp table row_hashes as select file, seq, id, {_ROW_HASH} as row_hash
+        from graded_rows where file in {[reading.number for reading in graded]}"""
+    )
+    counts = dict(run.fetch("select file, count(*) from row_hashes group by file"))
+    sizes = set(counts.values())
+    suspects = {r.file.copy_of for r in fresh} | {b.copy_of for r in fresh if (b := r.file.before)}
+    again = {r.file.before.name for r in graded if r.file.before and r.number in counts}
+    logs = {
+        -number: log
+        for number, log in enumerate(run.manifest.logs, 1)
+        if log.origin and (log.stored in sizes or log.name in suspects)
+    }
+    if logs:
+        # A file that is read again keeps only its dated rows for certain.
+        run.fetch(
+            f"""insert into row_hashes select log, 0, id, {_ROW_HASH} from ({_stored(run, logs)})
+            where not undated or log not in {[0, *(n for n in logs if logs[n].name in again)]}"""
+        )
+    return {n: log.name for n, log in logs.items()} | {r.number: r.name for r in graded}
+
+
+def _stored(run: Run, logs: dict[int, LogFile], condition: str = "true") -> str:
+    """Return a SELECT of the decisions that these files gave, each with its latest verdict.
+
+    Its `log` is the file's key in `logs`, and its `seq` follows the order in which they are stored.
+    """
+    held = [(n, log.name, *place) for n, log in logs.items() for place in log.held_as().items()]
+    run.create_table("held", held, log="integer", name="text", batch="text", source_file="text")
+    batches = {batch for log in logs.values() for batch in log.batches}
+    decisions, outcomes = (
+        select_current(run, table, run.select_stored(table, batches))
+        for table in ("decisions", "outcomes")
+    )
+    return f"""from (select *, row_number() over () as seq from ({decisions}) where {condition})
+        join held using (batch, source_file)
+        left join (
+            select decision_id, arg_max_null(correct, known_at) as correct,
+                arg_max(void, known_at) as void
+            from ({outcomes}) group by decision_id
+        ) on decision_id = id"""
+
+
+def settle(run: Run) -> bool:
     """Let each shared row count once or refuse its file, and say whether a file was refused."""
-    graded = [reading for reading in readings if reading.origin and not reading.refusal]
+    graded = [reading for reading in run.readings if reading.origin and not reading.refusal]
     names = {reading.name for reading in graded}
-    if len(names | {log.name for log in workspace.manifest.logs if log.origin}) < 2:
+    if len(names | {log.name for log in run.manifest.logs if log.origin}) < 2:
         return False
-    _gather(workspace, graded)
-    if _refuse_undated(workspace, readings):
+    _gather(run, graded)
+    if _refuse_undated(run):
         return True
-    _merge_dated(workspace, readings)
+    _merge_dated(run)
     return False
 
 
-def _gather(workspace: Workspace, graded: list[Reading]) -> None:
-    """Fill `rivals` with the rows, new and stored, of each group and day that two files have.
+def _gather(run: Run, graded: list[Reading]) -> None:
+    """Fill `overlapping` with the rows, new and stored, of each group and day that two files have.
 
     `log` numbers the files, the stored ones first, and `file` is null for a stored row.
     """
-    sql, manifest = workspace.connection, workspace.manifest
-    logs = sorted((log for log in manifest.logs if log.origin), key=lambda log: log.revision)
+    logs = sorted((log for log in run.manifest.logs if log.origin), key=lambda log: log.revision)
     numbers = {log.name: number for number, log in enumerate(logs)}
     read = []
     for reading in graded:
         name = reading.file.before.name if reading.file.before else reading.name + "\0"
         read.append((reading.number, numbers.setdefault(name, len(numbers)), reading.name))
-    held = [(*pair, numbers[log.name], log.name) for log in logs for pair in log.held_as().items()]
-    for table, columns, rows in (
-        ("read_logs", ("file", "log", "name"), read),
-        ("held_logs", ("batch", "source_file", "log", "name"), held or [("", "", -1, "")]),
-    ):
-        lists = ", ".join(f"unnest(?) as {column}" for column in columns)
-        sql.execute(
-            f"create temp table {table} as select {lists}", [*map(list, zip(*rows, strict=True))]
-        )
-    batches = {batch for batch, *_ in held}
-    files = [name for batch in manifest.batches if batch.id in batches for name in batch.files]
-    decisions, outcomes = (
-        standing(sql, workspace.lake, table, [name for name in files if name.startswith(table)])
-        for table in ("decisions", "outcomes")
-    )
-    sql.execute(
-        f"""create temp table rivals as
+    run.create_table("read_logs", read, file="integer", log="integer", name="text")
+    same_days = "undated or decided_at::date in (select decided_at::date from new)"
+    run.fetch(
+        f"""create temp table overlapping as
         with new as materialized (
             select log, name, file, seq, {_COLUMNS}, correct
             from graded_rows join read_logs using (file) where {_AT_RISK}
         ),
         old as (
-            select log, name, seq, {_COLUMNS}
-            from (
-                select *, row_number() over () as seq from ({decisions})
-                where undated or decided_at::date in (select decided_at::date from new)
-            ) join held_logs using (batch, source_file)
-            where {_AT_RISK}
+            select log, name, seq, {_COLUMNS}, correct
+            from ({_stored(run, dict(enumerate(logs)), same_days)}) where {_AT_RISK}
         )
-        from (
-            from new union all by name
-            select old.*, correct from old left join (
-                select decision_id, arg_max_null(correct, known_at) as correct
-                from ({outcomes}) group by decision_id
-            ) on decision_id = id
-            where stratum in (select stratum from new)
-        )
+        from (from new union all by name from old where stratum in (select stratum from new))
         qualify min(log) over (partition by stratum) < max(log) over (partition by stratum)"""
     )
 
 
-def _refuse_undated(workspace: Workspace, readings: Sequence[Reading]) -> bool:
+def _refuse_undated(run: Run) -> bool:
     """Refuse each file whose undated rows repeat another's, and say whether there was one."""
-    from ledger_pipelines.ingest.check.chance import beyond_chance
-
-    sql = workspace.connection
-    sql.execute(
-        """create temp table undated_rivals as
+    run.fetch(
+        """create temp table undated_rows as
         select *, hash(fields, version, correct) as narrow, hash(narrow, others) as wide,
-            (file is not null, log) as turn
-        from rivals where undated
+            (file is not null, log) as file_order
+        from overlapping where undated
         qualify file is not null or count(file) over (partition by log) = 0"""
     )
-    pairs = sql.execute(
+    pairs = run.fetch(
         f"""with kinds as materialized (
             select distinct * from (
-                select turn, log, file, name, unnest([narrow, wide]) as looks from undated_rivals)
+                select file_order, log, file, name, unnest([narrow, wide]) as row_hash
+                from undated_rows)
         )
         select any_value(new.file), new.log, old.log, any_value(old.name)
-        from kinds as new join kinds as old using (looks)
-        where new.file is not null and old.turn < new.turn group by new.log, old.log, old.turn
-        qualify row_number() over (partition by new.log order by count(*) desc, old.turn desc)
-                <= {_MOST_RIVALS}
-            or row_number() over (partition by new.log order by old.turn desc) = 1
+        from kinds as new join kinds as old using (row_hash)
+        where new.file is not null and old.file_order < new.file_order
+        group by new.log, old.log, old.file_order
+        qualify row_number() over (partition by new.log order by count(*) desc, old.file_order desc)
+                <= {_MOST_COMPARED}
+            or row_number() over (partition by new.log order by old.file_order desc) = 1
         order by new.log, count(*) desc, old.log"""
-    ).fetchall()
+    )
     if not pairs:
         return False
-    rows = sql.sql(
-        "select log, narrow, wide from undated_rivals order by agent_id, task_type, zone, seq"
+    rows = run.connection.sql(
+        "select log, narrow, wide from undated_rows order by agent_id, task_type, zone, seq"
     )
-    looks = {
+    hashes = {
         log: [own[key].to_numpy() for key in _KEYS] for (log,), own in rows.pl().group_by("log")
     }
     refused = False
     for number, new, old, name in pairs:
-        reading = readings[number]
-        if not reading.refusal and any(map(beyond_chance, looks[old], looks[new])):
+        reading = run.readings[number]
+        if not reading.refusal and any(map(beyond_chance, hashes[old], hashes[new])):
             refused, before = True, reading.file.before
-            reading.refusal = (
+            cause = (
                 f"it repeats more rows of {name} than chance explains, and they have no id or "
                 "date by which to count them once. Keep each row in one file, or give the rows of "
                 "both a `decided_at`. If the files are runs on the same questions, name the "
                 f"question's column: {reading.recipe.form.spell(columns={'item_id': 'COLUMN'})}."
             )
             if before and before.stored:
-                reading.refusal += (
+                cause += (
                     " What was stored from it still counts, until you take it out with "
                     f"`confidence-ledger withdraw` ({', '.join(before.batches)})."
                 )
+            reading.refuse(cause)
     return refused
 
 
-def _merge_dated(workspace: Workspace, readings: Sequence[Reading]) -> None:
+def _merge_dated(run: Run) -> None:
     """Give each dated row that an earlier file has too the id that it has there."""
-    import polars as pl
-
-    sql = workspace.connection
     # A time of day marks a row well enough that a later file may change its verdict.
-    rows = sql.sql(
+    rows = run.connection.sql(
         """select log, file, seq, id, stratum, version, decided_at != decided_at::date as timed,
             hash(fields, if(timed, null, correct)) as narrow, hash(narrow, others) as wide,
             if(timed or logged_id is null, null, hash(stratum, logged_id)) as question
-        from rivals
-        where not undated and (file is null or id not in (select id from rivals where file is null))
+        from overlapping where not undated
+            and (file is null or id not in (select id from overlapping where file is null))
         order by agent_id, task_type, zone, decided_at, log, seq"""
     ).pl()
     merged = rows.select("seq", first="id").clear()
     earlier = rows.filter(pl.col("file").is_null())
     for new in rows.drop_nulls("file").sort("file", maintain_order=True).partition_by("file"):
         shared = _shared(earlier, new)
-        readings[new["file"][0]].shared = shared.height
+        run.readings[new["file"][0]].shared = shared.height
         merged = pl.concat([merged, shared])
         earlier = pl.concat([earlier, new.join(shared, "seq", "anti", maintain_order="left")])
     if merged.height:
-        sql.register("merged", merged.to_arrow())
-        sql.execute(
+        run.connection.register("merged", merged.to_arrow())
+        run.fetch(
             "update graded_rows set id = first from merged where merged.seq = graded_rows.seq"
         )
-        sql.unregister("merged")
+        run.connection.unregister("merged")
 
 
-def _shared(earlier: "pl.DataFrame", new: "pl.DataFrame") -> "pl.DataFrame":
+def _shared(earlier: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     """Return the `seq` of each of a file's rows that is repeated, and the id of the `first`."""
-    import polars as pl
-
-    from ledger_pipelines.ingest.check.chance import beyond_chance
 
     def among(column: str, rows: pl.DataFrame) -> pl.Expr:
         return pl.col(column).is_in(rows[column].implode())

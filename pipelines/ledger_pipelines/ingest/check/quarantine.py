@@ -1,114 +1,85 @@
 """Keeps `rejected`: each row that stands rejected now, with its line, its reason and its text."""
 
 import glob
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
 import msgspec
 
 from ledger_pipelines.engine import literal
 from ledger_pipelines.ingest.check.candidates import ROW_BITS
 from ledger_pipelines.ingest.check.erased_rows import ErasedRows
-from ledger_pipelines.ingest.find.worklist import Reading
-from ledger_pipelines.ingest.read.formats.scanning import locate
-from ledger_pipelines.ingest.read.formats.sheet import Sheet, unreadable_lines
-from ledger_pipelines.ingest.read.staging import Part
+from ledger_pipelines.ingest.find.state import Run
+from ledger_pipelines.ingest.read.formats.parsed import locate, unreadable_lines
+from ledger_pipelines.ingest.read.staging import Staged
+from ledger_pipelines.ingest.rows import Problem
 from ledger_pipelines.schema import COLUMNS
 
 # A wrong mapping can reject millions of rows.
 _PAGE_ROWS = 500_000
+_GATHERED = "rejections.jsonl"
 
 
-def gather(
-    connection: duckdb.DuckDBPyConnection,
-    readings: Sequence[Reading],
-    parts: Sequence[Part],
-    sheets: dict[int, list[Sheet]],
-    path: Path,
-    erased: ErasedRows | None,
-) -> None:
-    """Write this run's rejections to `path` as JSON Lines, and count them on their readings."""
-    first: dict[int, tuple[int, str]] = {}
+def gather(run: Run, staged: Staged, erased: ErasedRows | None) -> None:
+    """Write this run's rejections to scratch as JSON Lines, and count them on their readings."""
     encode = msgspec.json.Encoder().encode
-    with path.open("wb") as file:
-        for number, line, reason, raw in _rejections(connection, readings, parts, sheets):
-            reading = readings[number]
+    with (run.scratch / _GATHERED).open("wb") as file:
+        for number, line, fault, reason, raw in _rejections(run, staged):
+            reading = run.readings[number]
             if erased:
                 reason, raw = erased.line(reading, reason, raw)
             reading.quarantined += 1
-            first[number] = min(first.get(number, (line, reason)), (line, reason))
+            problem = Problem(line, fault, reason)
+            reading.first_problem = min(reading.first_problem or problem, problem)
             record = {"source_file": reading.name, "line": line, "reason": reason, "raw": raw}
             file.write(encode(record) + b"\n")
-    for number, (line, reason) in first.items():
-        readings[number].first_problem = f"line {line}: {reason}"
 
 
-def _rejections(
-    connection: duckdb.DuckDBPyConnection,
-    readings: Sequence[Reading],
-    parts: Sequence[Part],
-    sheets: dict[int, list[Sheet]],
-) -> Iterator[tuple[int, int, str, str]]:
-    """Yield the reading, line, reason and text of each row that is turned away."""
-    for number, opened in sheets.items():
-        for sheet in [] if readings[number].refusal else opened:
-            yield from ((number, *rejection) for rejection in unreadable_lines(sheet))
-    connection.execute(
-        """create temp table turned_away as
-        select seq, file, problem from invalid_rows
-        union all select seq, file, conflict from passed_over where conflict is not null
-        order by seq"""
+def _rejections(run: Run, staged: Staged) -> Iterator[tuple[int, int, str, str, str]]:
+    """Yield the reading, line, fault, reason and text of each row that is rejected."""
+    for number, logs in staged.logs.items():
+        reading = run.readings[number]
+        for parsed in [] if reading.refusal else logs:
+            for line, reason, raw in unreadable_lines(parsed):
+                # Only a tool's reader quotes the record in its reason.
+                fault = "its record cannot be read" if reading.recipe.is_tool else reason
+                yield number, line, fault, reason, raw
+    affected = run.fetch(
+        f"""create temp table rejected_rows as
+        select seq, file, problem, as_reason(problem, problem_cell) as reason from invalid_rows
+        union all select seq, file, 'it conflicts with an earlier row', conflict
+        from skipped_rows where conflict is not null
+        order by seq;
+        select distinct seq >> {ROW_BITS} as part, file from rejected_rows order by all"""
     )
-    affected = set(
-        connection.execute(f"select distinct seq >> {ROW_BITS}, file from turned_away").fetchall()
-    )
-    for index, part in enumerate(parts):
-        starts = accumulate((sheet.rows for _, sheet in part.sheets), initial=index << ROW_BITS)
-        for (number, sheet), start in zip(part.sheets, starts, strict=False):
-            if (index, number) in affected:
-                yield from ((number, *found) for found in _of_sheet(connection, sheet, start))
+    for index, number in affected:
+        files = dict(staged.parts[index].logs)
+        earlier = list(files)[: list(files).index(number)]
+        start = (index << ROW_BITS) + sum(files[other].rows for other in earlier)
+        end, done = start + files[number].rows, start - 1
+        while page := run.fetch(
+            f"""select seq, problem, reason from rejected_rows
+            where seq > {done} and seq < {end} order by seq limit {_PAGE_ROWS}"""
+        ):
+            places = locate(files[number], [seq - start for seq, *_ in page], run.connection)
+            for (_, fault, reason), (line, raw) in zip(page, places, strict=True):
+                yield number, line, fault, reason, raw
+            done = page[-1][0]
 
 
-def _of_sheet(
-    connection: duckdb.DuckDBPyConnection, sheet: Sheet, start: int
-) -> Iterator[tuple[int, str, str]]:
-    """Yield the line, reason and text of the rejected rows of the sheet that begins at `start`."""
-    done = -1
-    while page := connection.execute(
-        f"""select seq - {start}, problem from turned_away
-        where seq > {start + done} and seq < {start + sheet.rows} order by seq limit {_PAGE_ROWS}"""
-    ).fetchall():
-        places = locate(sheet, [row for row, _ in page], connection)
-        for (_, reason), (line, raw) in zip(page, places, strict=True):
-            yield line, reason, raw
-        done = page[-1][0]
-
-
-def rewrite(
-    connection: duckdb.DuckDBPyConnection,
-    standing: str,
-    carried: dict[str, str],
-    gathered: Path,
-    path: Path,
-) -> None:
-    """Write the gathered rows, and the `standing` ones of the files that are `carried`."""
-    names = msgspec.json.encode([{"old": old, "new": new} for old, new in carried.items()]).decode()
+def rewrite(run: Run, stored: str, carried: dict[str, str], path: Path) -> None:
+    """Write the gathered rows, and the `stored` ones of the files that are `carried`."""
+    (gathered := run.scratch / _GATHERED).touch()
+    run.create_table("carried", carried.items(), old="varchar", new="varchar")
     columns = ", ".join(f"{name}: '{kind}'" for name, kind in COLUMNS["rejected"].items())
-    connection.execute(
+    run.fetch(
         f"""copy (
-            select new as source_file, line, reason, raw from ({standing}) as standing
-            join (
-                select unnest(
-                    from_json($names, '[{{"old": "varchar", "new": "varchar"}}]'), max_depth := 2
-                )
-            ) on old = standing.source_file
+            select new as source_file, line, reason, raw
+            from ({stored}) as stored join carried on old = stored.source_file
             union all from read_json(
                 {literal(glob.escape(str(gathered)))}, columns = {{{columns}}}, format = 'nd',
                 hive_partitioning = false
             )
             order by source_file, line, reason
-        ) to {literal(path)} (format parquet)""",
-        {"names": names},
+        ) to {literal(path)} (format parquet)"""
     )

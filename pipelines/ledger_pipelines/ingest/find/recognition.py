@@ -18,7 +18,7 @@ _SIGNATURE_BYTES = 4096
 
 
 @dataclass
-class Found:
+class FoundFile:
     """One file of this run, however many sources name it."""
 
     log: LogPath
@@ -53,7 +53,7 @@ class Found:
         recipes = [recipe for _, recipe in self.recipes.values()]
         if not self.before or not all("agent_id" in recipe.constants for recipe in recipes):
             return False
-        claims = {r.columns.get("claimed_confidence", "claimed_confidence") for r in recipes}
+        claims = {recipe.claim_column for recipe in recipes}
         same_agent = self.before.set_agent in {recipe.constants["agent_id"] for recipe in recipes}
         other_column = self.continues and self.before.scale_column not in claims
         return self.before.wide or (other_column and bool(self.before.set_agent) and not same_agent)
@@ -87,7 +87,7 @@ class Found:
         return next(iter(self.recipes.values()))[1].source
 
 
-def recognise(lake: Lake, files: Sequence[Found], logs: Sequence[LogFile]) -> None:
+def recognise(lake: Lake, files: Sequence[FoundFile], logs: Sequence[LogFile]) -> None:
     """Fill in what the manifest knows of each file."""
     by_name = {log.name: log for log in logs}
     for file in files:
@@ -104,7 +104,7 @@ def recognise(lake: Lake, files: Sequence[Found], logs: Sequence[LogFile]) -> No
 
 
 def _follow_renames(
-    lake: Lake, changed: Sequence[Found], files: Sequence[Found], logs: Sequence[LogFile]
+    lake: Lake, changed: Sequence[FoundFile], files: Sequence[FoundFile], logs: Sequence[LogFile]
 ) -> None:
     """Note which changed files continue, replace or copy a file that was read before."""
     earlier = _Index()
@@ -114,7 +114,7 @@ def _follow_renames(
     by_name = {log.name: log for log in logs}
     holders = {file.before.name: file for file in files if file.before}
     readers = {id(file): _Reader(file.log, file.source) for file in changed}
-    taken: dict[str, Found] = {}
+    taken: dict[str, FoundFile] = {}
     fresh = _Index()
     for file in sorted(changed, key=lambda file: file.log.size):
         reader = readers[id(file)]
@@ -141,7 +141,7 @@ def _follow_renames(
         file.continues = True
 
 
-def _still_there(lake: Lake, log: LogFile, holder: Found | None) -> bool:
+def _still_there(lake: Lake, log: LogFile, holder: FoundFile | None) -> bool:
     """Say whether the content that was read as `log` is still under that name."""
     if holder:
         return holder.unchanged or _Reader(holder.log, holder.source).continues(log.signature)

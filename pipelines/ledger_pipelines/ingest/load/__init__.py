@@ -9,58 +9,45 @@ from msgspec.structs import replace
 
 from ledger_pipelines.ingest.check import Checked, quarantine
 from ledger_pipelines.ingest.check.candidates import record_columns
-from ledger_pipelines.ingest.find.discovery import source_name
-from ledger_pipelines.ingest.find.worklist import Reading, Worklist
-from ledger_pipelines.ingest.load import exactness
+from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.ingest.load.register import update_register
 from ledger_pipelines.ingest.load.retraction import retract
 from ledger_pipelines.ingest.rows import Draft
-from ledger_pipelines.ingest.workspace import Workspace
 from ledger_pipelines.schema import select_all
 from ledger_pipelines.store.ledger.manifest import Batch, new_batch_id, require_whole
 from ledger_pipelines.store.ledger.revision import Revision
 
-#: For each name that is to enter the lake, its finished file in scratch.
-_Drafts = dict[str, Path]
 
-
-def load(workspace: Workspace, worklist: Worklist, checked: Checked) -> None:
+def load(run: Run, checked: Checked) -> None:
     """Commit the new batches, the quarantine and the register of logs, if any of them changed."""
-    lake, before, connection = workspace.lake, workspace.manifest, workspace.connection
+    lake, before = run.lake, run.manifest
     alike: dict[str, list[Reading]] = defaultdict(list)
-    for reading in worklist.readings:
+    for reading in run.readings:
         if reading.stored or reading.filled_in:
             alike[reading.recipe.digest].append(reading)
-    revision = Revision(lake, before, workspace.scratch)
-    kept = retract(workspace, worklist, revision)
+    revision = Revision(lake, before, run.scratch)
+    kept = retract(run, revision)
     batches = [
-        _write_batch(workspace, checked, readings, number, revision.added)
+        _write_batch(run, checked, readings, number, revision.added)
         for number, readings in enumerate(alike.values(), before.batches_made + 1)
     ]
-    configured = {source_name(lake, s): str(s.kind) for s in workspace.config.sources}
-    register = update_register(lake, worklist, before, configured, workspace.day)
     after = replace(
         before,
         batches=(*kept, *batches),
         batches_made=before.batches_made + len(batches),
-        logs=register.logs,
-        origins=checked.origins,
-        configured=configured,
-        configured_exact=exactness.configured(workspace, worklist),
+        origins=(*before.origins, *checked.origins),
     )
-    after = exactness.declare(after, worklist)
-    worklist.notes += exactness.notes(after, worklist)
+    after, carried = update_register(run, after)
     if after == before:
         return
     revision.manifest = after
-    if checked.rejections.stat().st_size or any(
-        log.quarantined and register.carried.get(log.name) != log.name for log in before.logs
+    if any(reading.quarantined for reading in run.readings) or any(
+        log.quarantined and carried.get(log.name) != log.name for log in before.logs
     ):
         replaced = before.files_of("rejected")
         require_whole(lake, before, replaced)
-        name, draft = f"rejected/{secrets.token_hex(8)}.parquet", workspace.scratch / "rejected"
-        standing = select_all("rejected", lake.root, replaced)
-        quarantine.rewrite(connection, standing, register.carried, checked.rejections, draft)
+        name, draft = f"rejected/{secrets.token_hex(8)}.parquet", run.scratch / "rejected"
+        quarantine.rewrite(run, select_all("rejected", lake.root, replaced), carried, draft)
         revision.add(name, draft, instead_of=replaced)
     if checked.erased:
         revision.remember(checked.erased)
@@ -68,7 +55,7 @@ def load(workspace: Workspace, worklist: Worklist, checked: Checked) -> None:
 
 
 def _write_batch(
-    workspace: Workspace, checked: Checked, readings: list[Reading], number: int, drafts: _Drafts
+    run: Run, checked: Checked, readings: list[Reading], number: int, drafts: dict[str, Path]
 ) -> Batch:
     """Add the files with the new rows of `readings` to `drafts`, and return their batch."""
     numbers = {reading.number for reading in readings}
@@ -84,7 +71,7 @@ def _write_batch(
         mine = {n: part for n, part in parts.items() if part.kind == table or part.graded}
         written[table] = [p.draft for n in mine if n in finished for p in mine[n].pieces if p.draft]
         if mine.keys() - finished:
-            written[table] += _write_anew(workspace, table, batch, readings, finished)
+            written[table] += _write_anew(run, table, batch, readings, finished)
         for count, draft in enumerate(written[table]):
             name = f"{table}/{batch}{f'-{count:04d}' if count else ''}.parquet"
             files[name], drafts[name] = draft.facts, draft.path
@@ -101,18 +88,18 @@ def _write_batch(
 
 
 def _write_anew(
-    workspace: Workspace, table: str, batch: str, readings: list[Reading], finished: set[int]
+    run: Run, table: str, batch: str, readings: list[Reading], finished: set[int]
 ) -> Iterator[Draft]:
     """Yield files of the rows that are kept from `readings`, apart from the `finished` parts'."""
     from ledger_pipelines.ingest.writing import fetch_pieces, provenance, write_draft
 
     names = {reading.number: (reading.source, reading.name) for reading in readings}
-    by_file = provenance(workspace.connection, batch, names)
+    by_file = provenance(run.connection, batch, names)
     columns = ", ".join(f'"{name}"' for name in record_columns(table))
     query = f"""select file, {columns} from kept_{table}
         where file in {list(names)} and (part is null or part not in {[-1, *finished]})"""
     if table == "decisions" and any(reading.graded for reading in readings):
         query += " order by seq"  # Their order shows whether a later file repeats them.
-    for count, rows in enumerate(fetch_pieces(workspace.connection, query)):
-        path = workspace.scratch / f"{table}-{batch}-{count}.parquet"
+    for count, rows in enumerate(fetch_pieces(run.connection, query)):
+        path = run.scratch / f"{table}-{batch}-{count}.parquet"
         yield write_draft(rows, table, by_file, path)[0]

@@ -1,38 +1,34 @@
-"""Keeps the manifest's register of log files, by which the next run knows them."""
+"""Keeps the manifest's register of log files: what each gave, and whose verdicts are exact."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ledger_pipelines.ingest.find.discovery import LogPath, is_remote
+from ledger_pipelines.ingest.find.discovery import LogPath, is_remote, source_name
 from ledger_pipelines.ingest.find.recognition import local_path
-from ledger_pipelines.ingest.find.worklist import Reading, Worklist
+from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest, LogFile
+from ledger_pipelines.text import listed
 
 
-@dataclass(frozen=True)
-class Register:
-    logs: tuple[LogFile, ...]
-    #: The files whose earlier rejections still stand, each with its name now.
-    carried: dict[str, str]
+def update_register(run: Run, after: LedgerManifest) -> tuple[LedgerManifest, dict[str, str]]:
+    """Return the manifest `after` this run with its entries for all logs and sources.
 
-
-def update_register(
-    lake: Lake, worklist: Worklist, manifest: LedgerManifest, configured: Collection[str], day: date
-) -> Register:
-    """Return the manifest's entries for all logs as they stand after this run."""
+    Beside it are the files whose earlier rejections still stand, each with its name now.
+    """
+    lake, manifest, day = run.lake, run.manifest, run.day
+    configured = {source_name(lake, source): str(source.kind) for source in run.config.sources}
     by_file: dict[int, list[Reading]] = defaultdict(list)
-    for reading in worklist.readings:
+    for reading in run.readings:
         by_file[id(reading.file)].append(reading)
     logs: dict[str, LogFile] = {}
     carried = {}
-    for file in worklist.files:
+    for file in run.files:
         readings = by_file[id(file)]
         if readings:
             logs[file.log.name] = _entry(readings, manifest.revision + 1, day)
@@ -40,21 +36,21 @@ def update_register(
             logs[file.log.name] = _renamed(file.before, file.log)
         if file.before and not any(map(_was_read, readings)):
             carried[file.before.name] = file.log.name
-    for name, (source, refusal) in worklist.failures.items():
+    for name, (source, refusal) in run.failures.items():
         if name in configured:
             before = next((log for log in manifest.logs if log.name == name), None)
             entry = before or LogFile(name, "", name, source.kind, manifest.revision + 1, day)
             logs[name] = _refused(entry, f"{name}: {refusal}", day)
             carried[name] = name
-    read_again = {r.file.before.name for r in worklist.readings if r.file.before}
-    met = {log.name for file in worklist.files for log in (file.before, file.displaced) if log}
+    read_again = {r.file.before.name for r in run.readings if r.file.before}
+    met = {log.name for file in run.files for log in (file.before, file.displaced) if log}
     for log in manifest.logs:
         if log.name in met or log.name in logs:
             continue
         if (
             log.refused
             and not log.disputed
-            and (worklist.files or worklist.failures)
+            and (run.files or run.failures)
             and _is_given_up(lake, log, configured)
         ):
             if not log.stored:
@@ -63,7 +59,17 @@ def update_register(
         if log.copy_of in read_again:
             log = replace(log, stamp="")
         logs[log.name], carried[log.name] = log, log.name
-    return Register(tuple(logs[name] for name in sorted(logs)), carried)
+    exact = {source_name(lake, source) for source in run.config.sources if source.exact}
+    after = replace(
+        after,
+        logs=tuple(logs[name] for name in sorted(logs)),
+        configured=configured,
+        # These are exact on the config's word, as of their last reading.
+        configured_exact=tuple(sorted(exact | {*manifest.configured_exact} - run.exact.keys())),
+    )
+    after = _declare_exact(after, run)
+    run.notes += _exactness_notes(after, run)
+    return after, carried
 
 
 def _is_given_up(lake: Lake, log: LogFile, configured: Collection[str]) -> bool:
@@ -101,7 +107,7 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
                     batches[batch] = left
             if reading.batch:
                 batches[reading.batch] = batches.get(reading.batch, 0) + reading.stored
-        problem = next((f"{name}, {r.first_problem}" for r in read if r.first_problem), None)
+        problem = next((r.first_problem for r in read if r.first_problem), None)
         earlier = [log for log in (file.before, file.displaced) if log and log.batches]
         sources = {source for log in earlier for source in log.sources}
         sources |= {reading.source for reading in read if reading.batch}
@@ -128,12 +134,12 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
             disputed=(),
             usable=sum(reading.usable for reading in read),
             quarantined=sum(reading.quarantined for reading in read),
-            problem=problem,
+            problem=f"{name}, {problem}" if problem else None,
             problem_since=(entry.problem_since or day) if problem else None,
             refused=False,
         )
         if scaled := next((r for r in read if r.scale and r.usable and not r.scale_is_guess), None):
-            entry = replace(entry, scale=scaled.scale, scale_column=scaled.scale_column)
+            entry = replace(entry, scale=scaled.scale, scale_column=scaled.recipe.claim_column)
     if refusal := next((reading.refusal for reading in readings if reading.refusal), None):
         disputed = tuple(key for reading in readings for key in reading.disputed)
         entry = replace(entry, disputed=disputed or (file.before or entry).disputed)
@@ -157,3 +163,45 @@ def _open_batch(readings: list[Reading], entry: LogFile) -> str:
             is_open |= Path(file.log.address).stat().st_size > file.log.size >= 0
     earlier = entry.open_batch if file.continues else ""
     return next((r.batch for r in readings if r.batch), earlier) if is_open else ""
+
+
+def _declare_exact(manifest: LedgerManifest, run: Run) -> LedgerManifest:
+    """Return the manifest with what this run's sources say of their verdicts. A denial wins.
+
+    Exactness is declared for a source and kept for each file, because a later run may reach the
+    same file through another path, folder or glob.
+    """
+    said = dict.fromkeys((*manifest.declared_exact, *run.keyed), True) | run.exact
+    declared = {source for source, exact in said.items() if exact}
+    found = {file.log.name: file for file in run.files}
+
+    def is_exact(log: LogFile) -> bool:
+        file = found.get(log.name)
+        sources = {*log.sources, *(file.named_by if file else ())}
+        if answers := [run.exact[source] for source in sources & run.exact.keys()]:
+            return all(answers)
+        had_rows = file is None or (file.before is not None and bool(file.before.batches))
+        return log.exact or (not had_rows and log.source in declared)
+
+    logs = tuple(replace(log, exact=is_exact(log)) for log in manifest.logs)
+    return replace(manifest, logs=logs, declared_exact=tuple(sorted(declared)))
+
+
+def _exactness_notes(manifest: LedgerManifest, run: Run) -> Iterator[str]:
+    """Yield a sentence where exactness applies without being asked for, or fails to apply."""
+    exact, stored = manifest.exact_sources(), {r.source for r in run.readings if r.batch}
+    if remembered := sorted(stored & exact - run.exact.keys() - run.keyed):
+        yield (
+            f"{listed(remembered)}: verdicts are taken as exact, as remembered. "
+            "--no-exact takes that back."
+        )
+    found = {file.log.name for file in run.files}
+    logs = [log for log in manifest.logs if log.batches]
+    wanted = {source for log in logs if log.exact and log.name in found for source in log.sources}
+    for source in sorted(wanted - exact):
+        others = [log.name for log in logs if source in log.sources and not log.exact]
+        yield (
+            f"Warning: no verdict that was read through {source} counts as exact, because that "
+            f"source also gave {listed(others)}. Declare all of it exact, or withdraw its batches "
+            "and read the two kinds of file as separate sources."
+        )

@@ -8,7 +8,7 @@ import errno
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -16,20 +16,29 @@ import duckdb
 from ledger_pipelines import engine
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.config.sources import Source
+from ledger_pipelines.engine import literal, parquet_scan
 from ledger_pipelines.ingest.fields import required_fields
+from ledger_pipelines.ingest.find import evaluation_kind
 from ledger_pipelines.ingest.find.discovery import LogPath
-from ledger_pipelines.ingest.find.kinds import evaluation_kind
-from ledger_pipelines.ingest.read.answer_key import read_key
-from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind, plain_name
+from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind, plain_name, require
 from ledger_pipelines.ingest.read.fetching import fetch
-from ledger_pipelines.ingest.read.formats import open_sheet, parquet
-from ledger_pipelines.ingest.read.formats.scanning import select_cells
-from ledger_pipelines.ingest.read.formats.sheet import Converter, Layout, Opening, Sheet
+from ledger_pipelines.ingest.read.formats import parquet, parse_log
+from ledger_pipelines.ingest.read.formats.parsed import (
+    Converter,
+    Layout,
+    ParsedLog,
+    ReadContext,
+    select_cells,
+    unreadable_lines,
+)
 from ledger_pipelines.ingest.read.suggestions import sample, suggest_mapping
 from ledger_pipelines.ingest.read.tally import Tally, count_rows, decide_month_first
-from ledger_pipelines.ingest.read.validation import MOST_PATHS, Validation, define_macros
-from ledger_pipelines.ingest.recipe import Recipe
+from ledger_pipelines.ingest.read.validation import MOST_PATHS, Validation, text_at, value_macros
+from ledger_pipelines.ingest.recipe import Recipe, make_recipe
 from ledger_pipelines.ingest.rows import Kind, Piece, Refusal
+
+_MOVED = "it was moved while it was read. Run again."
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Part:
-    """Every row of some sheets, with its `position` in them and a `problem` if it is invalid."""
+    """Every row of some logs, with its `position` in them and a `problem` if it is invalid."""
 
     pieces: tuple[Piece, ...]
     batch: str
@@ -55,15 +64,20 @@ class Part:
     graded: bool
     columns: tuple[str, ...]
     #: Each with the number of its file.
-    sheets: tuple[tuple[int, Sheet], ...]
+    logs: tuple[tuple[int, ParsedLog], ...]
     tallies: dict[int, Tally]
+
+    @property
+    def scan(self) -> str:
+        """Return SQL that reads what is staged about the rows, apart from their drafts."""
+        return parquet_scan([piece.path for piece in self.pieces], union_by_name=True)
 
 
 @dataclass
 class Staged:
     parts: list[Part] = field(default_factory=list)
-    #: Every sheet that was opened, also those with no rows.
-    sheets: dict[int, list[Sheet]] = field(default_factory=dict)
+    #: Every parsed log that was opened, also those with no rows.
+    logs: dict[int, list[ParsedLog]] = field(default_factory=dict)
     refusals: dict[int, str] = field(default_factory=dict)
     #: For the user. A tool's are about the whole source, and stand with its first file.
     notes: dict[int, list[str]] = field(default_factory=dict)
@@ -71,9 +85,8 @@ class Staged:
 
 def stage(task: Task) -> Staged:
     """Return a task's staged rows, working on a connection of its own."""
-    with engine.connect(task.engine, task.scratch / uuid.uuid4().hex) as connection:
-        define_macros(connection)
-        return stage_on(connection, task)
+    with engine.connect(task.engine, task.scratch / uuid.uuid4().hex) as sql, value_macros(sql):
+        return stage_on(sql, task)
 
 
 def stage_on(connection: duckdb.DuckDBPyConnection, task: Task) -> Staged:
@@ -84,8 +97,8 @@ def stage_on(connection: duckdb.DuckDBPyConnection, task: Task) -> Staged:
 @dataclass(frozen=True)
 class _Opened:
     file: int
-    sheet: Sheet
-    #: The local file that the sheet was made from, while it may yet be read more slowly.
+    parsed: ParsedLog
+    #: The local file that the parsed log was made from, while it may yet be read more slowly.
     origin: Path | None = None
 
 
@@ -102,7 +115,7 @@ class _Stager:
         paths = {}
         if self._recipe.source.answer_key:
             try:
-                self._answer_key = read_key(self._opening("decisions"))
+                self._answer_key = _read_answer_key(self._context("decisions"))
             except Refusal as refusal:
                 return Staged(refusals=dict.fromkeys(self._task.files, str(refusal)))
         for number in self._task.files:
@@ -129,30 +142,30 @@ class _Stager:
         log, recipe = self._task.files[number], self._recipe
         return fetch(log, recipe.source, recipe.limits, self._task.scratch, private)
 
-    def _opening(self, kind: Kind) -> Opening:
+    def _context(self, kind: Kind) -> ReadContext:
         """Return what the readers need to open a file of this kind."""
-        return Opening(self._recipe, kind, self._task.scratch, self._connection)
+        return ReadContext(self._recipe, kind, self._task.scratch, self._connection)
 
-    def _refuse(self, number: int, refusal: Refusal) -> None:
+    def _refuse(self, number: int, refusal: Refusal | str) -> None:
         """Note that a file is refused."""
         self._staged.refusals[number] = str(refusal)
 
     def _open(self, number: int, path: Path, kind: Kind, row_by_row: bool = False) -> list[_Opened]:
-        """Return a file's sheet in a list, which is empty if the file was refused."""
+        """Return a file's parsed log in a list, which is empty if the file was refused."""
         self._staged.notes.pop(number, None)
         try:
-            sheet = open_sheet(path, self._opening(kind), row_by_row)
+            parsed = parse_log(path, self._context(kind), row_by_row)
         except Refusal as refusal:
             self._refuse(number, refusal)
             return []
         except (FileNotFoundError, PermissionError):
-            self._refuse(number, Refusal("it was moved while it was read. Run again."))
+            self._refuse(number, _MOVED)
             return []
-        self._staged.sheets[number] = [sheet]
-        return [_Opened(number, sheet, None if sheet.layout.format == "converted" else path)]
+        self._staged.logs[number] = [parsed]
+        return [_Opened(number, parsed, None if parsed.layout.format == "converted" else path)]
 
     def _read_tool(self, paths: dict[int, Path]) -> dict[Kind, list[_Opened]]:
-        """Return the sheets of a tool's export by kind, leaving out each file that is refused."""
+        """Return a tool's parsed export by kind, leaving out each file that is refused."""
         from ledger_pipelines.ingest.read import tools
 
         source, limits = self._recipe.source, self._recipe.limits
@@ -166,7 +179,7 @@ class _Stager:
                         continue
                     position, kind, row = item
                     if (key := (numbers[position], kind)) not in converters:
-                        converters[key] = Converter(self._opening(kind))
+                        converters[key] = Converter(self._context(kind))
                     converters[key].add(row)
             except Refusal as refusal:
                 for number in numbers if refusal.file is None else [numbers[refusal.file]]:
@@ -176,20 +189,20 @@ class _Stager:
             self._staged.notes[numbers[0]] = notes
             opened: dict[Kind, list[_Opened]] = defaultdict(list)
             for (number, kind), converter in sorted(converters.items(), key=lambda item: item[0]):
-                sheet = converter.finish()
-                self._staged.sheets.setdefault(number, []).append(sheet)
-                opened[kind].append(_Opened(number, sheet))
+                parsed = converter.finish()
+                self._staged.logs.setdefault(number, []).append(parsed)
+                opened[kind].append(_Opened(number, parsed))
             return opened
         return {}
 
     def _stage_all(self, kind: Kind, opened: Sequence[_Opened]) -> None:
-        """Stage these sheets with one query for each layout, however many files have it."""
+        """Stage these parsed logs with one query for each layout, however many files have it."""
         alike: dict[tuple[Layout, bool], list[_Opened]] = defaultdict(list)
         for one in opened:
-            layout = one.sheet.layout
-            if one.sheet.rows and not layout.columns:
-                self._refuse(one.file, Refusal("its records have no keys."))
-            elif one.sheet.rows or (any(layout.columns) and not one.sheet.unreadable_count):
+            layout = one.parsed.layout
+            if one.parsed.rows and not layout.columns:
+                self._refuse(one.file, "its records have no keys.")
+            elif one.parsed.rows or (any(layout.columns) and not one.parsed.unreadable_count):
                 alike[layout, layout.sparse and not self._task.files[one.file].named].append(one)
         for (layout, sparse), group in alike.items():
             try:
@@ -201,26 +214,26 @@ class _Stager:
                     self._refuse(one.file, refusal)
                 continue
             for one in group:
-                notes = (*one.sheet.notes, *binding.notes)
+                notes = (*one.parsed.notes, *binding.notes)
                 self._staged.notes.setdefault(one.file, []).extend(f"it {note}." for note in notes)
-            if filled := [one for one in group if one.sheet.rows]:
+            if filled := [one for one in group if one.parsed.rows]:
                 self._stage(binding, filled, self._recipe.source.date_order == "month_first")
 
     def _advice(self, missing: MissingFields, kind: Kind, one: _Opened) -> str:
         """Return how to read a file that lacks fields."""
         other: Kind = "outcomes" if kind == "decisions" else "decisions"
-        names, form = set(map(plain_name, one.sheet.layout.columns)), self._recipe.form
+        names, form = set(map(plain_name, one.parsed.layout.columns)), self._recipe.form
         if names >= set(map(plain_name, required_fields(other, graded=False))):
             given = form.spell(kind=other) if form is Form.TOML else form.key(other)
             return f"It looks like a file of {other}: pass it with {given}."
-        found = sample(one.sheet, self._recipe, self._connection)
+        found = sample(one.parsed, self._recipe, self._connection)
         text, hint = suggest_mapping(missing, found, self._recipe)
         if not self._task.files[one.file].named:
             text += " If the files beside it have other columns, move it to a source of its own."
         return text + form.advice(hint)
 
     def _stage(self, binding: Binding, group: list[_Opened], month_first: bool) -> None:
-        """Stage sheets of one layout, and do so again if their dates have the month first."""
+        """Stage parsed logs of one layout, and do so again if their dates have the month first."""
         part = self._write(binding, group, month_first)
         if isinstance(part, str):
             self._narrow_down(binding, group, month_first, cause=part)
@@ -237,8 +250,8 @@ class _Stager:
 
     def _name_empty_paths(self, binding: Binding, part: Part) -> None:
         """Treat a path that no row of a file has as `bind` treats a column that the file lacks."""
-        for number, sheet in part.sheets:
-            optional = sheet.layout.sparse and not self._task.files[number].named
+        for number, parsed in part.logs:
+            optional = parsed.layout.sparse and not self._task.files[number].named
             for bit, name in enumerate(binding.paths[:MOST_PATHS]):
                 if part.tallies[number].paths_found >> bit & 1 or name in self._recipe.shared:
                     continue
@@ -247,7 +260,7 @@ class _Stager:
                     self._staged.notes[number].append(fault)
                 else:
                     advice = "Correct the path, and check that its column holds JSON."
-                    self._refuse(number, Refusal(f"{fault} {advice}"))
+                    self._refuse(number, f"{fault} {advice}")
 
     def _date_orders(self, part: Part) -> dict[int, bool]:
         """Return whether each file has the month first, and refuse those that do not say."""
@@ -269,40 +282,39 @@ class _Stager:
             return
         [one] = group
         if one.origin is None:
-            self._refuse(one.file, Refusal(f"its rows cannot be read ({cause}). Export it again."))
+            self._refuse(one.file, f"its rows cannot be read ({cause}). Export it again.")
             return
         log = self._task.files[one.file]
         try:
             grew = str(one.origin) == log.address and one.origin.stat().st_size != log.size
             path = self._fetch(one.file, private=True) if grew else one.origin
         except (Refusal, FileNotFoundError):
-            self._refuse(one.file, Refusal("it was moved while it was read. Run again."))
+            self._refuse(one.file, _MOVED)
             return
-        if one.sheet.layout.format == "parquet" and not grew:
+        if one.parsed.layout.format == "parquet" and not grew:
             self._refuse(one.file, parquet.unreadable(cause))
             return
         self._stage_all(binding.kind, self._open(one.file, path, binding.kind, not grew))
 
     def _write(self, binding: Binding, group: list[_Opened], month_first: bool) -> Part | str:
-        """Return the staged rows of these sheets, or why they could not be read."""
+        """Return the staged rows of these parsed logs, or why they could not be read."""
         # Imported here, so that commands which read nothing need not load Arrow and NumPy.
-        from ledger_pipelines.ingest.read.pieces import write_pieces
-        from ledger_pipelines.ingest.writing import provenance
+        from ledger_pipelines.ingest.writing import provenance, write_pieces
 
         task, kind, numbers = self._task, binding.kind, [one.file for one in group]
         names = {number: (task.sources[number], task.files[number].name) for number in numbers}
         by_file = provenance(self._connection, task.batch, names)
-        validation = Validation(self._recipe, binding, group[0].sheet.layout, month_first)
+        validation = Validation(self._recipe, binding, group[0].parsed.layout, month_first)
         file = f"{numbers}[file_index::bigint + 1]" if len(group) > 1 else numbers[0]
         pieces: list[Piece] = []
         try:
-            cells = select_cells([one.sheet for one in group], self._recipe.limits)
+            cells = select_cells([one.parsed for one in group], self._recipe.limits)
             query = validation.query(
                 f"""select {file}::integer as file, row_number() over () - 1 as position, *
                 from ({cells})""",
                 self._answer_key,
             )
-            for piece in write_pieces(self._opening(kind), query, binding.graded, by_file):
+            for piece in write_pieces(self._context(kind), query, binding.graded, by_file):
                 pieces.append(piece)
         except (duckdb.Error, UnicodeDecodeError, OSError) as error:
             _raise_if_machines_fault(error)
@@ -310,13 +322,13 @@ class _Stager:
             return parquet.cause_of(error)
         paths, most = [piece.path for piece in pieces], self._recipe.limits.max_groups
         tallies = count_rows(self._connection, paths, kind, most) if pieces else {}
-        if {n: t.rows for n, t in tallies.items()} != {o.file: o.sheet.rows for o in group}:
+        if {n: t.rows for n, t in tallies.items()} != {o.file: o.parsed.rows for o in group}:
             _discard(pieces)
             read = sum(tally.rows for tally in tallies.values())
-            return f"{read:,} rows were read of {sum(one.sheet.rows for one in group):,}"
-        sheets = tuple((one.file, one.sheet) for one in group)
+            return f"{read:,} rows were read of {sum(one.parsed.rows for one in group):,}"
+        logs = tuple((one.file, one.parsed) for one in group)
         columns = validation.columns
-        return Part(tuple(pieces), task.batch, kind, binding.graded, columns, sheets, tallies)
+        return Part(tuple(pieces), task.batch, kind, binding.graded, columns, logs, tallies)
 
 
 def _discard(pieces: Sequence[Piece]) -> None:
@@ -339,3 +351,39 @@ def _raise_if_machines_fault(error: Exception) -> None:
     failed_call = isinstance(error, OSError) and error.errno not in (None, errno.ENOENT)
     if failed_call or (str(error).startswith("IO Error") and "No space left" in str(error)):
         raise error
+
+
+def _read_answer_key(context: ReadContext) -> str:
+    """Return SQL for a table with one `truth` for each `question`, or raise `Refusal`."""
+    recipe, connection, stored = context.recipe, context.connection, context.new_path(".parquet")
+    path, on = Path(recipe.source.answer_key or ""), recipe.source.on or ""
+    # Its header is found as that of an outcomes file is.
+    columns = {"decision_id": on, "correct": recipe.columns["correct"]}
+    source = Source(kind="outcomes", path=str(path), columns=columns, set={"resolved_at": "-"})
+    own = replace(context, recipe=make_recipe(source, [], recipe.limits), kind="outcomes")
+    try:
+        log = LogPath(str(path.absolute()), path.name, path.stat().st_size, "", named=True)
+        local = fetch(log, source, recipe.limits, context.scratch, False)
+        parsed = parse_log(local, own, row_by_row=True)
+        for line, reason, _ in unreadable_lines(parsed):
+            raise Refusal(f"at line {line}, {reason}. Correct that line.")
+        question, truth = (
+            text_at(require(role, name, parsed.layout.columns))
+            for role, name in (("`on`", on), ("the key", columns["correct"]))
+        )
+        connection.execute(
+            f"""copy (
+                select as_question({question}) as question, min(coalesce({truth}, '')) as truth,
+                    count(distinct coalesce(as_word({truth}), '')) as truths
+                from ({select_cells([parsed], recipe.limits)}) group by 1
+            ) to {literal(stored)} (format parquet)"""
+        )
+        for (name,) in connection.execute(
+            f"""select shown(question) from {parquet_scan([stored])}
+            where truths > 1 and question is not null order by 1 limit 1"""
+        ).fetchall():
+            raise Refusal(f"it has different keys where {on} is {name}. Keep one for each.")
+    except (Refusal, OSError, duckdb.InvalidInputException) as error:
+        cause = f"{error.strerror}." if isinstance(error, OSError) else error
+        raise Refusal(f"its answer key {path} cannot be used: {cause}") from None
+    return parquet_scan([stored])

@@ -14,8 +14,7 @@ import duckdb
 
 from ledger_pipelines.config.hints import Hint
 from ledger_pipelines.ingest.read.binding import MissingFields, plain_name
-from ledger_pipelines.ingest.read.formats.scanning import select_cells
-from ledger_pipelines.ingest.read.formats.sheet import Sheet
+from ledger_pipelines.ingest.read.formats.parsed import ParsedLog, select_cells
 from ledger_pipelines.ingest.recipe import Recipe
 from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
 from ledger_pipelines.text import first_few
@@ -125,13 +124,13 @@ def matching(found: Sample) -> Hint:
     return {"match": f"{answer}={key}", **blanks}
 
 
-def sample(sheet: Sheet, recipe: Recipe, connection: duckdb.DuckDBPyConnection) -> Sample:
-    """Return the values in a sheet's first rows, with each object taken apart into its paths."""
-    rows, columns = [], sheet.layout.columns
+def sample(parsed: ParsedLog, recipe: Recipe, connection: duckdb.DuckDBPyConnection) -> Sample:
+    """Return the values in a log's first rows, with each object taken apart into its paths."""
+    rows, columns = [], parsed.layout.columns
     with suppress(duckdb.Error, UnicodeDecodeError):
         rows = connection.execute(
             rf"""select coalesce(as_json(columns('^c\d+$')), columns('^c\d+$'))
-            from (from ({select_cells([sheet], recipe.limits)}) limit {_ROWS_SAMPLED})"""
+            from (from ({select_cells([parsed], recipe.limits)}) limit {_ROWS_SAMPLED})"""
         ).fetchall()
     found: Sample = {}
     for index, column in enumerate(columns):

@@ -40,7 +40,7 @@ class Claims:
         return self.fractions > self.low_points
 
     @property
-    def looks(self) -> Literal["fractions", "points", "mixed", "either"]:
+    def apparent_scale(self) -> Literal["fractions", "points", "mixed", "either"]:
         """Return the scale that these claims seem to have."""
         if not self.fractions:
             return "points" if self.points else "either"

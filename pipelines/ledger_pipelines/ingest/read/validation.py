@@ -2,8 +2,11 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import duckdb
 
@@ -20,7 +23,8 @@ from ledger_pipelines.ingest.fields import (
     sort_of,
 )
 from ledger_pipelines.ingest.read.binding import Binding, Place, plain_name
-from ledger_pipelines.ingest.read.formats.sheet import Layout
+from ledger_pipelines.ingest.read.formats.json_text import parse_python_literal
+from ledger_pipelines.ingest.read.formats.parsed import Layout
 from ledger_pipelines.ingest.recipe import Recipe, level_claims
 from ledger_pipelines.ingest.rows import too_deep, too_long
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
@@ -46,13 +50,44 @@ _NAMES_INSIDE = {
 _FEW_COLUMNS = 24
 #: So many of a file's paths are checked for finding anything, with one bit each.
 MOST_PATHS = 62
-#: How the problem of a claim outside its scale begins.
-OUT_OF_RANGE = "claimed_confidence is not between 0 and "
+#: The `problem` of a claim that cannot be read.
+NOT_A_NUMBER = f"claimed_confidence {_FAULTS['number']}"
+#: By scale, the `problem` of a claim that lies outside it.
+OUT_OF_RANGE = {top: f"claimed_confidence is not between 0 and {top}" for top in (1, 100)}
 
 
-def define_macros(connection: duckdb.DuckDBPyConnection) -> None:
-    """Create the macros of values.sql on `connection`."""
-    define_once(connection, (files(__package__) / "values.sql").read_text("utf-8"))
+class _Rule(NamedTuple):
+    """One way in which a row can be invalid. Each part is SQL."""
+
+    condition: str
+    #: The kind of fault, in fixed words that hold nothing of the row.
+    problem: str
+    #: The cell at fault, as it is shown to the user.
+    cell: str = "null::varchar"
+
+
+@contextmanager
+def value_macros(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Let `connection` and its cursors use the macros of values.sql, until the block ends."""
+    with connection.cursor() as owner:
+        owner.create_function("python_json", _python_json, ["varchar"], "varchar")
+        try:
+            define_once(connection, (files(__package__) / "values.sql").read_text("utf-8"))
+            yield
+        finally:
+            # A database that is lent again must not keep the function of a closed connection.
+            owner.remove_function("python_json")
+
+
+# DuckDB asks once for each path into a cell, for a few thousand rows at a time.
+@lru_cache(maxsize=8192)
+def _python_json(cell: str) -> str:
+    """Return a Python literal as JSON, which is `null` if the cell holds none that JSON can."""
+    try:
+        written = json.dumps(parse_python_literal(cell), ensure_ascii=False)
+        return written.encode().decode()  # A lone surrogate is no text.
+    except (TypeError, ValueError, RecursionError):
+        return "null"
 
 
 class Validation:
@@ -60,7 +95,8 @@ class Validation:
 
     Its input has `file`, `position` and the text cells `c0`, `c1`, ... Field number n becomes the
     text `tn`, then the value `vn`, so that no name from a file or a mapping is ever an SQL name.
-    The `problem` of a spreadsheet's empty row, which is not a record at all, is the empty text.
+    An invalid row gets the `problem` and `problem_cell` of the first rule that it breaks. The
+    `problem` of a spreadsheet's empty row, which is not a record at all, is the empty text.
     """
 
     def __init__(self, recipe: Recipe, binding: Binding, layout: Layout, month_first: bool) -> None:
@@ -82,7 +118,7 @@ class Validation:
     @property
     def columns(self) -> tuple[str, ...]:
         """Return the query's columns. Fields that the file lacks are left out."""
-        return tuple(self._outputs())
+        return (*self._outputs(), "problem", "problem_cell")
 
     def query(self, cells: str, answer_key: str = "") -> str:
         """Return the SELECT that types and validates the rows of `cells`."""
@@ -94,10 +130,18 @@ class Validation:
         texts = ", ".join(f"{self._text_of(f)} as {name}" for f, name in self._text.items())
         values = ", ".join(f"{self._value_of(f)} as {name}" for f, name in self._value.items())
         outputs = ", ".join(f'{sql} as "{name}"' for name, sql in self._outputs().items())
+        rules = list(enumerate(self._rules()))
+        broken = " ".join(f"when {rule.condition} then {n}" for n, rule in rules)
+        problems = " ".join(f"when {n} then {rule.problem}" for n, rule in rules)
+        shown = " ".join(f"when {n} then {rule.cell}" for n, rule in rules)
         return f"""
             with texts as (select *, {texts} from ({cells})),
-            typed as (select *, {values} from texts)
-            select file, position, {outputs} from typed"""
+            typed as (select *, {values}, {self._scale()} as claim_scale from texts),
+            checked as (select *, case {broken} end as rule from typed)
+            select file, position, {outputs},
+                case when rule is not null then case rule {problems} end end as problem,
+                case when rule is not null then case rule {shown} end end as problem_cell
+            from checked"""
 
     def _text_of(self, field: str) -> str:
         """Return SQL for a field's text, from its columns or else from the value set for it."""
@@ -189,11 +233,9 @@ class Validation:
             outputs["abstained"] = f"coalesce({outputs.get('abstained', 'null')}, false)"
             outputs["undated"] = f"{outputs.get('decided_at', 'null')} is null"
             outputs["claim"] = outputs.pop("claimed_confidence")
-            outputs["claim_scale"] = self._scale()
-            text, value = self._text["claimed_confidence"], self._value["claimed_confidence"]
-            outputs["unread_claim"] = f"case when {_unread(text, value)} then left({text}, 60) end"
+            outputs["claim_scale"] = "claim_scale"
             if self._recipe.is_forecast:
-                claim, top = outputs["claim"], self._scale()
+                claim, top = outputs["claim"], "claim_scale"
                 outputs["claim"] = f"greatest({claim}, round({top} - {claim}, 12))"
                 if truth := outputs.get("correct"):
                     agrees = f"(({claim} >= {top} / 2) = ({truth} = 1))::tinyint"
@@ -229,13 +271,13 @@ class Validation:
         ]
         outputs["order_clue"] = f"({' | '.join(clues or ['0'])})::utinyint"
         outputs["paths_found"] = self._paths_found()
-        outputs["problem"] = f"case {' '.join(self._problems())} end"
         return outputs
 
     def _scale(self) -> str:
         """Return SQL for a claim's stated scale. A percent sign or marker outranks the source's."""
         marker = self._value.get("claimed_confidence_scale", "null")
-        percent = f"if(contains({self._text['claimed_confidence']}, '%'), 100, null)"
+        claim = self._text.get("claimed_confidence")
+        percent = f"if(contains({claim}, '%'), 100, null)" if claim else "null"
         # Fractions among percentages are found later, among the claims that state no scale.
         is_open = self._recipe.scale == 100 and not self._recipe.is_forecast
         declared = "null" if is_open else self._recipe.scale or "null"
@@ -336,88 +378,68 @@ class Validation:
         content = f"identity_of_cells([{names}]::varchar[], [{texts}]::varchar[])"
         return f"case when {self._value.get('id', 'null')} is null then {content} end"
 
-    def _problems(self) -> list[str]:
-        """Return the branches of a `case` that gives a row's first problem."""
-        limits = self._recipe.limits
-        rules = [
-            f"when {_total(self._cells)} > {limits.max_line_bytes}"
-            f" then {literal(too_long(limits.max_line_bytes))}"
-        ]
+    def _rules(self) -> Iterator[_Rule]:
+        """Yield the rules for a whole row, and then those of each field."""
+        longest, depth = self._recipe.limits.max_line_bytes, self._recipe.limits.max_nesting
+        yield _Rule(f"{_total(self._cells)} > {longest}", literal(too_long(longest)))
         if self._is_grid:
             blank = f"trim(concat({', '.join(self._cells)})) = ''"
-            rules.append(f"when case when is_plain(c0) then false else {blank} end then ''")
-        if self._extra:
-            depth = limits.max_nesting
+            yield _Rule(f"case when is_plain(c0) then false else {blank} end", "''")
+        if cells := ", ".join(self._extra.values()):
             balanced = literal(r"(?:[\[{]" * depth + r"[\]}])*" * depth)
             deeper = f"lambda cell: nests_deeper(cell, {depth}, {balanced})"
-            cells = f"[{', '.join(self._extra.values())}]"
             # Few rows have enough brackets to be worth the list.
-            brackets = f"strlen(regexp_replace(concat({cells[1:-1]}), '[^\\[{{]+', '', 'g'))"
-            rules.append(
-                f"when case when {_total(list(self._extra.values()))} <= {2 * depth} then false"
-                f" when {brackets} <= {depth} then false"
-                f" else list_contains(list_transform({cells}, {deeper}), true) end"
-                f" then {literal(too_deep(depth))}"
-            )
+            brackets = f"strlen(regexp_replace(concat({cells}), '[^\\[{{]+', '', 'g'))"
+            is_too_deep = f"""case
+                when {_total(list(self._extra.values()))} <= {2 * depth} then false
+                when {brackets} <= {depth} then false
+                else list_contains(list_transform([{cells}], {deeper}), true) end"""
+            yield _Rule(is_too_deep, literal(too_deep(depth)))
         for field, text in self._text.items():
-            rules += self._field_problems(field, text, self._value[field])
-        return rules
+            yield from self._field_rules(field, text, self._value[field])
 
-    def _field_problems(self, field: str, text: str, value: str) -> list[str]:
-        """Return the branches for one field's problems.
-
-        The inner `case`s keep DuckDB from running a costly test on rows that passed.
-        """
-        rules = []
+    def _field_rules(self, field: str, text: str, value: str) -> Iterator[_Rule]:
+        """Yield one field's rules. Inner `case`s keep a costly test from rows that passed."""
+        cell = f"shown({text})"
         if fault := _FAULTS.get(sort_of(field)):
-            reason = literal(f"{field} {fault}: ")
-            rules.append(f"when {_unread(text, value)} then {reason} || shown({text})")
-        fault = f"a control character or more than {LONGEST_NAME} characters: "
+            yield _Rule(_unread(text, value), literal(f"{field} {fault}"), cell)
+        fault = f"has a control character or more than {LONGEST_NAME} characters"
         if field in NAMES or field.startswith(SLICE_PREFIX):
-            reason = literal(f"{field if field in NAMES else 'a slice'} has {fault}")
-            rules.append(
-                f"when is_bad_name({value}, {LONGEST_NAME}) then {reason} || shown({text})"
-            )
+            problem = literal(f"{field if field in NAMES else 'a slice'} {fault}")
+            yield _Rule(f"is_bad_name({value}, {LONGEST_NAME})", problem, cell)
         if names := _NAMES_INSIDE.get(field):
             bad = f"list_filter({names.format(value)}, lambda n: is_bad_name(n, {LONGEST_NAME}))"
-            rules.append(
-                f"when case when may_hold_bad_name({value}, {LONGEST_NAME}) then len({bad}) > 0 end"
-                f" then 'a name in {field} has {fault}' || shown({bad}[1])"
-            )
+            found = f"case when may_hold_bad_name({value}, {LONGEST_NAME}) then len({bad}) > 0 end"
+            yield _Rule(found, f"'a name in {field} {fault}'", f"shown({bad}[1])")
         if sort_of(field) == "time":
-            fault = f"{field} is before 1900, after 2200 or the zero of computer time: "
-            rules.append(f"when not is_plausible_time({value}) then '{fault}' || shown({text})")
-        if field in self._required and not (
-            sort_of(field) == "number" and self._recipe.source.no_confidence
-        ):
-            excused = "false"
-            if field == "claimed_confidence":
-                excused = f"coalesce({self._value.get('abstained', 'null')}, false)"
-                if self._signals or "signals" in self._value:
-                    # A score can be learned for a decision that has any signal with a value.
-                    has_value = r"""'"\s*:\s*-?\d'"""
-                    found = self._all_signals() if self._signals else self._value["signals"]
-                    signals = f"coalesce({found}, '')"
-                    excused = f"({excused} or regexp_matches({signals}, {has_value}))"
-            reason = f"{field} is missing"
-            if field == "claimed_confidence" and self._binding.choices:
-                reason += ": the choices have no probability for the answer"
+            problem = f"'{field} is before 1900, after 2200 or the zero of computer time'"
+            yield _Rule(f"not is_plausible_time({value})", problem, cell)
+        is_claim = field == "claimed_confidence"
+        if field in self._required and not (is_claim and self._recipe.source.no_confidence):
+            problem = f"{field} is missing"
+            if is_claim and self._binding.choices:
+                problem += ": the choices have no probability for the answer"
             if field in self._binding.paths:
-                reason += f": there is nothing at `{self._recipe.columns[field]}`"
-            rules.append(f"when {value} is null and not {excused} then {literal(reason)}")
-        if field == "claimed_confidence":
+                problem += f": there is nothing at `{self._recipe.columns[field]}`"
+            excused = self._needs_no_claim() if is_claim else "false"
+            yield _Rule(f"case when {value} is null then not {excused} end", literal(problem))
+        if is_claim:
             # While the scale is open, a claim may be as high as 100 allows, and as low as 1 does.
-            top, unit = (f"coalesce({self._scale()}, {scale})" for scale in (100, 1))
-            rules.append(
-                f"when not is_within(if({value} < 0, {value} * {top} / {unit}, {value}), {top})"
-                f" then '{OUT_OF_RANGE}' || {top} || ': ' || shown({text})"
-            )
+            top, unit = "coalesce(claim_scale, 100)", "coalesce(claim_scale, 1)"
+            within = f"is_within(if({value} < 0, {value} * {top} / {unit}, {value}), {top})"
+            problem = f"if({top} = 1, '{OUT_OF_RANGE[1]}', '{OUT_OF_RANGE[100]}')"
+            yield _Rule(f"not {within}", problem, cell)
         if field == "signals":
             most = self._recipe.limits.max_signals
             count = f"case when strlen({value}) > {5 * most} then len(json_keys({value})) end"
-            fault = f"the decision has more than {most:,} signals (ingest.max_signals)"
-            rules.append(f"when {count} > {most} then '{fault}'")
-        return rules
+            problem = f"'the decision has more than {most:,} signals (ingest.max_signals)'"
+            yield _Rule(f"{count} > {most}", problem)
+
+    def _needs_no_claim(self) -> str:
+        """Return SQL that is true of an abstention, and of a row with a signal to learn from."""
+        abstained = f"coalesce({self._value.get('abstained', 'null')}, false)"
+        signals = self._all_signals() if self._signals else self._value.get("signals", "null")
+        return rf"""({abstained} or regexp_matches(coalesce({signals}, ''), '"\s*:\s*-?\d'))"""
 
 
 def _json_object(cells: dict[str, str]) -> str:

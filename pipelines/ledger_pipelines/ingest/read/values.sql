@@ -95,36 +95,25 @@ create or replace macro as_flag(x) as case
 end;
 
 -- 1 is right, 0 wrong and -1 void.
-create or replace macro as_verdict(x) as coalesce(as_flag(x)::tinyint, case
+create or replace macro as_verdict(x) as case
+    when x = 'true' or x = '1' then 1
+    when x = 'false' or x = '0' then 0
+    when as_flag(x) is not null then as_flag(x)::integer
     when regexp_full_match(tidy(x), '(?i)pass|passed|correct|right|success') then 1
     when regexp_full_match(tidy(x), '(?i)fail|failed|incorrect|wrong|failure') then 0
     when lower(tidy(x)) = 'void' then -1
-end::tinyint);
+end::tinyint;
 
 -- JSON
 
 create or replace macro is_json(x) as
     case when prefix(x, '{') or prefix(x, '[') then json_valid(x) else false end;
 
--- pandas saves a dict or a list to CSV as Python prints it.
-create or replace macro python_json(x) as array_to_string(list_transform(
-    regexp_extract_all(x, '(?s)''(?:[^''\\]|\\.)*''|"(?:[^"\\]|\\.)*"|\w+|.'),
-    lambda token: case
-        when token = 'None' or token = 'nan' then 'null'
-        when token = 'True' or token = 'False' then lower(token)
-        when prefix(token, '''')
-            then '"' || replace(replace(token[2:-2], '\''', ''''), '"', '\"') || '"'
-        else token
-    end
-), '');
-
-create or replace macro lenient_json(x) as case when json_valid(x) then x else python_json(x) end;
-
--- The JSON in a cell that a path leads into.
+-- The JSON in a cell. pandas saves a dict or a list to CSV as Python prints it, and the Python
+-- function `python_json` translates that.
 create or replace macro as_json(x) as case
     when is_json(x) then x
-    when prefix(x, '{') or prefix(x, '[')
-        then list_transform([python_json(x)], lambda j: case when json_valid(j) then j end)[1]
+    when prefix(x, '{') or prefix(x, '[') then nullif(python_json(x), 'null')
 end;
 
 create or replace macro nests_deeper(x, depth, balanced) as case
@@ -169,8 +158,8 @@ create or replace macro as_signals(x) as case
     when regexp_full_match(
         x, '\{("[ !#-\[\]-~]+": ?(-?(0|[1-9]\d{0,15})(\.\d+)?|null), ?)*"[ !#-\[\]-~]+": ?(-?(0|[1-9]\d{0,15})(\.\d+)?|null)\}'
     ) then x
-    when not is_absent(x) then list_transform([lenient_json(tidy(x))], lambda j: case
-        when prefix(j, '{') and json_valid(j) then list_transform([list_transform(
+    when not is_absent(x) then list_transform([as_json(tidy(x))], lambda j: case
+        when prefix(j, '{') then list_transform([list_transform(
             list_sort(list_distinct(json_keys(j))),
             lambda k: to_json(nfc_normalize(k)) || ':' || signal_value(j ->> json_pointer(k))
         )], lambda items: all_or_null('{', items, '}'))[1]
@@ -194,9 +183,9 @@ create or replace macro as_tags(x) as case
     when not regexp_matches(x, '^\s*[\[{]') then to_json(list_filter(
         list_transform(regexp_split_to_array(x, '[,;|]'), lambda tag: tidy(tag)), lambda tag: tag != ''
     ))::varchar
-    else list_transform([lenient_json(tidy(x))], lambda j: case
-        when not (prefix(j, '[') and json_valid(j)) then null
-        when not list_has_any(json_type(j, '$[*]'), ['OBJECT', 'ARRAY']) then to_json(list_transform(
+    else list_transform([as_json(tidy(x))], lambda j: case
+        when prefix(j, '[') and not list_has_any(json_type(j, '$[*]'), ['OBJECT', 'ARRAY'])
+        then to_json(list_transform(
             list_filter(j ->> '$[*]', lambda tag: tag is not null), lambda tag: nfc_normalize(tag)
         ))::varchar
     end)[1]
@@ -310,5 +299,8 @@ create or replace macro identity_of_cells(names, cells) as md5(coalesce(
 ));
 
 create or replace macro json_of_cell(x) as if(is_json(x), x, to_json(nullif(x, ''))::varchar);
+
+-- A row's problem as the user reads it.
+create or replace macro as_reason(problem, cell) as problem || coalesce(': ' || cell, '');
 
 create or replace macro shown(x) as to_json(if(length(x) > 60, left(x, 60) || '…', x))::varchar;

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.ingest.read.formats.sheet import storable
+from ledger_pipelines.ingest.read.formats.parsed import storable
 
 _NOT_IN_ARROW = (pl.Object, pl.Int128, pl.UInt128, pl.Struct({}))
 

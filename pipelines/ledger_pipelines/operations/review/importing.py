@@ -13,7 +13,7 @@ from confidence_ledger.checks import LONGEST_NAME
 from ledger_pipelines import clock, engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.ingest.read.formats.sheet import storable
+from ledger_pipelines.ingest.read.formats.parsed import storable
 from ledger_pipelines.ingest.reviews import store_answers, take_in_inbox
 from ledger_pipelines.operations.query import look_up
 from ledger_pipelines.operations.review.columns import ID, KEY, VERDICT

@@ -15,11 +15,15 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.read.binding import plain_name
-from ledger_pipelines.ingest.read.formats import open_sheet
-from ledger_pipelines.ingest.read.formats.scanning import locate, select_cells
-from ledger_pipelines.ingest.read.formats.sheet import Opening, unreadable_lines
+from ledger_pipelines.ingest.read.formats import parse_log
+from ledger_pipelines.ingest.read.formats.parsed import (
+    ReadContext,
+    locate,
+    select_cells,
+    unreadable_lines,
+)
 from ledger_pipelines.ingest.read.formats.text import find_encoding
-from ledger_pipelines.ingest.read.validation import define_macros
+from ledger_pipelines.ingest.read.validation import value_macros
 from ledger_pipelines.ingest.recipe import make_recipe
 from ledger_pipelines.ingest.rows import Refusal
 from ledger_pipelines.operations.review.columns import ID, KEY, NOTES, VERDICT, SheetText
@@ -143,9 +147,9 @@ def read_sheet(
     """Return a sheet's rows and the readers' remarks on it, or raise `UsageError`."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Name the sheet that the reviewer saved.")
-    define_macros(connection)
     if (tasks := read_tasks(path)) is not None:
-        return _task_rows(connection, tasks), []
+        with value_macros(connection):
+            return _task_rows(connection, tasks), []
     if path.suffix.lower() == ".csv":
         try:
             find_encoding(path, None)
@@ -157,9 +161,9 @@ def read_sheet(
     # With these two set, ingest's readers take the first row that has `correct` for the header.
     source = Source(kind="outcomes", path=str(path), set={ID: "-", "resolved_at": "-"})
     limits = replace(config.ingest, max_columns=_MOST_COLUMNS)
-    opening = Opening(make_recipe(source, [], limits), "outcomes", scratch, connection)
+    context = ReadContext(make_recipe(source, [], limits), "outcomes", scratch, connection)
     try:
-        sheet = open_sheet(path, opening, row_by_row=True)
+        sheet = parse_log(path, context, row_by_row=True)
     except Refusal as refusal:
         raise UsageError(f"{path} cannot be read: {refusal}") from None
     for line, reason, _ in unreadable_lines(sheet):
@@ -170,11 +174,12 @@ def read_sheet(
     if not sheet.rows:
         return [], []
     every = ", ".join(f"c{index}" for index in range(len(sheet.layout.columns)))
-    found = connection.execute(
-        f"""select tidy({named}), lower(tidy({key})), tidy({word}), as_verdict({word}),
-            tidy({notes}), len(regexp_extract_all(concat_ws(' ', {every}), '\r\n|\r|\n'))
-        from ({select_cells([sheet], limits)})"""
-    ).fetchall()
+    with value_macros(connection):
+        found = connection.execute(
+            f"""select tidy({named}), lower(tidy({key})), tidy({word}), as_verdict({word}),
+                tidy({notes}), len(regexp_extract_all(concat_ws(' ', {every}), '\r\n|\r|\n'))
+            from ({select_cells([sheet], limits)})"""
+        ).fetchall()
     lines = locate(sheet, range(sheet.rows), connection)
     rows, line_breaks, is_text = [], 0, not zipfile.is_zipfile(path)
     for (line, _), (*cells, breaks) in zip(lines, found, strict=True):

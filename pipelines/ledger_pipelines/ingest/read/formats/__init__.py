@@ -1,4 +1,4 @@
-"""Makes a file of any format into a `Sheet`: rows of text cells that DuckDB reads without guessing.
+"""Parses a file of any format into rows of text cells that DuckDB reads without guessing.
 
 A regular file is read where it lies. Anything else goes row by row through Python into JSON Lines.
 """
@@ -10,15 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from ledger_pipelines.config.sources import Ingest
-from ledger_pipelines.ingest.read.formats import (
-    delimited,
-    json_lines,
-    json_text,
-    nested,
-    parquet,
-    text,
-)
-from ledger_pipelines.ingest.read.formats.sheet import Opening, Sheet, convert
+from ledger_pipelines.ingest.read.formats import delimited, json_lines, json_text, parquet, text
+from ledger_pipelines.ingest.read.formats.parsed import ParsedLog, ReadContext, convert
 from ledger_pipelines.ingest.read.formats.text import Start
 from ledger_pipelines.ingest.rows import Refusal, Row
 
@@ -36,32 +29,32 @@ _UNSUPPORTED = {
 }
 
 
-def open_sheet(path: Path, opening: Opening, row_by_row: bool = False) -> Sheet:
-    """Return a file as a sheet. Its content tells the format, since logs get all sorts of names."""
-    declared = opening.recipe.source.encoding
+def parse_log(path: Path, context: ReadContext, row_by_row: bool = False) -> ParsedLog:
+    """Parse a file. Its content tells the format, since logs get all sorts of names."""
+    declared = context.recipe.source.encoding
     start = _examine(path, declared)
     if start == "parquet":
-        return parquet.open_parquet(path, opening)
+        return parquet.open_parquet(path, context)
     if not isinstance(start, Start):
         from ledger_pipelines.ingest.read.formats import workbook
 
-        return workbook.open_workbook(path, opening)
+        return workbook.open_workbook(path, context)
     regular = not row_by_row and start.has_unix_lines
     if not json_text.looks_like_json(start.text):
-        return delimited.open_delimited(path, start, opening, regular)
-    sheet = None
-    if opening.recipe.source.records:
-        rows = nested.read_rows(path, start, opening)
+        return delimited.open_delimited(path, start, context, regular)
+    parsed = None
+    if context.recipe.source.records:
+        rows = json_text.nested_rows(path, start, context)
     else:
-        rows = json_text.read_rows(path, start, declared, opening.recipe.limits)
+        rows = json_text.read_rows(path, start, declared, context.recipe.limits)
         if regular and start.encoding == "utf-8" and not json_text.is_document(start.text):
-            sheet = json_lines.survey(path, opening)
-    if sheet is None:
+            parsed = json_lines.scan(path, context)
+    if parsed is None:
         notes = text.assumed(text.find_encoding(path, declared), declared)
-        sheet = replace(convert(rows, opening), notes=notes)
-    if not opening.recipe.source.records:
-        nested.refuse_if_nested(path, start, sheet, opening)
-    return sheet
+        parsed = replace(convert(rows, context), notes=notes)
+    if not context.recipe.source.records:
+        json_text.refuse_if_nested(path, start, parsed, context)
+    return parsed
 
 
 def read_records(path: Path, limits: Ingest | None = None) -> Iterator[Row]:

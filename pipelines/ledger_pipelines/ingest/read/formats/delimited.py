@@ -12,7 +12,13 @@ from pathlib import Path
 from ledger_pipelines.config.sources import Ingest
 from ledger_pipelines.ingest.read.binding import fits, too_many_columns
 from ledger_pipelines.ingest.read.formats import text
-from ledger_pipelines.ingest.read.formats.sheet import Layout, Opening, Sheet, convert, storable
+from ledger_pipelines.ingest.read.formats.parsed import (
+    Layout,
+    ParsedLog,
+    ReadContext,
+    convert,
+    storable,
+)
 from ledger_pipelines.ingest.rows import Row, too_long
 
 #: Titles and export details may fill this many lines above the header.
@@ -58,19 +64,19 @@ class _Header:
         return None
 
 
-def open_delimited(path: Path, start: text.Start, opening: Opening, regular: bool) -> Sheet:
-    """Return a CSV file as a sheet: itself if DuckDB can read it exactly, and else a conversion."""
-    declared, limits = opening.recipe.source.encoding, opening.recipe.limits
-    header = _find_header(start.text, partial(fits, opening.recipe, opening.kind))
+def open_delimited(path: Path, start: text.Start, context: ReadContext, regular: bool) -> ParsedLog:
+    """Parse a CSV file: where it lies if DuckDB can read it exactly, and else by conversion."""
+    declared, limits = context.recipe.source.encoding, context.recipe.limits
+    header = _find_header(start.text, partial(fits, context.recipe, context.kind))
     if len(header.names) > limits.max_columns:
         raise too_many_columns(limits.max_columns)
     is_utf8 = start.encoding in ("utf-8", "utf-8-sig")
     if regular and is_utf8 and header.line == 1 and len(header.names) > 1:
         layout = Layout("csv", tuple(map(storable, header.names)), header.delimiter)
-        return Sheet(path, layout, text.count_lines(path) - 1)
+        return ParsedLog(path, layout, text.count_lines(path) - 1)
     encoding = text.find_encoding(path, declared)
-    sheet = convert(_rows(path, encoding, header, limits.max_line_bytes), opening, header.names)
-    return replace(sheet, notes=text.assumed(encoding, declared))
+    parsed = convert(_rows(path, encoding, header, limits.max_line_bytes), context, header.names)
+    return replace(parsed, notes=text.assumed(encoding, declared))
 
 
 def read_rows(path: Path, start: text.Start, limits: Ingest) -> Iterator[Row]:

@@ -1,12 +1,11 @@
 """Prepares UTF-8 JSON Lines for DuckDB, which must be told the keys and fails on one bad line.
 
-A quick survey finds the keys and the bad lines without decoding any value. It is also the judge of
+A quick scan finds the keys and the bad lines without decoding any value. It is also the judge of
 what JSON is, since DuckDB lets a trailing comma pass.
 """
 
 import re
 import shutil
-from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from itertools import chain
@@ -18,24 +17,27 @@ import msgspec
 from ledger_pipelines.ingest.read.binding import too_many_columns
 from ledger_pipelines.ingest.read.formats import text
 from ledger_pipelines.ingest.read.formats.json_text import parse_line
-from ledger_pipelines.ingest.read.formats.sheet import Layout, Opening, Sheet, Unreadable
+from ledger_pipelines.ingest.read.formats.parsed import Layout, ParsedLog, ReadContext, Spool
 
 # Keys that DuckDB cannot take as a column's name.
 _AWKWARD_KEY = re.compile(r'^$|["\\\0-\x1f\ud800-\udfff]|^file_index$', re.IGNORECASE)
 _ANY_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def survey(path: Path, opening: Opening) -> Sheet | None:
-    """Return a sheet with every key, or None if the file must be read row by row.
+def scan(path: Path, context: ReadContext) -> ParsedLog | None:
+    """Return a parsed log with every key, or None if the file must be read row by row.
 
-    If there are bad lines, the sheet is a copy of the file in which they are blank.
+    If there are bad lines, the parsed log is a copy of the file in which they are blank.
     """
-    limits, unreadable = opening.recipe.limits, Unreadable(opening)
+    limits, unreadable = context.recipe.limits, Spool(context)
     # In the order of the file, which is the order in which the decoder tries them.
     keys: dict[str, object] = {}
-    rows = lines = counted = 0
+    rows = lines = 0
     copy: BinaryIO | None = None
     with path.open("rb") as file, ExitStack() as closing:
+        # Most lines have the first line's keys, and are skimmed more quickly once those are known.
+        _skim(file.readline(limits.max_line_bytes), keys)
+        file.seek(0)
         while block := file.read(text.BLOCK_BYTES):
             position = file.tell() - len(block)
             block += file.readline(limits.max_line_bytes)
@@ -44,7 +46,6 @@ def survey(path: Path, opening: Opening) -> Sheet | None:
             if (count := _skim(block, keys)) is not None:
                 rows += count
             else:
-                lines, counted = lines + _breaks_between(file, counted, position), position
                 for number, raw in enumerate(block.splitlines(keepends=True), lines + 1):
                     if raw.endswith(b"\r"):
                         return None
@@ -53,27 +54,20 @@ def survey(path: Path, opening: Opening) -> Sheet | None:
                         keys |= dict.fromkeys(found)
                         rows += 1
                     elif found:
-                        unreadable.add(number, found, line.rstrip("\r\n"))
+                        unreadable.add_unreadable(number, found, line.rstrip("\r\n"))
                         if copy is None:
-                            path = shutil.copyfile(path, opening.new_path(".jsonl"))
+                            path = shutil.copyfile(path, context.new_path(".jsonl"))
                             copy = closing.enter_context(path.open("r+b"))
                         copy.seek(position)
                         copy.write(b" " * len(raw.rstrip(b"\n")))
                     position += len(raw)
             if len(keys) > limits.max_columns:
-                break
-    layout = _layout(keys, opening)
-    return Sheet(path, layout, rows, unreadable.close(), unreadable.count) if layout else None
-
-
-def _breaks_between(file: BinaryIO, start: int, end: int) -> int:
-    """Return the number of line feeds in part of a file. Only a bad line needs its number."""
-    place, breaks = file.tell(), 0
-    file.seek(start)
-    for offset in range(start, end, text.BLOCK_BYTES):
-        breaks += text.count_breaks(file.read(min(text.BLOCK_BYTES, end - offset)))
-    file.seek(place)
-    return breaks
+                raise too_many_columns(limits.max_columns)
+            lines += text.count_breaks(block)
+    if any(map(_AWKWARD_KEY.search, keys)) or len({key.lower() for key in keys}) < len(keys):
+        return None
+    layout = Layout("jsonl", tuple(sorted(keys)), sparse=True)
+    return ParsedLog(path, layout, rows, unreadable.flush() if copy else None, unreadable.count)
 
 
 def _skim(block: bytes, keys: dict[str, object]) -> int | None:
@@ -96,12 +90,3 @@ def _known_keys_only(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     fields: list[Any] = [(name, msgspec.Raw, None) for name in names]
     line = msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False)
     return msgspec.json.Decoder(line)
-
-
-def _layout(keys: Collection[str], opening: Opening) -> Layout | None:
-    """Return the layout with these keys, or None if DuckDB cannot have them as columns."""
-    if len(keys) > opening.recipe.limits.max_columns:
-        raise too_many_columns(opening.recipe.limits.max_columns)
-    if any(map(_AWKWARD_KEY.search, keys)) or len({key.lower() for key in keys}) < len(keys):
-        return None
-    return Layout("jsonl", tuple(sorted(keys)), sparse=True)

@@ -1,23 +1,39 @@
-"""Parses JSON in Python, record by record. That is slow, but one bad line costs only itself.
+"""Parses JSON records in Python: from lines, from an array, or from inside a document.
 
-The standard library's parser is used because it takes `NaN`, which Python's own logs hold.
+That is slow, but one bad line costs only itself. The standard library's parser is used because it
+takes `NaN`, which Python's own logs hold.
 """
 
+import ast
 import json
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledger_pipelines.config.sources import Ingest
+from ledger_pipelines.ingest.read.binding import MissingFields, bind, fits
 from ledger_pipelines.ingest.read.formats import text
+from ledger_pipelines.ingest.read.formats.parsed import ParsedLog, ReadContext
+from ledger_pipelines.ingest.read.formats.text import Start
 from ledger_pipelines.ingest.rows import Refusal, Row, too_deep, too_long
 
 _WHOLE_LINE = re.compile(r'(?:^|[\r\n])\{ ?".*\}(?=[\r\n]|$)')
 _ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 _NOT_AN_OBJECT = "it is not a JSON object"
+#: The reason for quarantining a line that its writer may not have finished.
+INCOMPLETE_LINE = "the last line is incomplete; it is read again when the file has grown"
+# The bare words that Python prints for floats, and those of JSON that people mix in.
+_WORDS = {"nan": None, "inf": math.inf, "null": None, "true": True, "false": False}
 _DECODER = json.JSONDecoder(strict=False)
+# The whole document is one value, so the limit for one record cannot apply to it.
+_LARGEST_DOCUMENT = 2**30
+_DEEPEST_SOUGHT = 5
 
 
 def looks_like_json(start: str) -> bool:
@@ -59,9 +75,25 @@ def parse_line(line: str, limits: Ingest) -> dict[str, Any] | str | None:
         return too_deep(limits.max_nesting)
     except ValueError as error:
         if not line.endswith(("\n", "\r")):
-            return "the last line is incomplete; it is read again when the file has grown"
+            return INCOMPLETE_LINE
         return _invalid(error)
     return value if isinstance(value, dict) else _NOT_AN_OBJECT
+
+
+def parse_python_literal(written: str) -> object:
+    """Return a dict or list that pandas saved as Python prints it, or None if it is not one."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        tree = ast.parse(written, mode="eval")
+        with suppress(ValueError):
+            return ast.literal_eval(tree)
+        return ast.literal_eval(_WordsAsConstants().visit(tree))
+    return None
+
+
+class _WordsAsConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        word = node.id.lower().removesuffix("inity")
+        return ast.Constant(_WORDS[word]) if word in _WORDS else node
 
 
 def _invalid(error: ValueError) -> str:
@@ -102,3 +134,76 @@ def _document_rows(blocks: Iterator[str], limits: Ingest) -> Iterator[Row]:
         yield Row(line, value if isinstance(value, dict) else _NOT_AN_OBJECT, raw)
         line += raw.count("\n")
         position = end
+
+
+def nested_rows(path: Path, start: Start, context: ReadContext) -> Iterator[Row]:
+    """Yield the records at the source's `records`. A row's line is its number among them."""
+    source = context.recipe.source
+    wanted = source.records or ""
+    limits = replace(context.recipe.limits, max_line_bytes=_LARGEST_DOCUMENT)
+    id_field = "id" if context.kind == "decisions" else "decision_id"
+    number = 0
+    for outer in read_rows(path, start, source.encoding, limits):
+        if isinstance(outer.cells, str):
+            yield outer
+            continue
+        found = _at(outer.cells, wanted)
+        if not isinstance(found, list | dict):
+            # The flag reaches every file of a run, and some may be flat.
+            if fits(context.recipe, context.kind, list(outer.cells)):
+                yield outer
+                continue
+            other = _likeliest(outer.cells, context)
+            advice = context.recipe.form.advice({"records": other[0] if other else "PATH"})
+            raise Refusal(f"at line {outer.line:,}, it has no records at `{wanted}`.{advice}")
+        for key, record in found.items() if isinstance(found, dict) else enumerate(found):
+            number += 1
+            if not isinstance(record, dict):
+                yield Row(number, _NOT_AN_OBJECT, repr(record))
+            else:
+                yield Row(number, {id_field: key} | record if isinstance(key, str) else record)
+
+
+def refuse_if_nested(path: Path, start: Start, parsed: ParsedLog, context: ReadContext) -> None:
+    """Refuse a file that lacks required fields and has records further in, naming their path."""
+    recipe = context.recipe
+    try:
+        bind(recipe, context.kind, parsed.layout.columns, sparse=True)
+    except MissingFields:
+        first = next(read_rows(path, start, recipe.source.encoding, recipe.limits), None)
+        found = _likeliest(first.cells, context) if first else None
+        if found and (found[1] or parsed.rows == 1):
+            advice = recipe.form.advice({"records": found[0]})
+            raise Refusal(f"its records seem to lie inside it, at `{found[0]}`.{advice}") from None
+    except Refusal:
+        return  # Staging reports it.
+
+
+def _at(value: Any, path: str) -> Any:
+    """Return what is at a path such as `runs[0].rows`, or None. The path `.` is the whole."""
+    for key in filter(None, re.split(r"[.\[\]]", path)):
+        if isinstance(value, list):
+            value = value[int(key)] if key.isdecimal() and int(key) < len(value) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _likeliest(document: object, context: ReadContext) -> tuple[str, bool] | None:
+    """Return the path of the likeliest records, and whether they have the required fields."""
+    ranked = [
+        (fits(context.recipe, context.kind, list(records[0])), len(records), path)
+        for path, records in _collections(document, ())
+    ]
+    fitting, count, path = max(ranked, default=(False, 0, ""))
+    return (path, fitting) if fitting or count > 1 else None
+
+
+def _collections(value: object, keys: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
+    """Yield the path and the members of each list or object that holds only objects."""
+    members = list(value.values()) if isinstance(value, dict) else value
+    if isinstance(members, list) and members and all(isinstance(one, dict) for one in members):
+        yield ".".join(keys) or ".", members
+    if isinstance(value, dict) and len(keys) < _DEEPEST_SOUGHT:
+        for key, member in value.items():
+            yield from _collections(member, (*keys, key))

@@ -16,7 +16,7 @@ import openpyxl
 from ledger_pipelines.ingest.read.binding import bind, fits
 from ledger_pipelines.ingest.read.fetching import check_unpacked_size
 from ledger_pipelines.ingest.read.formats.delimited import HEADER_SEARCH_ROWS, pick_header
-from ledger_pipelines.ingest.read.formats.sheet import Opening, Sheet, convert
+from ledger_pipelines.ingest.read.formats.parsed import ParsedLog, ReadContext, convert
 from ledger_pipelines.ingest.rows import Refusal, Row
 
 _EXCEL_ROWS = 2**20
@@ -25,14 +25,14 @@ _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _UNCALCULATED = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 
 
-def open_workbook(path: Path, opening: Opening) -> Sheet:
-    """Return a workbook's log as a sheet."""
+def open_workbook(path: Path, context: ReadContext) -> ParsedLog:
+    """Parse the log in a workbook."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
-            check_unpacked_size(unpacked, path.stat().st_size, opening.recipe.limits)
+            check_unpacked_size(unpacked, path.stat().st_size, context.recipe.limits)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            return _read(book.worksheets, file, opening)
+            return _read(book.worksheets, file, context)
         except Refusal:
             raise
         except Exception as error:  # A damaged workbook fails in any layer of zip, XML or openpyxl.
@@ -44,31 +44,31 @@ def open_workbook(path: Path, opening: Opening) -> Sheet:
             ) from None
 
 
-def _read(tabs: list[Any], file: BinaryIO, opening: Opening) -> Sheet:
-    """Return the named tab as a sheet, or else the first that has the required columns."""
-    wanted = opening.recipe.source.sheet
+def _read(tabs: list[Any], file: BinaryIO, context: ReadContext) -> ParsedLog:
+    """Parse the named tab, or else the first that has the required columns."""
+    wanted = context.recipe.source.sheet
     if wanted and wanted not in (names := [tab.title for tab in tabs]):
         raise Refusal(f"it has no sheet {wanted!r}. Its sheets are: {', '.join(map(repr, names))}.")
     tabs = [tab for tab in tabs if wanted in (None, tab.title)]
-    is_header = partial(fits, opening.recipe, opening.kind)
+    is_header = partial(fits, context.recipe, context.kind)
     fitting = [tab for tab in tabs if any(map(is_header, islice(_cells(tab), HEADER_SEARCH_ROWS)))]
     rows = _cells((fitting or tabs)[0])
     top = list(islice(rows, HEADER_SEARCH_ROWS)) or [[]]
     at = pick_header(top, is_header)
     header = [name.strip() for name in top[at]]
     if fitting and _holds(file, _FORMULA):
-        _refuse_uncalculated(fitting[0], file, header, at + 2, opening)
+        _refuse_uncalculated(fitting[0], file, header, at + 2, context)
     records = (
         _row(number, cells, header)
         for number, cells in enumerate(chain(top[at + 1 :], rows), at + 2)
         if cells
     )
-    sheet = convert(records, opening, header)
+    parsed = convert(records, context, header)
     if len(fitting) > 1:
         others = ", ".join(repr(tab.title) for tab in fitting[1:])
         note = f"was read from sheet {fitting[0].title!r} only; name a `sheet` to read {others}"
-        return replace(sheet, notes=(note,))
-    return sheet
+        return replace(parsed, notes=(note,))
+    return parsed
 
 
 def _holds(file: BinaryIO, pattern: re.Pattern[bytes]) -> bool:
@@ -85,13 +85,13 @@ def _holds(file: BinaryIO, pattern: re.Pattern[bytes]) -> bool:
 
 
 def _refuse_uncalculated(
-    tab: Any, file: BinaryIO, header: list[str], first_row: int, opening: Opening
+    tab: Any, file: BinaryIO, header: list[str], first_row: int, context: ReadContext
 ) -> None:
     """Refuse a tab in which a field comes from formulas that no spreadsheet has calculated.
 
     Libraries store nothing as the value of such a formula, or else 0.
     """
-    binding = bind(opening.recipe, opening.kind, header)
+    binding = bind(context.recipe, context.kind, header)
     used = {p.column for places in (*binding.places.values(), binding.answer) for p in places}
     formulas = openpyxl.load_workbook(file, read_only=True, keep_links=False)[tab.title]
     formulas.reset_dimensions()

@@ -1,7 +1,6 @@
 """Readers for the places where logs already are. Each hands its rows to the one validation path."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from ledger_pipelines.config.sources import Ingest, Source
@@ -16,7 +15,7 @@ from ledger_pipelines.ingest.read.tools import (
     sqlite,
 )
 from ledger_pipelines.ingest.read.tools.evaluations import read_samples
-from ledger_pipelines.ingest.read.tools.items import Grade, Parse, Span, Unreadable
+from ledger_pipelines.ingest.read.tools.records import Item, Unreadable
 from ledger_pipelines.ingest.read.tools.tracing import read_traces
 from ledger_pipelines.ingest.rows import Refusal, Row, ToolRow
 
@@ -39,31 +38,18 @@ def read(
         return read_samples(source, files, lambda path: inspect_ai.parse(path, limits))
     if source.kind == "lm_eval":
         return read_samples(source, files, lambda path: lm_eval.parse(path, source, files, limits))
-    parse = partial(_TRACING_TOOLS[source.kind], span_name=source.span_name)
-    return read_traces(source, _read_items(files, limits, parse))
+    return read_traces(source, files, lambda path: _read_items(path, source, limits))
 
 
-def _read_items(
-    files: Sequence[Path], limits: Ingest, parse: Parse
-) -> Iterator[tuple[int, int, Span | Grade | Row]]:
-    """Yield each item with its file and line. A `Row` is a record that cannot be read."""
-    for file, path in enumerate(files):
-        try:
-            for line, item in _parsed(read_records(path, limits), parse):
-                yield file, line, item
-        except Refusal as refusal:
-            raise Refusal(str(refusal), file) from None
-
-
-def _parsed(rows: Iterator[Row], parse: Parse) -> Iterator[tuple[int, Span | Grade | Row]]:
-    """Yield one file's items with their lines, and refuse it if none is of this tool's making."""
+def _read_items(path: Path, source: Source, limits: Ingest) -> Iterator[Item]:
+    """Yield the items of a tracing tool's file, and refuse it if none is of that tool's making."""
     understood, foreign = False, None
-    for row in rows:
+    for row in read_records(path, limits):
         if isinstance(row.cells, str):
             yield row.line, row
             continue
         try:
-            items = list(parse(row.cells))
+            items = list(_TRACING_TOOLS[source.kind](row.cells, source.span_name))
         except (Unreadable, RecursionError) as problem:
             foreign = foreign or f"{problem}. It has {', '.join(list(row.cells)[:20])}."
             yield row.line, Row(row.line, str(problem), row.raw or str(row.cells))

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ledger_pipelines.config.sources import Source, VerdictRule
-from ledger_pipelines.ingest.read.tools.items import Grade, Span
+from ledger_pipelines.ingest.read.tools.records import Grade, Item, Span, find
 from ledger_pipelines.ingest.read.tools.tracing import read_traces
-from ledger_pipelines.ingest.read.tools.values import find
 from ledger_pipelines.ingest.rows import Refusal, Row, ToolRow
 from ledger_pipelines.text import first_few
 
@@ -33,23 +32,15 @@ def read_samples(
     rules = {n: _MARKS if rule == VerdictRule() else rule for n, rule in source.verdicts.items()}
     rules = rules or {_KEY: replace(_MARKS, at_least=1)}
     disputes: Counter[tuple[str, str]] = Counter()
-
-    def items() -> Iterator[tuple[int, int, Span | Grade | Row]]:
-        for file, path in enumerate(files):
-            try:
-                for line, item in _items(source, parse(path), disputes):
-                    yield file, line, item
-            except Refusal as refusal:
-                raise Refusal(str(refusal), file) from None
-
-    yield from read_traces(replace(source, verdicts=rules), items())
+    graded = replace(source, verdicts=rules)
+    yield from read_traces(graded, files, lambda path: _items(source, parse(path), disputes))
     for (used, other), count in disputes.items():
         yield f"the verdict is the score {used!r}. Samples where {other!r} disagrees: {count:,}."
 
 
 def _items(
     source: Source, samples: Iterable[Sample | Row], disputes: Counter[tuple[str, str]]
-) -> Iterator[tuple[int, Span | Grade | Row]]:
+) -> Iterator[Item]:
     """Yield one file's spans and grades, and refuse it if no score can be its verdict."""
     names: set[str] = set()
     has_key = False

@@ -14,11 +14,10 @@ from typing import Any, cast
 
 from confidence_ledger.signals import token_probability
 from ledger_pipelines.config.sources import Ingest
-from ledger_pipelines.ingest.find.kinds import BESIDE_INSPECT_LOGS
+from ledger_pipelines.ingest.find import BESIDE_INSPECT_LOGS
 from ledger_pipelines.ingest.read.fetching import check_unpacked_size, zstd_blocks
 from ledger_pipelines.ingest.read.tools.evaluations import Sample
-from ledger_pipelines.ingest.read.tools.items import Grade, Span
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text
+from ledger_pipelines.ingest.read.tools.records import Grade, Record, Span, find, parse_time, text
 from ledger_pipelines.ingest.rows import Refusal
 
 _KEY_SCORERS = ("match", "includes", "exact", "pattern", "answer", "choice", "math")
@@ -87,11 +86,11 @@ def _unzipped(path: Path, limits: Ingest) -> Iterator[Any]:
 def _sample(line: int, run: Record, sample: Record) -> Sample:
     """Return a sample without its transcript."""
     own_id = text(sample, "uuid") or f"{run['task_id']}/{sample['id']}/{sample['epoch']}"
-    started_at = moment(sample.get("started_at") or run["created"])
+    started_at = parse_time(sample.get("started_at") or run["created"])
     scores, grades = sample.get("scores") or {}, []
     judges, scored_at = _scoring(sample)
     # `inspect score` leaves the sample's own times as they were.
-    ended_at = moment(sample.get("completed_at")) or started_at
+    ended_at = parse_time(sample.get("completed_at")) or started_at
     scored_at = {name: _latest(ended_at, scored_at.get(name)) for name in scores}
     for scorer, score in scores.items():
         edits = [find(edit, "provenance.timestamp") for edit in score.get("history") or ()]
@@ -123,7 +122,7 @@ def _sample(line: int, run: Record, sample: Record) -> Sample:
 
 def _latest(*times: object) -> Any:
     """Return the latest of the times that are given."""
-    return max(cast(Any, moment(time)) for time in times if time)
+    return max(cast(Any, parse_time(time)) for time in times if time)
 
 
 def _scoring(sample: Record) -> tuple[set[str | None], dict[str | None, Any]]:

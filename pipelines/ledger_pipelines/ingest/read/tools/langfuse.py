@@ -5,8 +5,15 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text
+from ledger_pipelines.ingest.read.tools.records import (
+    Grade,
+    Record,
+    Span,
+    Unreadable,
+    find,
+    parse_time,
+    text,
+)
 
 _TRACE, _ROOT, _CHILD = range(3)
 _LISTS = ("data", "observations", "scores")
@@ -30,7 +37,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
             decision_id=own_id if span_name else trace_id,
             span_id=own_id,
             name=name,
-            started_at=moment(record["start_time"]),
+            started_at=parse_time(record["start_time"]),
             record=record,
             depth=_CHILD if text(record, "parent_observation_id") and not is_root else _ROOT,
             alias=trace_id if span_name else None,
@@ -38,7 +45,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
     elif "timestamp" in record and "id" in record:
         # Its root observation has the same name, and would be a second decision.
         name = None if span_name else name
-        yield Span(own_id, None, name, moment(record["timestamp"]), record, _TRACE)
+        yield Span(own_id, None, name, parse_time(record["timestamp"]), record, _TRACE)
         yield from _nested(record, ("observations", "scores"), span_name)
     elif not {"version", "files"} <= record.keys():  # a run's manifest, which holds no rows
         raise Unreadable(
@@ -87,7 +94,7 @@ def _score(record: Record, by_observation: bool) -> Grade:
 def _given_at(record: Record) -> object:
     """Return when a score was given or last edited. An edit keeps the score's `timestamp`."""
     given, created, updated = (
-        moment(find(record, key)) for key in ("timestamp", "created_at", "updated_at")
+        parse_time(find(record, key)) for key in ("timestamp", "created_at", "updated_at")
     )
     written = created or given
     if isinstance(updated, datetime) and isinstance(written, datetime):

@@ -9,8 +9,7 @@ from pathlib import Path
 from ledger_pipelines.config.sources import Ingest, Source
 from ledger_pipelines.ingest.read.formats import read_records
 from ledger_pipelines.ingest.read.tools.evaluations import Sample
-from ledger_pipelines.ingest.read.tools.items import Grade, Span
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text
+from ledger_pipelines.ingest.read.tools.records import Grade, Record, Span, find, parse_time, text
 from ledger_pipelines.ingest.rows import Refusal, Row
 
 _KEY_METRICS = {"multiple_choice": "acc", "generate_until": "exact_match"}
@@ -54,7 +53,7 @@ def parse(
 
 def _sample(line: int, row: Record, run: Record, task: str, time: str) -> Sample:
     """Return a row as a sample."""
-    config, at = run["configs"][task], moment(run["date"] * 1000)
+    config, at = run["configs"][task], parse_time(run["date"] * 1000)
     group = task if row.get("filter", "none") == "none" else f"{task}/{row['filter']}"
     own_id = f"{time}/{group}/{row['doc_id']}"
     fields: dict[str, object] = {"task_type": group, "item_id": f"{task}/{row['doc_id']}"}

@@ -4,8 +4,16 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text, unpack
+from ledger_pipelines.ingest.read.tools.records import (
+    Grade,
+    Record,
+    Span,
+    Unreadable,
+    find,
+    parse_time,
+    text,
+    unpack,
+)
 
 
 def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
@@ -14,7 +22,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
     info, trace_id = find(trace, "info"), text(trace, "info.trace_id")
     if not isinstance(info, Mapping) or trace_id is None:
         raise Unreadable("an MLflow trace has `info.trace_id`; write it with `Trace.to_json()`")
-    started_at = moment(find(info, "request_time"))
+    started_at = parse_time(find(info, "request_time"))
     # Traces can be exported without their spans.
     for span in _objects(find(trace, "data.spans")) or [{}]:
         attributes = span.get("attributes")
@@ -36,7 +44,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
         yield Grade(
             name=text(assessment, "assessment_name"),
             target=trace_id,
-            given_at=moment(
+            given_at=parse_time(
                 find(assessment, "last_update_time") or find(assessment, "create_time")
             ),
             record=assessment,

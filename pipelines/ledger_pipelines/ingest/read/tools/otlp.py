@@ -6,8 +6,15 @@ from typing import Any
 
 import msgspec
 
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text
+from ledger_pipelines.ingest.read.tools.records import (
+    Grade,
+    Record,
+    Span,
+    Unreadable,
+    find,
+    parse_time,
+    text,
+)
 
 _EVALUATION = "gen_ai.evaluation.result"
 
@@ -141,7 +148,7 @@ def _hex(written: str) -> str:
 
 def _time(nanoseconds: int | str) -> object:
     """Return a time, or None for the zero that means it is not set."""
-    return None if nanoseconds in (0, "0", "") else moment(nanoseconds)
+    return None if nanoseconds in (0, "0", "") else parse_time(nanoseconds)
 
 
 def _value(tagged: object) -> object:

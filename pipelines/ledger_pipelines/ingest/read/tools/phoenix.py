@@ -2,8 +2,15 @@
 
 from collections.abc import Iterator
 
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import Record, find, moment, text
+from ledger_pipelines.ingest.read.tools.records import (
+    Grade,
+    Record,
+    Span,
+    Unreadable,
+    find,
+    parse_time,
+    text,
+)
 
 
 def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
@@ -18,7 +25,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
         yield Grade(
             name=text(record, "annotation_name", "name"),
             target=span_id,
-            given_at=moment(find(record, "updated_at") or find(record, "created_at")),
+            given_at=parse_time(find(record, "updated_at") or find(record, "created_at")),
             record=record,
             value=find(record, "result.score"),
             label=text(record, "result.label"),
@@ -33,7 +40,7 @@ def parse(record: Record, span_name: str | None) -> Iterator[Span | Grade]:
             decision_id=span_id,
             span_id=span_id,
             name=text(record, "name"),
-            started_at=moment(find(record, "start_time")),
+            started_at=parse_time(find(record, "start_time")),
             record=record,
             agent_id=text(record, "attributes.agent.name"),
         )

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ledger_pipelines.config.sources import Source
-from ledger_pipelines.ingest.read.tools.values import nest_signals
+from ledger_pipelines.ingest.read.tools.records import nest_signals
 from ledger_pipelines.ingest.rows import Kind, Refusal, Row, ToolRow
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 
@@ -29,12 +29,12 @@ def read(source: Source, files: Sequence[Path]) -> Iterator[ToolRow]:
             # A database without a name lives in a temporary file that goes when it is closed.
             with closing(sqlite3.connect("")) as copy:
                 with _without_side_files(path) as readable:
-                    _copy(readable, copy, file)
-                _check_mapping(copy, source, file)
+                    _copy(readable, copy)
+                _check_mapping(copy, source)
                 for table in _TABLES:
                     for row in _rows(copy, table, source):
                         if table == "decisions" and len(files) > 1:
-                            _check_same_ledger(row, known, file)
+                            _check_same_ledger(row, known)
                         yield ToolRow(file, table, row)
         except (sqlite3.Error, FileNotFoundError, PermissionError) as error:
             raise Refusal(
@@ -42,6 +42,8 @@ def read(source: Source, files: Sequence[Path]) -> Iterator[ToolRow]:
                 "folder's permissions, or read a copy made with `sqlite3 FILE '.backup COPY'`.",
                 file,
             ) from None
+        except Refusal as refusal:
+            raise Refusal(str(refusal), file) from None
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def _versions(*paths: Path) -> list[tuple[int, int]]:
     return versions
 
 
-def _copy(path: Path, copy: sqlite3.Connection, file: int) -> None:
+def _copy(path: Path, copy: sqlite3.Connection) -> None:
     """Copy a live database, since reading its rows in place would lock writers out for long."""
     address = f"{path.absolute().as_uri()}?mode=ro"
     with closing(sqlite3.connect(address, uri=True, timeout=_LOCK_WAIT_SECONDS)) as live:
@@ -91,8 +93,7 @@ def _copy(path: Path, copy: sqlite3.Connection, file: int) -> None:
         if not set(_TABLES) <= set(found):
             raise Refusal(
                 "a SQLite ledger needs the tables `decisions` and `outcomes`; this file has "
-                f"{', '.join(found) or 'no tables'}. Views under those names will do.",
-                file,
+                f"{', '.join(found) or 'no tables'}. Views under those names will do."
             )
         live.backup(copy)
 
@@ -103,14 +104,13 @@ def _columns(copy: sqlite3.Connection, table: Kind) -> list[str]:
     return [column[0].lower() for column in described]
 
 
-def _check_mapping(copy: sqlite3.Connection, source: Source, file: int) -> None:
+def _check_mapping(copy: sqlite3.Connection, source: Source) -> None:
     """Raise `Refusal` if the source maps a column that neither table has."""
     found = dict.fromkeys(column for table in _TABLES for column in _columns(copy, table))
     for field, column in source.columns.items():
         if column.lower() not in found:
             raise Refusal(
-                f"it has no column {column!r} to read as {field}. Map one of {', '.join(found)}.",
-                file,
+                f"it has no column {column!r} to read as {field}. Map one of {', '.join(found)}."
             )
 
 
@@ -144,7 +144,7 @@ def _decoded(value: object) -> object:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
 
 
-def _check_same_ledger(row: Row, known: dict[object, int], file: int) -> None:
+def _check_same_ledger(row: Row, known: dict[object, int]) -> None:
     """Raise `Refusal` if an earlier file of the source has another decision of this id.
 
     Copies of one ledger may share a source. The outcomes of two would grade the wrong rows.
@@ -156,6 +156,5 @@ def _check_same_ledger(row: Row, known: dict[object, int], file: int) -> None:
     if known.setdefault(decision_id, content) != content:
         raise Refusal(
             f"its decision {decision_id!r} is another one in an earlier file of this source. "
-            "Make each ledger a source of its own, with its own `id_prefix`.",
-            file,
+            "Make each ledger a source of its own, with its own `id_prefix`."
         )

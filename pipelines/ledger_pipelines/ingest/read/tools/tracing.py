@@ -4,19 +4,28 @@ Ids come from each record alone, never from the files that happen to lie beside 
 finds its decision in the ledger also when it comes first, or after the span's file is gone.
 """
 
+import json
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-from ledger_pipelines.config.sources import Source
+from ledger_pipelines.config.sources import Source, VerdictRule
 from ledger_pipelines.ingest.fields import VERDICT_FIELDS
-from ledger_pipelines.ingest.read.tools.agents import names_with_passing_ids
-from ledger_pipelines.ingest.read.tools.grading import verdict
-from ledger_pipelines.ingest.read.tools.items import Grade, Span, Unreadable
-from ledger_pipelines.ingest.read.tools.values import find, nest_signals, paths_in, unpack
+from ledger_pipelines.ingest.read.tools.records import (
+    Grade,
+    Item,
+    Span,
+    Unreadable,
+    find,
+    nest_signals,
+    paths_in,
+    unpack,
+)
 from ledger_pipelines.ingest.rows import Kind, Refusal, Row, ToolRow
 from ledger_pipelines.text import first_few
 
@@ -24,6 +33,8 @@ _CLAIM = "claimed_confidence"
 _SCORES = "scores."
 _FIXED_FIELDS = {"id", "logged_id", "decision_id", "correct", "resolved_at"}
 _SPANS_EXAMINED = 200
+# Fewer ids under one name may well be a few agents that are called alike.
+_FEWEST_IDS = 5
 
 
 class _Kept(NamedTuple):
@@ -40,7 +51,7 @@ class _Kept(NamedTuple):
 
 
 def read_traces(
-    source: Source, items: Iterable[tuple[int, int, Span | Grade | Row]]
+    source: Source, files: Sequence[Path], read_items: Callable[[Path], Iterable[Item]]
 ) -> Iterator[ToolRow | str]:
     """Yield the rows of a whole export, whose spans and grades may lie in any of its files."""
     if fixed := sorted(_FIXED_FIELDS & source.columns.keys()):
@@ -49,13 +60,17 @@ def read_traces(
             "export, and `verdicts` names the scores that say whether a decision was correct."
         )
     export = _Export(source)
-    for file, line, item in items:
-        if isinstance(item, Span):
-            export.add_span(file, line, item)
-        elif isinstance(item, Grade):
-            export.add_grade(file, line, item)
-        else:
-            yield ToolRow(file, "decisions", item)
+    for file, path in enumerate(files):
+        try:
+            for line, item in read_items(path):
+                if isinstance(item, Span):
+                    export.add_span(file, line, item)
+                elif isinstance(item, Grade):
+                    export.add_grade(file, line, item)
+                else:
+                    yield ToolRow(file, "decisions", item)
+        except Refusal as refusal:
+            raise Refusal(str(refusal), file) from None
     yield from export.decisions()
     yield from export.outcomes()
     yield from export.notes()
@@ -128,7 +143,9 @@ class _Export:
         """Yield a row for each span that speaks for a decision."""
         by_name: set[str] = set()
         if "agent_id" not in self.source.columns | self.source.set:
-            by_name = names_with_passing_ids(s for spans in self.spans.values() for s, _ in spans)
+            by_name = _names_with_temporary_ids(
+                s for spans in self.spans.values() for s, _ in spans
+            )
         for decision_id, spans in self.spans.items():
             claiming = [(span, kept) for span, kept in spans if self._fill(span, kept.cells)]
             if not claiming:
@@ -167,9 +184,8 @@ class _Export:
             if until and isinstance(grade.given_at, datetime) and grade.given_at <= until:
                 continue  # An older export still has what the tool has since taken back.
             rule, target = source.verdicts[str(grade.name)], self._decision_of(grade)
-            tools_word = "human" if grade.by_person else None
             defaults = {
-                "verifier": tools_word,
+                "verifier": "human" if grade.by_person else None,
                 "notes": grade.notes,
                 "reviewer_id": grade.reviewer_id,
             }
@@ -276,3 +292,65 @@ def _is_decision(cells: dict[str, object]) -> bool:
 def _listed(names: Iterable[str], most: int = 10) -> str:
     """Return the first few names, sorted and quoted."""
     return first_few([repr(name) for name in sorted(names)], most)
+
+
+def verdict(grade: Grade, rule: VerdictRule) -> bool | str:
+    """Return true, false, or a label that validation reads like any other value of `correct`."""
+    label = grade.label
+    if label is None and isinstance(grade.value, bool):
+        label = str(grade.value)
+    if label is not None:
+        for listed, correct in ((rule.correct, True), (rule.wrong, False)):
+            if label.strip().lower() in (word.strip().lower() for word in listed):
+                return correct
+    number = _number(grade.value)
+    if number is not None and (rule.at_least is not None or rule.at_most is not None):
+        low, high = rule.bounds
+        return low <= number <= high
+    if label is None and number is not None:
+        # Even 0 and 1 are not safe: 1 may be the lowest of five stars, or a hallucination found.
+        name = json.dumps(grade.name, ensure_ascii=False)
+        raise Refusal(
+            f"the score {name} holds numbers such as {number:g}, and no rule says which pass. "
+            f"Give one in the source, as in `verdicts.{name} = {{ at_least = 0.5 }}`."
+        )
+    if label is None:
+        raise Unreadable(f"the score {grade.name!r} has no number and no label")
+    # Under such a rule, "yes" may well mean that the decision was wrong.
+    if rule.correct or rule.at_most is not None:
+        raise Unreadable(
+            f"the score {grade.name!r} has the label {label!r}, "
+            "which its rule lists neither as `correct` nor as `wrong`"
+        )
+    return label
+
+
+def _number(value: object) -> float | None:
+    """Return the value as a finite number, or None if it is not one."""
+    try:
+        number = float(value) if isinstance(value, str | int | float) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _names_with_temporary_ids(spans: Iterable[Span]) -> set[str]:
+    """Return the names that keep coming with new ids.
+
+    Most such ids serve a single trace, or are last seen before the next one appears.
+    """
+    by_name: dict[str, dict[str | None, list[Span]]] = defaultdict(lambda: defaultdict(list))
+    for span in spans:
+        if span.agent_name:
+            by_name[span.agent_name][span.agent_id].append(span)
+    temporary = set()
+    for name, by_id in by_name.items():
+        if len(by_id) < _FEWEST_IDS:
+            continue
+        runs = by_id.values()
+        single = sum(len({str(s.decision_id).partition("-")[0] for s in run}) == 1 for run in runs)
+        lives = sorted(sorted(str(span.started_at) for span in run) for run in runs)
+        replaced = sum(earlier[-1] < later[0] for earlier, later in pairwise(lives))
+        if max(single, replaced) > len(by_id) / 2:
+            temporary.add(name)
+    return temporary

@@ -1,17 +1,72 @@
-"""Reads values out of exported records, in which objects and times come in many spellings."""
+"""What every tool's export comes down to, spans and grades, and how its values are looked up."""
 
-import ast
 import math
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+
+from ledger_pipelines.ingest.read.formats.json_text import parse_python_literal
+from ledger_pipelines.ingest.rows import Row
 
 Record = Mapping[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_REPR = 100_000
+
+
+class Span(NamedTuple):
+    """A step of a trace. It is a decision if it carries a claim."""
+
+    #: Where a whole trace is one decision, its spans share this.
+    decision_id: str | None
+    span_id: str | None
+    name: str | None
+    started_at: object
+    #: What the source's `columns` are looked up in.
+    record: Record
+    #: Among spans with one decision id, the lowest that has a claim speaks for them.
+    depth: int = 0
+    #: A second name by which a grade may point at it.
+    alias: str | None = None
+    #: The agent, where the tool has a convention for it.
+    agent_id: str | None = None
+    #: What the agent is called, where `agent_id` may be made anew for each run.
+    agent_name: str | None = None
+    #: The decision id of the span that it is a step of.
+    parent: str | None = None
+    #: Further fields that the tool has a convention for. The source's own settings come first.
+    defaults: Record | None = None
+
+
+class Grade(NamedTuple):
+    """A score, annotation, assessment or evaluation. It is a verdict if the config says so."""
+
+    name: str | None
+    #: The decision id or alias that it points at.
+    target: str | None
+    given_at: object
+    record: Record
+    #: A number, as such or as text, or a boolean.
+    value: object = None
+    label: str | None = None
+    id: str | None = None
+    by_person: bool = False
+    reviewer_id: str | None = None
+    notes: str | None = None
+    #: The alias to use when `target` turns out to be a span that is no decision.
+    fallback: str | None = None
+    #: It errored, was overridden, or states an expectation.
+    withdrawn: bool = False
+
+
+#: A line's number, and what was read on it. A `Row` is a record that cannot be read.
+Item = tuple[int, Span | Grade | Row]
+
+
+class Unreadable(Exception):
+    """A record is not of this tool's making. The message says what it lacks."""
 
 
 def unpack(value: object) -> object:
@@ -21,12 +76,8 @@ def unpack(value: object) -> object:
     try:
         return msgspec.json.decode(value)
     except (ValueError, RecursionError):
-        if len(value) > _LONGEST_REPR:
-            return value
-    try:
-        return ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value
+        parsed = parse_python_literal(value) if len(value) <= _LONGEST_REPR else None
+    return value if parsed is None else parsed
 
 
 def find(record: object, path: str) -> Any:
@@ -65,7 +116,7 @@ def paths_in(record: Record, depth: int = 3) -> Iterator[str]:
             yield str(key)
 
 
-def moment(value: object) -> object:
+def parse_time(value: object) -> object:
     """Return a time, in UTC if it names no zone. What is no time is left for validation."""
     try:
         # Langfuse's CSV keeps the quote marks of a JSON date.
