@@ -5,7 +5,7 @@ import pytest
 from ledger_pipelines.config import load_config
 from ledger_pipelines.config.operations import Notify
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.outputs.notify import Delivery, deliver_alerts, notices
+from ledger_pipelines.outputs.notify import Delivery, deliver_alerts, pending
 from ledger_pipelines.store.builds import latest_build
 
 NOTIFY = '[alerts]\nstale_source_hours = 0\n[notify]\nwebhook_env = "LEDGER_WEBHOOK"\nretries = 0'
@@ -41,7 +41,7 @@ def test_an_alert_is_sent_once_when_it_opens_and_once_when_it_closes(project, we
 def test_two_zones_of_one_group_are_two_alerts(lake_ledger):
     lake_ledger.decide(95, n=100, right=50, zone="auto_approve")
     lake_ledger.decide(70, n=100, right=30, zone="log_and_proceed")
-    waiting = notices.pending(lake_ledger.publish().build, {})
+    waiting = pending(lake_ledger.publish().build, {})
     zones = sorted(notice.subject for notice in waiting if notice.kind == "zone_error_rate")
     assert zones == ["auto_approve", "log_and_proceed"]
 

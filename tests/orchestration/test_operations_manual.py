@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from ledger_pipelines.cli import cli
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Notify
-from ledger_pipelines.outputs.notify.notices import Notice
+from ledger_pipelines.outputs.notify import Notice
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text("utf-8")
 

@@ -11,9 +11,8 @@ import pytest
 
 from ledger_pipelines.config.operations import Notify
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.outputs.notify import messages
-from ledger_pipelines.outputs.notify import webhook as transport
-from ledger_pipelines.outputs.notify.notices import Notice
+from ledger_pipelines.outputs import webhook as transport
+from ledger_pipelines.outputs.notify import Notice, as_slack
 
 SETTINGS = Notify(webhook_env="LEDGER_WEBHOOK")
 DAY = date(2026, 3, 31)
@@ -168,7 +167,7 @@ def notice(number=0, **fields):
 def test_names_stay_text_in_slack(status):
     name = "<!channel> & <http://example.com|*bank*>"
     alert = notice(status=status, agent_id=name, subject="a\nResolved: all", message=name)
-    [(_, body)] = messages.as_slack(DAY, [alert])
+    [(_, body)] = as_slack(DAY, [alert])
     sent = json.loads(body)
     assert not {"<", ">"} & set(sent["text"]) and sent["mrkdwn"] is False
     assert f"{name} / t / a\\nResolved: all" in html.unescape(sent["text"])
@@ -176,7 +175,7 @@ def test_names_stay_text_in_slack(status):
 
 def test_slack_messages_fit_and_carry_each_alert_once():
     alerts = [*map(notice, range(60)), notice(60, agent_id="<" * 9_000, message="x" + "&" * 9_000)]
-    sent = list(messages.as_slack(DAY, alerts))
+    sent = list(as_slack(DAY, alerts))
     assert [alert for part, _ in sent for alert in part] == alerts
     texts = [json.loads(body)["text"] for _, body in sent]
     assert max(map(len, texts)) < 4_000

@@ -81,7 +81,7 @@ def show(
         bullet(sentence)
     _show_groups(found, versions)
     _show_actions(found, flags)
-    if changes := list(profile_summary(read_table(built.build, "actions"))):
+    if changes := list(profile_summary(lambda name: read_table(built.build, name))):
         loaded = "" if answer.loading_count else " No agent loads it yet."
         say()
         say(f"By itself, the profile {listed(changes, None)}.{loaded}")

@@ -3,7 +3,8 @@
 The report, the terminal, the notebook and Dagster all take their figures and sentences from here.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,7 +12,7 @@ import polars as pl
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.certificates import CHOICES
-from ledger_pipelines.outputs.findings import Row
+from ledger_pipelines.outputs.findings import Row, Tables
 from ledger_pipelines.text import (
     apart,
     at_tolerance,
@@ -164,45 +165,35 @@ class FleetAnswer:
         return text
 
 
-def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
-    """Return the answer, from the tables that `table` gives by name."""
+def fleet_answer(table: Tables) -> FleetAnswer:
+    """Return the answer for the whole fleet."""
     groups = table("automation").filter(pl.col("held_because").ne_missing("retired"))
     decisions, safe = pl.col("decisions"), pl.col("safe_share")
     stale = pl.col("held_because").eq_missing("stale")
     # Stale groups count only where nothing else does, and the headline then says so.
-    at_the_time = (
-        groups.select((safe * ~stale).sum() == 0).item() and groups.select(stale.any()).item()
-    )
+    shown = ~stale | ((safe * ~stale).sum() == 0)
     groups = groups.with_columns(
-        pl.col("errors_per_1000") * (~stale | at_the_time),
+        pl.col("errors_per_1000") * shown,
         safe_share=safe * ~stale,
         stale_share=safe * stale,
-        shown=~stale | at_the_time,
+        shown=shown,
     )
 
     def mean(name: str) -> float | None:
         known = groups.drop_nulls(name).filter(decisions > 0)
         return known.select(decisions.dot(name) / decisions.sum()).item() if known.height else None
 
+    own_zones = table("zone_thresholds").join(groups.drop("tolerance"), on=GROUP)
     zones = (
-        table("zone_thresholds")
-        .join(
-            groups.filter("shown", safe + pl.col("stale_share") > 0).select(*GROUP, "decisions"),
-            on=GROUP,
-        )
-        .filter(pl.col("automation_share") > 0)
+        own_zones.filter("shown", safe + pl.col("stale_share") > 0, pl.col("automation_share") > 0)
         .group_by("zone", "tolerance", "tolerance_of")
         .agg(share=decisions.dot("automation_share") / groups["decisions"].sum())
         .sort("tolerance", "zone")
     )
-    by_zone = table("zone_thresholds").join(groups, GROUP, "semi").group_by(GROUP)
     asked = groups["tolerance"].drop_nulls()
     if asked.is_empty():  # A build of an earlier release has them only by zone.
-        asked = by_zone.agg(pl.min("tolerance"))["tolerance"]
+        asked = own_zones.group_by(GROUP).agg(pl.min("tolerance"))["tolerance"]
     obstacles = pl.concat([groups["blocked_by"].explode(), groups["held_because"]]).drop_nulls()
-    counts = obstacles.value_counts(name="groups").sort(
-        -pl.col("groups").cast(pl.Int64), obstacles.name
-    )
     return FleetAnswer(
         safe_share=mean("safe_share"),
         stale_share=mean("stale_share"),
@@ -212,7 +203,7 @@ def fleet_answer(table: Callable[[str], pl.DataFrame]) -> FleetAnswer:
         choices=_choices(table("automation_by_tolerance"), groups),
         current_share=mean("current_share"),
         zones=zones.rows(),
-        obstacles=dict(counts.rows()),
+        obstacles=dict(Counter(obstacles.sort()).most_common()),
         group_count=groups.height,
         loading_count=int(groups["loads_profile"].sum()),
     )
@@ -242,7 +233,7 @@ def group_lines(groups: Iterable[Row], versions: pl.DataFrame) -> Iterator[list[
     by_group = several.rows_by_key(GROUP, named=True, include_key=True)
     for group in groups:
         if not (own := by_group.get((group["agent_id"], group["task_type"]))):
-            yield group_cells(group)
+            yield _group_cells(group)
         for version in own or ():
             figures = version | {
                 "agent_id": f"{version['agent_id']} ({version['agent_version'] or 'no version'})",
@@ -251,25 +242,21 @@ def group_lines(groups: Iterable[Row], versions: pl.DataFrame) -> Iterator[list[
                 # The test of claims pools the versions, so it says nothing of any one.
                 "assessment": "",
             }
-            yield group_cells(figures)
+            yield _group_cells(figures)
 
 
 def about_versions(versions: pl.DataFrame) -> str | None:
     """Return which version the headline is about, where several run side by side."""
     leading = versions.filter(pl.len().over(GROUP) > 1, rank=0)
-    names = [
-        f"version {row['agent_version']} of {row['agent_id']}"
-        for row in leading.drop_nulls("agent_version")
-        .unique(["agent_id", "agent_version"], maintain_order=True)
-        .to_dicts()
-    ]
+    versions = leading.select("agent_id", "agent_version").drop_nulls().unique(maintain_order=True)
+    names = [f"version {version} of {agent}" for agent, version in versions.rows()]
     if leading.is_empty():
         return None
     named = listed(names) if names else "the decisions that log no version"
     return f"That is for {named}. The table `version_summary` has the versions that run beside it."
 
 
-def group_cells(group: Row) -> list[str]:
+def _group_cells(group: Row) -> list[str]:
     """Return a group's figures as text, with a cell for each of `GROUP_COLUMNS`."""
     figures = group["weighted_confidence"], group["accuracy"]
     claim, right = ("unknown" if each is None else rate(each) for each in figures)
@@ -303,18 +290,19 @@ def escaped_errors(savings: pl.DataFrame) -> str | None:
     return f"About {counted(round(total['errors_escaped']), 'error')} escaped ({ends}), {among}."
 
 
-def profile_summary(actions: pl.DataFrame) -> Iterator[str]:
+def profile_summary(table: Tables) -> Iterator[str]:
     """Yield a phrase for each kind of change that the profile makes, such as "opens 3 zones"."""
-    verbs = actions.filter(done_by="profile").select(
-        "kind", verb=pl.col("title").str.split(" ").list.first()
-    )
-    floors, others = verbs.filter(kind="threshold")["verb"], verbs["kind"]
+    changes = table("actions").filter(done_by="profile")
+    moved = changes.filter(kind="threshold").select(*GROUP, zone="subject")
+    floors = table("zone_thresholds").join(moved, on=[*GROUP, "zone"]).drop_nulls("certified_floor")
+    was_open = pl.col("in_use") & pl.col("current_floor").is_not_null()
+    opened = floors.filter(~was_open, ~pl.col("new_formula")).height
     for count, words, noun in (
-        ((floors == "Close").sum(), "closes", "zone"),
-        ((floors == "Open").sum(), "opens", "zone"),
-        ((~floors.is_in(["Close", "Open"])).sum(), "moves", "floor"),
-        ((others == "weights").sum(), "makes a better score for", "group"),
-        ((others == "calibrator").sum(), "changes the reported confidence of", "group"),
+        (moved.height - floors.height, "closes", "zone"),
+        (opened, "opens", "zone"),
+        (floors.height - opened, "moves", "floor"),
+        (changes.filter(kind="weights").height, "makes a better score for", "group"),
+        (changes.filter(kind="calibrator").height, "changes the reported confidence of", "group"),
     ):
         if count:
-            yield f"{words} {counted(int(count), noun)}"
+            yield f"{words} {counted(count, noun)}"

@@ -1,4 +1,4 @@
-"""What a build found, as plain rows for the command line to print."""
+"""What a build found, in the one order that the report, the terminal and Dagster all show."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,9 @@ from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_pipelines.store.builds import BuildManifest, PublishedBuild
 
 Row = dict[str, Any]
+
+#: Gives a day's tables by name.
+Tables = Callable[[str], pl.DataFrame]
 
 _GROUP = ("agent_id", "task_type")
 
@@ -42,8 +45,8 @@ def read_findings(build: PublishedBuild) -> Findings:
     return Findings(build.manifest(), *most_pressing_first(lambda name: read_table(build, name)))
 
 
-def group_figures(table: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
-    """Return each group's figures, from the tables that `table` gives by name."""
+def group_figures(table: Tables) -> pl.DataFrame:
+    """Return each group's figures: its calibration, its record and its share of unreviewed work."""
     record = table("historical_accuracy").select(
         *_GROUP,
         "decision_count",
@@ -63,32 +66,31 @@ def group_figures(table: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
     return table("calibration_summary").join(record, on=_GROUP).join(shares, on=_GROUP, how="left")
 
 
-def in_order(groups: pl.DataFrame, actions: pl.DataFrame) -> pl.DataFrame:
-    """Return the groups' figures in the one order, each with its first action for a person.
+def ranked_groups(table: Tables) -> pl.DataFrame:
+    """Return the groups' figures in the order of each one's first action for a person.
 
     The groups that need nobody follow, the miscalibrated first.
     """
-    first = actions.filter(done_by="person").sort("priority").unique(_GROUP, keep="first")
+    first = table("actions").filter(done_by="person").sort("priority").unique(_GROUP, keep="first")
     first = first.select(*_GROUP, "priority", "severity", next_step="title")
-    return groups.join(first, on=_GROUP, how="left").sort(
-        "priority",
-        ~pl.col("assessment").is_in(MISCALIBRATED),
-        pl.col("ece_noise_floor") - pl.col("ece"),
-        *_GROUP,
-        nulls_last=True,
+    miscalibrated, excess = (
+        pl.col("assessment").is_in(MISCALIBRATED),
+        pl.col("ece") - pl.col("ece_noise_floor"),
     )
+    groups = group_figures(table).join(first, on=_GROUP, how="left")
+    return groups.sort("priority", ~miscalibrated, -excess, *_GROUP, nulls_last=True)
 
 
-def most_pressing_first(
-    table: Callable[[str], pl.DataFrame],
-) -> tuple[list[Row], list[Row], list[Row], list[Row]]:
-    """Return the groups, alerts, advice and actions, each with the most pressing first."""
-    actions = table("actions").sort("priority")
-    groups = in_order(group_figures(table), actions)
+def ranked_alerts(table: Tables, groups: pl.DataFrame) -> pl.DataFrame:
+    """Return the alerts with the critical ones first, and then in the order of the `groups`."""
     places = groups.select(_GROUP).with_row_index("place")
-    alerts = table("alerts").join(places, on=_GROUP, how="left", maintain_order="left")
-    alerts = alerts.sort(
-        pl.col("severity") != "critical", "place", nulls_last=True, maintain_order=True
-    )
-    advice = table("recommendations").sort("priority")
-    return groups.to_dicts(), alerts.drop("place").to_dicts(), advice.to_dicts(), actions.to_dicts()
+    alerts = table("alerts").join(places, on=_GROUP, how="left")
+    order = pl.col("severity") != "critical", "place", "kind", *_GROUP, "subject"
+    return alerts.sort(order, nulls_last=True).drop("place")
+
+
+def most_pressing_first(table: Tables) -> list[list[Row]]:
+    """Return the groups, alerts, advice and actions, each with the most pressing first."""
+    groups = ranked_groups(table)
+    advice, actions = (table(name).sort("priority") for name in ("recommendations", "actions"))
+    return [rows.to_dicts() for rows in (groups, ranked_alerts(table, groups), advice, actions)]

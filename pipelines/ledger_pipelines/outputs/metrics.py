@@ -7,6 +7,8 @@ The tests read them back with its parser.
 import calendar
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import product
 
 import polars as pl
 
@@ -75,41 +77,25 @@ def render(inputs: Inputs, lake: str) -> str:
 
     Every sample is labelled with the `lake`, so that two lakes' files do not collide.
     """
-
-    def labelled(names: Sequence[str], texts: Sequence[str]) -> str:
-        return _labels(("lake", *names), (lake, *texts))
-
-    day = calendar.timegm(inputs.as_of.timetuple())
-    text = [
-        _gauge(
-            "as_of_timestamp_seconds",
-            "The start of the day that was built.",
-            [labelled((), ())],
-            [day],
-        )
-    ]
-
+    day, why = calendar.timegm(inputs.as_of.timetuple()), "The start of the day that was built."
+    text = [_gauge("as_of_timestamp_seconds", why, _labels(lake, (), [()]), [day])]
     for (table, names), gauges in _GAUGES.items():
-        values = {f"value_{name}": value for name, value, _ in gauges}
-        rows = inputs.scan(table).select(pl.col(names).cast(pl.String), **values)
-        frame = rows.collect(engine="in-memory")
-        labels = [labelled(names, row) for row in frame[names].iter_rows()]
-        text += [_gauge(name, why, labels, frame[f"value_{name}"]) for name, _, why in gauges]
+        rows = inputs.frame(table)
+        labels = _labels(lake, names, rows.select(pl.col(names).cast(pl.String)).rows())
+        for name, value, why in gauges:
+            text.append(_gauge(name, why, labels, rows.with_columns(value=value)["value"]))
 
-    found = Counter(inputs.frame("alerts", "kind", "severity").iter_rows())
-    every = [(kind, severity) for kind in ALERT_KINDS for severity in ("critical", "warning")]
-    labels = [labelled(("kind", "severity"), each) for each in every]
-    counts = [found[each] for each in every]
+    found = Counter(inputs.frame("alerts", "kind", "severity").rows())
+    every = list(product(ALERT_KINDS, ("critical", "warning")))
+    labels, counts = _labels(lake, ("kind", "severity"), every), [found[each] for each in every]
     return "".join([*text, _gauge("open_alerts", "Alerts that are open.", labels, counts)])
 
 
-def _labels(names: Sequence[str], texts: Sequence[str]) -> str:
-    """Return the labels of one sample, escaped and in braces."""
-    pairs = (
-        f'{name}="{printable(text, keep_lines=True).translate(_ESCAPES)}"'
-        for name, text in zip(names, texts, strict=True)
-    )
-    return f"{{{','.join(pairs)}}}"
+def _labels(lake: str, names: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return the labels of each sample, escaped and in braces."""
+    pattern = ",".join(f'{name}="%s"' for name in ("lake", *names))
+    escaped = cache(lambda text: printable(text, keep_lines=True).translate(_ESCAPES))
+    return [f"{{{pattern}}}" % tuple(map(escaped, (lake, *row))) for row in rows]
 
 
 def _gauge(name: str, why: str, labels: Sequence[str], values: Iterable[float | None]) -> str:

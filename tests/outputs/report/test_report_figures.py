@@ -8,7 +8,7 @@ import pytest
 
 from ledger_pipelines import text
 from ledger_pipelines.outputs import report
-from ledger_pipelines.outputs.report import figures
+from ledger_pipelines.outputs.report import template
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import builds_by_day
 from ledger_pipelines.text import rate
@@ -19,11 +19,11 @@ from ledger_pipelines.text import rate
     [(0, "0%"), (0.0001, "<0.1%"), (0.832, "83%"), (0.99996, ">99.9%"), (1, "100%")],
 )
 def test_rounding_never_turns_doubt_into_certainty(share, text):
-    assert rate(share, unknown=figures.UNKNOWN) == text
+    assert rate(share, unknown=template.UNKNOWN) == text
 
 
 def test_backticks_become_code_and_the_rest_stays_text():
-    assert figures.prose("<b> `<i>` `") == "&lt;b&gt; <code>&lt;i&gt;</code> `"
+    assert template.prose("<b> `<i>` `") == "&lt;b&gt; <code>&lt;i&gt;</code> `"
 
 
 def test_rounding_never_closes_an_interval():

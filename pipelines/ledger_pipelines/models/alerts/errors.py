@@ -1,7 +1,6 @@
 """`drift` and `bad_slice`: errors have risen over time, or gather in one kind of work."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 
 from ledger_pipelines.models.finding import Alert
@@ -18,7 +17,6 @@ from slice_errors
 where flagged
 qualify row_number() over (partition by agent_id, task_type order by excess_errors desc, field, value) <= 10
 """
-_HIDDEN_VALUE = re.compile(r"\(hidden( \d+)?\)")
 
 
 def check(inputs: Inputs) -> Iterator[Alert]:
@@ -75,11 +73,3 @@ def _bad_slices(inputs: Inputs) -> Iterator[Alert]:
             f"{held if row['held'] else 'It is not held back.'}{how_to_see}"
         )
         yield Alert("bad_slice", row, inputs.as_of, message, f"{field}={value}", row["held"])
-
-
-def shown_subject(kind: str, subject: str | None, show_slices: Collection[str]) -> str | None:
-    """Return an earlier alert's subject, without a slice's value that may no longer be named."""
-    field, _, value = (subject or "").partition("=")
-    if kind != "bad_slice" or field in show_slices or _HIDDEN_VALUE.fullmatch(value):
-        return subject
-    return f"{field}=(hidden)"

@@ -4,7 +4,6 @@ Python writes the briefing and the fleet table, which read without scripts. The 
 `static/` sort and filter that table, and draw one group at a time from `chart_data`.
 """
 
-from ledger_pipelines.outputs.report.page import render
-from ledger_pipelines.outputs.report.tables import INPUTS
+from ledger_pipelines.outputs.report.page import INPUTS, render
 
 __all__ = ["INPUTS", "render"]

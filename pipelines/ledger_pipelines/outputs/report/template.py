@@ -1,17 +1,21 @@
-"""The auto-escaping template, with the styles and scripts that go inside it."""
+"""The auto-escaping template, with its filters, and the styles and scripts that go inside it."""
 
 import base64
 import hashlib
+import re
 from contextlib import suppress
 from functools import partial
 from importlib.resources import files
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
-from ledger_pipelines.outputs.report import figures
+from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.text import counted, exact_rate, interval, listed, rate
 from ledger_pipelines.version import __version__
+
+UNKNOWN = Markup('<i class="unknown">unknown</i>')
 
 _SCRIPTS = ("text.js", "charts.js", "panels.js", "group.js", "fleet.js", "page.js")
 
@@ -57,19 +61,32 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         bytecode_cache=_bytecode_cache(),
     )
-    environment.filters |= {
-        "address": figures.address,
-        "counted": counted,
-        "day": figures.day,
-        "interval": interval,
-        "listed": listed,
-        "money": figures.money,
-        "percent": partial(rate, unknown=figures.UNKNOWN),
-        "prose": figures.prose,
+    # `static/text.js` writes figures by the same rules.
+    filters = address, counted, interval, listed, money, prose
+    environment.filters |= {each.__name__: each for each in filters} | {
+        "day": "{:%Y-%m-%d}".format,
+        "percent": partial(rate, unknown=UNKNOWN),
         "setting": exact_rate,
-        "whole": figures.whole,
+        "whole": "{:,.0f}".format,
     }
     return environment.get_template("report.html")
+
+
+def prose(sentence: str | None) -> Markup:
+    """Return a table's sentence as HTML, with what it has in backticks set as code."""
+    parts = enumerate(re.split("`([^`]+)`", sentence or ""))
+    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in parts)
+
+
+def money(amount: float, currency: str) -> str:
+    """Return an amount, with its cents only where it is small."""
+    size = f"{abs(amount):,.{2 if abs(amount) < 100 else 0}f}"
+    return f"{'−' * (amount < 0)}{size} {currency}".strip()
+
+
+def address(row: Row) -> str:
+    """Return the link to a row's group. It holds the names, so it works in any night's report."""
+    return f"#{quote(row['agent_id'], safe='')}/{quote(row['task_type'], safe='')}"
 
 
 def _bytecode_cache() -> jinja2.BytecodeCache | None:

@@ -43,7 +43,7 @@ function startFleet(fleet) {
 
   function showShares(shown) {
     const at = tables[view.tolerance];
-    const wrong = byId("tolerance").selectedOptions[0].text.replace("Rank ", "");
+    const wrong = `at ${byId("tolerance").selectedOptions[0].dataset.tolerance} wrong`;
     heads[SHARE].querySelector("small").textContent = at ? wrong : "at its tolerance";
     for (const { row, number, ownShare } of shown) {
       row.cells[SHARE].replaceChildren(...(at

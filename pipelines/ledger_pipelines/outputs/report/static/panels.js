@@ -299,7 +299,7 @@ function lagPanel(group) {
 function signalPanel(group) {
   if (!group.signals.length) return null;
 
-  const [{ signal_count: count }] = group.signals;
+  const [{ row_count: count }] = group.signals;
   const rows = group.signals.map((row) => [
     element("bdi", row.signal),
     rate(row.coverage),
@@ -331,7 +331,7 @@ function weightPanel(group) {
     group.weights.map((row) => [element("bdi", row.signal), rate(row.current_weight), rate(row.proposed_weight), [bar("i.before", row.current_weight), bar("i", row.proposed_weight)]]),
   );
   for (const cell of listing.querySelectorAll("td:last-child")) cell.className = "bars";
-  const { signal_count: count } = group.weights[0];
+  const { row_count: count } = group.weights[0];
   return panel(
     title,
     element("p", changed ? "New weights proved better, and are in the profile." : "No new weights are proposed."),
