@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, false_discovery_control
 
-from ledger_calibration.assessment.discoveries import discoveries, excess_error_p_values
+from ledger_calibration.assessment.discoveries import binomial_tail, discoveries
 from ledger_calibration.drift import DriftPolicy, Outcomes, chart_drift
 
 POLICY = DriftPolicy(2.0, 7.0, 14, 53, 50, 500, 0.15)
@@ -140,5 +140,5 @@ def test_discoveries_agree_with_scipy():
 
 def test_excess_errors_agree_with_the_binomial_tail():
     errors = np.arange(41)
-    ours = excess_error_p_values(np.full(41, 40.0), errors / 40, np.full(41, 0.05))
+    ours = binomial_tail(np.full(41, 40.0), errors / 40, np.full(41, 0.05))
     assert ours == pytest.approx(binom.sf(errors - 1, 40, 0.05))

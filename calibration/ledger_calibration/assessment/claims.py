@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc, ndtri
+from scipy.special import ndtri
 
 from ledger_calibration.arrays.curves import CLIP, Curves
 from ledger_calibration.arrays.segments import Bools, Floats, ratio, reduce_groups
 from ledger_calibration.assessment.cumulative import walk
+from ledger_calibration.assessment.discoveries import binomial_tail
 from ledger_calibration.assessment.faults import MISCALIBRATED
 from ledger_calibration.assessment.metrics import ece, ece_noise_floor
 
@@ -160,26 +161,16 @@ def _standard_error(buckets: Curves, gap: float) -> Floats:
     return ratio(np.sqrt(variance), buckets.total_weight)
 
 
-def _at_least(count: Floats, rate: Floats, truth: Floats) -> Floats:
-    """Return the binomial chance of at least this rate, if `truth` is the true one.
-
-    The beta form of the tail allows counts that are not whole, as Kish sizes are.
-    """
-    right = count * np.clip(rate, 0, 1)
-    tail = betainc(np.maximum(right, 1e-300), count - right + 1, np.clip(truth, 0, 1))
-    return np.where(right > 0, tail, 1.0)
-
-
 def _binomial_p_value(count: Floats, rate: Floats, claim: Floats) -> Floats:
     """Return the two-sided p-value of each accuracy against its claim, as twice its tail."""
     claim = np.clip(claim, CLIP, 1 - CLIP)
     high = rate > claim
-    tail = _at_least(count, np.where(high, rate, 1 - rate), np.where(high, claim, 1 - claim))
+    tail = binomial_tail(count, np.where(high, rate, 1 - rate), np.where(high, claim, 1 - claim))
     return np.minimum(2 * tail, 1.0)
 
 
 def _shown_within(gap: float, count: Floats, rate: Floats, claim: Floats, level: float) -> Bools:
     """Return where the truth is shown to lie within `gap` of the claim, by two one-sided tests."""
-    not_under = (claim <= gap) | (_at_least(count, rate, claim - gap) < level)
-    not_over = (1 - claim <= gap) | (_at_least(count, 1 - rate, 1 - claim - gap) < level)
+    not_under = (claim <= gap) | (binomial_tail(count, rate, claim - gap) < level)
+    not_over = (1 - claim <= gap) | (binomial_tail(count, 1 - rate, 1 - claim - gap) < level)
     return not_under & not_over

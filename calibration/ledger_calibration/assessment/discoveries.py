@@ -20,11 +20,11 @@ def discoveries(p_values: Floats, false_discovery_rate: float) -> Bools:
     return p_values <= float(ordered[passes].max(initial=-1.0))
 
 
-def excess_error_p_values(count: Floats, error_rate: Floats, tolerance: Floats) -> Floats:
-    """Return the binomial chance of at least so many errors, if their true rate is `tolerance`.
+def binomial_tail(count: Floats, rate: Floats, truth: Floats) -> Floats:
+    """Return the chance of at least this rate in `count` trials, if `truth` is the true rate.
 
     `count` may be an effective size, and so need not be whole.
     """
-    errors = count * error_rate
-    tail = betainc(np.maximum(errors, 1e-12), count - errors + 1, tolerance)
-    return np.where(errors > 0, tail, 1.0)
+    hits = count * np.clip(rate, 0, 1)
+    tail = betainc(np.maximum(hits, 1e-300), count - hits + 1, np.clip(truth, 0, 1))
+    return np.where(hits > 0, tail, 1.0)

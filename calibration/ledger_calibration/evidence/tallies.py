@@ -1,4 +1,4 @@
-"""The error rate that the weighted verdicts on a set of decisions show.
+"""The error rates and counts of errors that weighted verdicts show.
 
 Where people check a judge, the judge's verdict sorts the decisions into three cells: unjudged,
 passed and failed. The truth in each cell comes from the people alone, and the cells are joined
@@ -9,6 +9,7 @@ al., 2024). With no judge there is one cell, and it is the plain weighted estima
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summable
 
@@ -114,3 +115,20 @@ def effective_size(weight: Floats, errors: Floats, weight_sq: Floats, errors_sq:
     telling = (rate > 1e-12) & (rate < 1 - 1e-12)
     squares = np.maximum(weight_sq, ratio(spread * telling, rate * (1 - rate), 0.0))
     return ratio(weight**2, squares, 0.0).round(9)
+
+
+def count_interval(errors: Floats, variance: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """Return the 95% interval of an estimated count, to which one more error would add `step`.
+
+    It is the gamma interval of Fay and Feuer (1997), which holds for a weighted sum of rare
+    events. With unit weights it is Poisson's exact one:
+
+    >>> [end.round(2).tolist() for end in count_interval(*np.array([[0.0, 10], [0, 10], [1, 1]]))]
+    [[0.0, 4.8], [3.69, 18.39]]
+    """
+
+    def quantile(mean: Floats, spread: Floats, level: float) -> Floats:
+        scaled = gammaincinv(ratio(mean**2, spread), level) * ratio(spread, mean)
+        return np.where((spread > 0) & (mean > 0), scaled, mean)
+
+    return quantile(errors, variance, 0.025), quantile(errors + step, variance + step**2, 0.975)

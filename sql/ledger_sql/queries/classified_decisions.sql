@@ -17,21 +17,22 @@ with policies as (
     left join resolution_lag using (agent_id, task_type)
 ),
 
--- A day on which no verdict is awaited is complete, however young it is.
+-- A day on which no verdict is awaited is complete, however young it is. Each step reads `decision_verdicts` itself,
+-- since DuckDB would copy a view that it reads twice.
 open_days as (
     select distinct "group", day, true as day_open
-    from window_decisions
+    from decision_verdicts
     join policies using ("group")
-    where not abstained and not undated and day >= utc_day(young_after)
+    where in_window and not abstained and not undated and day >= utc_day(young_after)
         and (status = 'pending' or corrects_judge and not by_person and review_drawn is not false)
 ),
 
 -- Work since the last review sheet waits for the next one, unless its day has a sample anyway.
 sheetless_days as (
     select "group", day, true as day_unsampled
-    from window_decisions
+    from decision_verdicts
     join policies using ("group")
-    where not undated and "group" in (select "group" from window_decisions where after_sheet group by all)
+    where in_window and not undated and "group" in (select "group" from decision_verdicts where after_sheet group by all)
     group by all
     having how_many(status = 'graded' and if(
         corrects_judge,
@@ -45,9 +46,9 @@ answered as (
         *,
         sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler,
         machine_verdict(machine_correct, machine_is_monitor, downstream_samples, monitor_samples) as machine_passed
-    from window_decisions
+    from decision_verdicts
     join policies using ("group")
-    where not abstained
+    where in_window and not abstained
 )
 
 select
@@ -82,7 +83,7 @@ select
         -- One of the two verdicts may come early, so a claim counts only once it is due.
         when due_at >= $due_until then false
         -- The next sheet is not missed for a week.
-        when awaits_sheet and decided_at >= $next_sheet_since then false
+        when awaits_sheet and day > $as_of - 7 then false
         -- A sheet's verdicts come when somebody gets to them, and so do not favour either verdict.
         when by_sheet and rests_on_people then true
         else (day_open and not undated and decided_at > young_after) is not true

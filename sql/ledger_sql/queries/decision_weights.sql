@@ -1,4 +1,4 @@
--- Each decision's stratum, its weight, and its side of the holdout.
+-- The classified decisions, each with its stratum, its weight, and its side of the holdout.
 with weighted as (
     select *, mature and stratum_weight is not null as labelled, if(labelled, stratum_weight, 0) as weight
     from classified
@@ -23,8 +23,7 @@ training as (
 )
 
 select
-    "row", population, stretch, labelled, weight, stratum_weight, settled_weight, stands_for,
-    unsampled, unsettled, assumed_random, owed,
+    weighted.* exclude (turn, score_band, awaits_sheet, item_correlation, few_items_factor),
     summable(weight * weight) + shared_variance(weight, others_weight, item_correlation, few_items_factor) as weight_sq,
     (coalesce(item, turn) > last_turn) is true as holdout
 from weighted

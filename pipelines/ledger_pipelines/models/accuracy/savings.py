@@ -82,7 +82,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
 
 def _settings(inputs: Inputs) -> pl.DataFrame:
     """Return each group's costs, and whether its reviews have a budget."""
-    groups, config = inputs.query("from group_names"), inputs.config
+    groups, config = inputs.frame("group_names"), inputs.config
     names = groups.select(GROUP).rows()
     costs = [config.costs_of(*group) for group in names]
     budgets = [config.group_setting("reviews_per_day", *group) for group in names]

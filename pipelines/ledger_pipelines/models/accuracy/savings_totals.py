@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ledger_calibration.evidence.counts import count_interval
+from ledger_calibration.evidence.tallies import count_interval
 from ledger_pipelines.models.inputs import GROUP
 
 COUNTS = (

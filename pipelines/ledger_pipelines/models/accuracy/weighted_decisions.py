@@ -5,19 +5,19 @@ to stand for the ungraded decisions of its stratum. The rules are in the queries
 names. Between them, the core finds the days and the scores that were reviewed at another rate.
 """
 
-from datetime import timedelta
-
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ledger_calibration.arrays.segments import starts_of
 from ledger_calibration.evidence.coverage import stretches, unwatched_days
-from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.queries import stored_query
 
 SPEC = """
 description = "The window's decisions without abstentions, each with its stratum and weight."
-inputs = ["window_decisions", "group_names", "groups", "group_settings", "resolution_lag", "drift_status", "verdict_sources", "group_items"]
+inputs = ["decision_verdicts", "group_names", "groups", "group_settings", "resolution_lag", "drift_status", "verdict_sources", "group_items"]
 keep = "internal"
 by_shard = true
 row_level = true
@@ -46,38 +46,37 @@ owed = ["boolean", "No draw is logged, but the decision lies in a queue that peo
 holdout = ["boolean", "The decision is among the latest of its record's labels, on which advice must prove itself."]
 """
 
-#: Where labels come from sheets, work since the last one is not missed for this long.
-_BETWEEN_SHEETS = timedelta(days=7)
 _SCORE_BANDS, _JUDGE_VERDICTS = 20, 3
 
+_ON_UNWATCHED_DAYS = """
+select "row" from classified
+semi join (select "group", unnest(zones) as zone, day from days) using ("group", zone, day)
+where mature and not undated
+union all
+select "row" from classified where mature and awaits_sheet and review_drawn is null
+"""
 
-def compute(inputs: Inputs) -> pl.DataFrame:
+
+def compute(inputs: Inputs) -> pa.Table:
     """Return the window's answered decisions with their strata, weights and side of the holdout."""
-    rows = inputs.query(
-        stored_query("classified_decisions"),
-        settled_until=inputs.day.settled_until,
-        next_sheet_since=inputs.day.cutoff - _BETWEEN_SHEETS,
-    ).cast({pl.String: pl.Categorical})
-    unlogged = pl.col("awaits_sheet") & pl.col("mature") & pl.col("review_drawn").is_null()
-    rows = rows.with_columns(
-        unwatched=unlogged | pl.col("row").is_in(_on_unwatched_days(inputs, rows).implode())
+    rows = inputs.query_as_arrow(stored_query("classified_decisions"))
+    unwatched = inputs.query_as_arrow(
+        _ON_UNWATCHED_DAYS, classified=rows, days=_thin_days(inputs, rows)
     )
+    rows = rows.append_column("unwatched", pc.is_in(rows["row"], unwatched["row"]))
     counts = _with_stretches(inputs.query(stored_query("stratum_counts"), classified=rows))
-    strata = inputs.query(stored_query("stratum_weights"), stratum_counts=counts)
-    weights = inputs.query(
+    strata = inputs.query_as_arrow(stored_query("stratum_weights"), stratum_counts=counts)
+    return inputs.query_as_arrow(
         stored_query("decision_weights"), classified=rows, stratum_weights=strata
     )
-    return rows.drop("awaits_sheet", "score_band", "turn").join(weights, on="row", how="left")
 
 
-def _on_unwatched_days(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
-    """Return the `row` of each mature decision whose day had far fewer labels than promised."""
+def _thin_days(inputs: Inputs, rows: pa.Table) -> pl.DataFrame:
+    """Return the rows of `daily_reviews` that have far fewer labels than were promised."""
     rates = pl.DataFrame(
         [
             (group, zone.name, zone.review_rate)
-            for group, *names in inputs.query(
-                'select "group", agent_id, task_type from group_names'
-            ).rows()
+            for group, *names in inputs.frame("group_names", "group", *GROUP).rows()
             for zone in inputs.config.zones_of(*names)
         ],
         {"group": pl.Int64, "zone": pl.String, "review_rate": pl.Float64},
@@ -88,13 +87,7 @@ def _on_unwatched_days(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
         starts_of(days["series"].to_numpy(), days["series"].n_unique()),
         *(days[name].to_physical().to_numpy() for name in ("day", "promised", "labels")),
     )
-    return inputs.query(
-        """select "row" from classified
-        semi join (select "group", unnest(zones) as zone, day from days) using ("group", zone, day)
-        where mature and not undated""",
-        classified=rows,
-        days=days.filter(unwatched),
-    )["row"]
+    return days.filter(unwatched)
 
 
 def _with_stretches(counts: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 from scipy.special import ndtri
 
-from ledger_calibration.assessment.discoveries import excess_error_p_values
+from ledger_calibration.assessment.discoveries import binomial_tail
 from ledger_pipelines.models.alerts import onset
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
@@ -76,7 +76,7 @@ def _with_z(rows: pl.DataFrame) -> pl.DataFrame:
     It is negative only for a rate within the tolerance, since nothing else ends a run.
     """
     size, rate, tolerance = rows.select("test_size", "error_rate", "tolerance").to_numpy().T
-    z = -ndtri(excess_error_p_values(size, rate, tolerance)).clip(max=0)
+    z = -ndtri(binomial_tail(size, rate, tolerance)).clip(max=0)
     z[rate <= tolerance] = -1
     return rows.with_columns(z=z)
 

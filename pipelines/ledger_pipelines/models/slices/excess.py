@@ -3,9 +3,9 @@
 import polars as pl
 
 from ledger_calibration.arrays.segments import ratio
-from ledger_calibration.assessment.discoveries import excess_error_p_values
+from ledger_calibration.assessment.discoveries import binomial_tail
 from ledger_calibration.evidence.tallies import effective_size
-from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.queries import stored_query
 
 #: These begin the names of the joined decisions' slices: as logged, and as the config names them.
@@ -21,7 +21,7 @@ _LEAST_ODDS = 1.5
 def with_columns(inputs: Inputs, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Return the rows, in their order, with these columns of their decisions."""
     columns = inputs.frame("decisions", "row", *names)
-    return rows.join(columns, on="row", how="left", maintain_order="left")
+    return rows.join(columns, on="row", how="left", maintain_order="left") if names else rows
 
 
 def with_slices(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
@@ -31,7 +31,7 @@ def with_slices(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     """
     names, setting = inputs.columns("decisions", SLICE), inputs.config.group_setting
     rows = with_columns(inputs, rows, names).cast(dict.fromkeys(names, pl.String))
-    groups = inputs.query('select "group", agent_id, task_type from group_names').rows()
+    groups = inputs.frame("group_names", "group", *GROUP).rows()
     for name in inputs.columns("decisions", DECLARED):
         field = name.removeprefix(DECLARED)
         declaring = [group for group, *key in groups if field in (setting("slices", *key) or ())]
@@ -64,7 +64,7 @@ def excess(inputs: Inputs, sliced: pl.DataFrame) -> pl.DataFrame:
     size = effective_size(weights, errors, weight_sq, errors_sq)
     size /= 1 + size * ratio(shared, weights**2, 0.0)
     return sums.with_columns(
-        effective_count=size.round(6), p_value=excess_error_p_values(size, rate, pooled)
+        effective_count=size.round(6), p_value=binomial_tail(size, rate, pooled)
     )
 
 

@@ -74,7 +74,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         labels = labels.filter(_limits(slices, labels) == 0)
     if tested := _tested_spare_columns(inputs, labels, spare):
         parts.append(pl.concat(tested).filter(stands_out()).with_columns(hinted=True))
-    names = inputs.query("from group_names")
+    names = inputs.frame("group_names")
     found = pl.concat(
         [found, *(part.join(names, on="group") for part in parts)], how="diagonal_relaxed"
     )
@@ -89,7 +89,7 @@ def held_under(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
     held = inputs.frame("slice_errors").filter(pl.col("held_under") > 0)
     if held.is_empty():
         return pl.repeat(0.0, rows.height, eager=True)
-    held = held.join(inputs.query("from group_names"), on=GROUP)
+    held = held.join(inputs.frame("group_names"), on=GROUP)
     return _limits(held, with_slices(inputs, rows.select("row", "group")))
 
 

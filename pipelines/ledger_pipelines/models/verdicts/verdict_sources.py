@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ledger_calibration.assessment.discoveries import excess_error_p_values
+from ledger_calibration.assessment.discoveries import binomial_tail
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.queries import stored_query
 
@@ -81,5 +81,5 @@ def _beyond_slips(overturned: pl.Series, among: pl.Series) -> pl.Series:
     """Return where so many verdicts were overturned that people's slips do not explain it."""
     count = among.to_numpy() * 1.0
     rate = (overturned / among).fill_nan(0).clip(0, 1).to_numpy()
-    p_value = excess_error_p_values(count, rate, np.full(len(count), _SLIP_RATE))
+    p_value = binomial_tail(count, rate, np.full(len(count), _SLIP_RATE))
     return (overturned >= _LEAST_OVERTURNED) & pl.Series(p_value < _LEVEL)
