@@ -111,13 +111,14 @@ def test_versions_differ_in_calibration_and_automation(ledger):
         tasks(ledger, "a@x@1", "a@x@3")
 
 
-def test_shards_change_nothing(ledger, monkeypatch):
+def test_shards_change_nothing(ledger, monkeypatch, tmp_path):
     for task in "tu":
         answer(ledger, "a", range(40), range(9), task_type=task)
         answer(ledger, "b", range(40), range(5, 11), task_type=task)
     whole = tasks(ledger)
-    monkeypatch.setattr(shards, "ROWS_AT_ONCE", 50)
-    assert tasks(ledger) == whole
+    monkeypatch.setattr(shards, "BYTES_PER_DECISION", 10**9)
+    cut = compare(ledger.frames(), ledger.config, ledger.DAY, "a", "b", scratch=tmp_path)
+    assert cut["tasks"] == whole and any(tmp_path.rglob("shard=*"))
 
 
 @pytest.mark.parametrize(

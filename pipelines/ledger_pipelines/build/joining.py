@@ -3,7 +3,6 @@
 Each decision and each group gets an integer key, so that no later step has to match text.
 """
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -57,5 +56,5 @@ def _with_keys(decisions: pa.Table) -> pa.Table:
     """
     times = as_frame(decisions.select(["group", "turn"]))
     turn = times.select(pl.struct("group", "turn").rank("ordinal") - 1).to_series()
-    keys = pa.array(np.arange(len(decisions), dtype=np.uint32))
+    keys = pl.int_range(len(decisions), dtype=pl.UInt32, eager=True).to_arrow()
     return decisions.drop("turn").append_column("turn", turn.to_arrow()).append_column("row", keys)

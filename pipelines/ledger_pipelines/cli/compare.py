@@ -59,7 +59,8 @@ def compare_command(
     """
     from ledger_pipelines.operations.check.answer import left_out
     from ledger_pipelines.operations.check.tables import Tables
-    from ledger_pipelines.operations.compare import compare, lake_comparison, require_no_worse
+    from ledger_pipelines.operations.compare import compare, require_no_worse
+    from ledger_pipelines.operations.lookups import stored_ledger
 
     notes = []
     if flags["decisions"]:
@@ -73,7 +74,8 @@ def compare_command(
         raise UsageError("--as-of and the flags that say how to read a file need --file FILE.")
     else:
         config = with_overrides(project.config_as_built(), flags)
-        found = lake_comparison(project.lake, config, a, b, task)
+        with stored_ledger(project.lake) as (rows, built_on, scratch):
+            found = compare(rows, config, built_on, a, b, task, scratch)
     if as_json:
         print_json(found | {"notes": notes})
     else:

@@ -126,7 +126,7 @@ def read_files(config: "Config", flags: Row) -> "ReadLogs":
     with ThreadPoolExecutor(1) as background:
         # Polars and SciPy load while DuckDB reads the logs.
         background.submit(importlib.import_module, "ledger_pipelines.operations.check.answer")
-        return read_logs(config, sources, flags["as_of"] or today(), Path.cwd(), ["rejected"])
+        return read_logs(config, sources, flags["as_of"] or today(), Path.cwd())
 
 
 def sources_of(flags: Row, config: "Config") -> list["Source"]:

@@ -38,10 +38,12 @@ def savings_command(project: Project, first: date | None, last: date | None, as_
 
     It covers the decisions made on any dates, with every verdict that the lake has now.
     """
-    from ledger_pipelines.operations.savings import lake_savings
+    from ledger_pipelines.operations.lookups import stored_ledger
+    from ledger_pipelines.operations.savings import savings_between
 
-    with progress("Counting"):
-        answer = lake_savings(project.lake, project.config_as_built(), first, last)
+    config = project.config_as_built()
+    with progress("Counting"), stored_ledger(project.lake) as (rows, built_on, scratch):
+        answer = savings_between(rows, config, built_on, first, last, scratch)
     (print_json if as_json else _show)(answer)
 
 

@@ -1,53 +1,23 @@
 """What the latest build says about one agent: its figures, its slices or its wrong answers."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import polars as pl
 from msgspec.structs import replace
 
 from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.config.settings import GroupPolicy
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.operations.names import groups_of
-from ledger_pipelines.operations.query import look_up
+from ledger_pipelines.operations.lookups import groups_of, look_up, stored_ledger
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table
-from ledger_pipelines.store import Lake, ledger
+from ledger_pipelines.queries import stored_query
+from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import (
     BuildManifest,
     PublishedBuild,
     recorded_config,
     require_latest,
 )
-from ledger_pipelines.store.frames import read_ledger
 from ledger_pipelines.store.ledger.extra import parse_extra
 from ledger_pipelines.text import first_few
-
-_WRONG_ANSWERS = """
-with wrong as (
-    select * from graded
-    where not correct
-    order by score desc, decided_at desc, decision_id
-    limit $limit
-),
-remarks as (
-    select
-        decision_id,
-        list(struct_pack(verifier, reviewer_id, correct, text := notes) order by known_at, notes)
-            as notes
-    from outcomes semi join wrong using (decision_id)
-    where notes <> '' and known_at::date <= $as_of
-    group by decision_id
-)
-select
-    decision_id, wrong.agent_id, wrong.task_type, wrong.claimed_confidence, wrong.zone, verifier,
-    if(wrong.undated, null, wrong.decided_at) as decided_at,
-    logged_id, source_file, extra, coalesce(notes, []) as notes
-from wrong
-join decisions on decisions.id = wrong.decision_id
-left join remarks using (decision_id)
-order by score desc, wrong.decided_at desc, decision_id
-"""
 
 
 def audit_agent(
@@ -90,7 +60,11 @@ def wrong_answers(lake: Lake, agent: str, task: str | None, bucket: int | None, 
         rows = (graded if bucket is None else graded.filter(conf_bucket=bucket)).collect()
         count = int((~rows["correct"]).sum())
         wrong = look_up(
-            lake, _WRONG_ANSWERS, graded=rows, as_of=build.as_of, limit=min(limit, count)
+            lake,
+            stored_query("wrong_answers"),
+            graded=rows,
+            as_of=build.as_of,
+            limit=min(limit, count),
         )
     return {
         "as_of": build.as_of,
@@ -131,10 +105,9 @@ def _as_a_slice(lake: Lake, built: BuildManifest, column: str) -> pl.DataFrame:
     entries = [replace(entry, slices=(column,)) for entry in config.groups]
     if not any(entry.agent_id is None and entry.task_type is None for entry in entries):
         entries.append(GroupPolicy(slices=(column,)))
-    with TemporaryDirectory() as scratch:
-        rows = read_ledger(lake, ledger.snapshot(lake))
-        builder = Builder(rows, replace(config, groups=tuple(entries)), Path(scratch))
-        return builder.build(built.as_of, ["slice_audit"]).frame("slice_audit")
+    with stored_ledger(lake) as (rows, as_of, scratch):
+        builder = Builder(rows, replace(config, groups=tuple(entries)), scratch)
+        return builder.build(as_of, ["slice_audit"]).frame("slice_audit")
 
 
 def _is_about(build: PublishedBuild, agent: str, task: str | None) -> pl.Expr:

@@ -18,7 +18,7 @@ from confidence_ledger.scorer import scorer_of
 from confidence_ledger.weighting import HISTORY
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
-from ledger_pipelines.operations.names import known_name
+from ledger_pipelines.operations.lookups import known_name
 from ledger_pipelines.operations.profile_diff import (
     RECORD_KEY,
     RecordKey,
@@ -28,51 +28,12 @@ from ledger_pipelines.operations.profile_diff import (
     weights_of,
 )
 from ledger_pipelines.outputs.findings import Row
+from ledger_pipelines.queries import stored_query
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.ledger.extra import logged_slices
 from ledger_pipelines.store.profiles import StoredProfiles
 from ledger_pipelines.store.views import add_views
-
-#: A larger week is sampled: about this many decisions in all, and at least this many per group.
-_REPLAYED, _REPLAYED_PER_GROUP = 100_000, 200
-
-_LAST_WEEK = f"""
-with week as (
-    select decision_id, agent_id, task_type, decided_at, profile_version, score, zone,
-        review_probability
-    from verdicts
-    where status <> 'abstained' and coalesce(agent_id = $agent, true) and (
-        undated
-        or decided_at::date > (select max(decided_at)::date - 7 from verdicts where not undated)
-    )
-),
-versioned as (
-    select w.*, coalesce(trim(d.extra ->> 'agent_version'), '') as agent_version
-    from decisions d join week w on w.decision_id = d.id
-),
-sizes as (
-    select
-        agent_id,
-        task_type,
-        agent_version,
-        count(*) as decisions,
-        max((decided_at, coalesce(profile_version, '')))[2] as newest_version,
-        greatest({_REPLAYED} / count(*) over (), {_REPLAYED_PER_GROUP}) as quota
-    from versioned
-    group by agent_id, task_type, agent_version
-),
-drawn as (
-    select * from versioned join sizes using (agent_id, task_type, agent_version)
-    where (hash(decision_id) >> 32) / 4294967296 < quota / decisions
-)
-select
-    w.newest_version, w.agent_id, w.task_type, w.agent_version, w.decisions, w.score, w.zone,
-    w.review_probability, d.signals, coalesce(d.hold = 'forced', false) as forced,
-    d.extra ->> 'slices' as slices
-from decisions d join drawn w on w.decision_id = d.id
-order by all
-"""
 
 
 def changes(
@@ -97,7 +58,11 @@ def changes(
 
     with TemporaryDirectory() as spill, engine.connect(config.engine, Path(spill)) as connection:
         add_views(connection, lake)
-        rows = connection.sql(_LAST_WEEK, params={"agent": agent_id}).pl().iter_rows(named=True)
+        rows = (
+            connection.sql(stored_query("last_weeks_decisions"), params={"agent": agent_id})
+            .pl()
+            .iter_rows(named=True)
+        )
     groups = []
     for version, users in groupby(rows, itemgetter("newest_version")):
         before = given or (load_profile(lake, version) if version in StoredProfiles(lake) else None)

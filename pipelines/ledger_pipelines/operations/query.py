@@ -1,23 +1,18 @@
-"""SQL on a lake: a user's own, and the lookups that commands make."""
+"""A DuckDB connection on a lake, with every table as a view."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import duckdb
 
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config, load_config
-from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.store import Lake, ledger
+from ledger_pipelines.store import Lake
 from ledger_pipelines.store.views import add_views
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def open_lake(lake: str | Path | None) -> duckdb.DuckDBPyConnection:
@@ -52,19 +47,3 @@ def read_only_query(
             yield columns, chain.from_iterable(iter(lambda: connection.fetchmany(10_000), []))
         except duckdb.Error as error:
             raise UsageError(f"{error}\n`query 'show tables'` lists the tables.") from None
-
-
-def look_up(lake: Lake, sql: str, **given: object) -> "pl.DataFrame":
-    """Return the rows of a SELECT over the ledger's `decisions`, `outcomes` and `rejected`.
-
-    Each frame in `given` is one more table, and any other value is a `$name` parameter.
-    """
-    selects = ledger.relations(lake, ledger.snapshot(lake))
-    tables = ", ".join(f"{name} as not materialized ({select})" for name, select in selects.items())
-    with engine.borrow(Engine()) as connection:
-        for name, value in list(given.items()):
-            if hasattr(value, "to_arrow"):
-                connection.register(name, value.to_arrow())
-                del given[name]
-        rows: pl.DataFrame = connection.sql(f"with {tables} from ({sql})", params=given).pl()
-    return rows

@@ -2,7 +2,6 @@
 
 from datetime import date, timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import polars as pl
@@ -15,18 +14,6 @@ from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.builds import require_latest
-from ledger_pipelines.store.frames import read_ledger
-
-
-def lake_savings(lake: Lake, config: Config, first: date | None, last: date | None) -> Row:
-    """Return the savings of a lake's decisions between two days. Nothing is stored."""
-    lake.require()
-    with lake.lock_if_writable(), TemporaryDirectory() as scratch:
-        built = require_latest(lake).manifest()
-        rows = read_ledger(lake, ledger.snapshot(lake))
-        return savings_between(rows, config, built.as_of, first, last, Path(scratch))
 
 
 def savings_between(

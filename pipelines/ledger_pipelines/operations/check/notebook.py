@@ -18,7 +18,7 @@ from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.recipe import KINDS_OF_KEY
 from ledger_pipelines.operations.check.frames import write_frame
-from ledger_pipelines.operations.check.reading import LEDGER_TABLES, read_logs
+from ledger_pipelines.operations.check.reading import read_logs
 from ledger_pipelines.operations.check.result import Audit
 from ledger_pipelines.operations.check.tables import Tables
 
@@ -121,7 +121,7 @@ def audit(
                 write_frame(rows, home / kind)
                 rows = home / kind
             sources.append(_source(kind, os.fspath(rows), keys))
-        logs = read_logs(settings, sources, _day(as_of), home, LEDGER_TABLES, Form.KEYWORDS)
+        logs = read_logs(settings, sources, _day(as_of), home, Form.KEYWORDS)
     return Audit(Tables(logs))
 
 

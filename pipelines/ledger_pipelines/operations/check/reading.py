@@ -1,6 +1,6 @@
 """Reads logs by the nightly ingest's own rules, and keeps the rows only in memory."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from ledger_pipelines import engine
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Source
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 
     from ledger_pipelines.frames import Ledger
 
-LEDGER_TABLES = ("decisions", "outcomes", "rejected")
-
 
 @dataclass(frozen=True)
 class ReadLogs:
@@ -32,24 +29,17 @@ class ReadLogs:
     report: IngestReport
     #: What a build takes.
     ledger: "Ledger"
-    #: The ledger's tables that were asked for, as a lake shows them.
-    tables: dict[str, "pl.DataFrame"]
+    #: The quarantined rows, as a lake shows them.
+    rejected: "pl.DataFrame"
     form: Form
 
 
 def read_logs(
-    config: Config,
-    sources: Sequence[Source],
-    day: date,
-    home: Path,
-    tables: Collection[str],
-    form: Form = Form.FLAGS,
+    config: Config, sources: Sequence[Source], day: date, home: Path, form: Form = Form.FLAGS
 ) -> ReadLogs:
     """Return the logs' rows, or raise `UsageError` if any file is refused or none has a row.
 
-    Args:
-        home: The folder from which the files are named.
-        tables: Those of `LEDGER_TABLES` to keep for the user.
+    `home` is the folder from which the files are named.
     """
     # The config's own sources are not read, and a cluster could not see the temporary folder.
     here = structs.replace(config.engine, scheduler=None)
@@ -64,10 +54,10 @@ def read_logs(
             raise UsageError(message)
 
         # Imported here, so that ingest need not wait for Polars.
+        from ledger_pipelines.operations.lookups import look_up
         from ledger_pipelines.store.frames import read_ledger
 
-        stored, selects = read_ledger(lake, snapshot), ledger.relations(lake, snapshot)
-        rows = stored.in_memory()
-        with engine.borrow(config.engine) as connection:
-            shown = {name: connection.sql(selects[name]).pl() for name in tables}
-    return ReadLogs(structs.replace(config, sources=tuple(sources)), day, report, rows, shown, form)
+        rows, rejected = read_ledger(lake, snapshot).in_memory(), look_up(lake, "from rejected")
+    return ReadLogs(
+        structs.replace(config, sources=tuple(sources)), day, report, rows, rejected, form
+    )

@@ -9,9 +9,8 @@ import polars as pl
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.operations.check.answer import answer
-from ledger_pipelines.operations.check.reading import LEDGER_TABLES
 from ledger_pipelines.operations.check.tables import PUBLISHED, Tables
-from ledger_pipelines.operations.names import known_name
+from ledger_pipelines.operations.lookups import known_name
 from ledger_pipelines.text import printable
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Audit:
 
     def table(self, name: str) -> pl.DataFrame:
         """Return any table of docs/tables.md, or `decisions`, `outcomes` or `rejected`."""
-        if name not in (names := [*LEDGER_TABLES, *PUBLISHED]):
+        if name not in (names := ["decisions", "outcomes", "rejected", *PUBLISHED]):
             nearest = difflib.get_close_matches(str(name), names, n=1)
             advice = f"Did you mean {nearest[0]!r}? " if nearest else ""
             raise UsageError(f"There is no table {name!r}. {advice}They are: {', '.join(names)}.")

@@ -18,7 +18,7 @@ class Tables:
     def __init__(self, logs: ReadLogs) -> None:
         self.logs = logs
         self.builder = Builder(logs.ledger, logs.config, now=now(), lake_flags=None, form=logs.form)
-        self._built = dict(logs.tables)
+        self._built = {"rejected": logs.rejected}
         self._inputs: dict[str, pl.DataFrame] = {}
 
     def build(self, names: Collection[str], inputs: Collection[str] = ()) -> Inputs:
@@ -46,6 +46,8 @@ class Tables:
 
     def get(self, name: str) -> pl.DataFrame:
         """Return a table as a lake has it."""
+        if name in ("decisions", "outcomes"):
+            return self.logs.ledger.query(f"from {name}")
         if name not in self._built:
             # Most of the work is shared, so all the small tables come along.
             small = {each for each, table in PUBLISHED.items() if not table.row_level}

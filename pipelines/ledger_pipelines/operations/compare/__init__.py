@@ -2,7 +2,6 @@
 
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -13,21 +12,9 @@ from ledger_pipelines.frames import Ledger
 from ledger_pipelines.operations.compare.sides import Side, Sides
 from ledger_pipelines.operations.compare.task import compare_task
 from ledger_pipelines.outputs.findings import Row
-from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.builds import require_latest
-from ledger_pipelines.store.frames import read_ledger
 from ledger_pipelines.text import command, listed
 
 _SHEET_PER_CHECK = 4
-
-
-def lake_comparison(lake: Lake, config: Config, a: str, b: str, task: str | None) -> Row:
-    """Return the comparison on the day of the lake's latest build. Nothing is stored."""
-    lake.require()
-    with lake.lock_if_writable(), TemporaryDirectory() as scratch:
-        built = require_latest(lake).manifest()
-        rows = read_ledger(lake, ledger.snapshot(lake))
-        return compare(rows, config, built.as_of, a, b, task, Path(scratch))
 
 
 def compare(

@@ -15,9 +15,10 @@ from ledger_pipelines.engine import literal
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.operations.compare.pairing import item_values
-from ledger_pipelines.operations.names import groups_of
+from ledger_pipelines.models.verdicts.group_items import SPARE, is_named_like_item
+from ledger_pipelines.operations.lookups import groups_of
 from ledger_pipelines.outputs.findings import Row
+from ledger_pipelines.store.ledger.free_text import select_field
 from ledger_pipelines.text import first_few
 
 _TABLES = (
@@ -27,7 +28,8 @@ _TABLES = (
     "zone_thresholds",
     "automation",
 )
-_LOGGED = "select id, logged_id, extra from decisions where agent_id = $agent"
+#: The column in which a graded row logs an id of its own, which may name its item.
+OWN_ID = "id"
 _MOST_VERSIONS_LISTED = 12
 
 
@@ -66,7 +68,7 @@ class Sides:
         built = self._build(None if version is None else (agent, version))
         known = built.frame("historical_accuracy").to_dicts()
         groups = groups_of(known, agent, task, self._as_of)
-        items = item_values(self._renamed.query(_LOGGED, agent=agent), self._config)
+        items = self._item_values(agent)
         decisions, zones, alike, answers = (
             built.frame(table).filter(agent_id=agent)
             for table in ("compared_decisions", "zone_thresholds", "group_items", "automation")
@@ -87,6 +89,20 @@ class Sides:
             for group in groups
             for own in [group["task_type"]]
         }
+
+    def _item_values(self, agent: str) -> pl.DataFrame:
+        """Return each `decision_id`, with a spare column for everything that may name its item."""
+        own = "from decisions where agent_id = $agent"
+        keys = self._renamed.query(f"select distinct unnest(json_keys(extra)) {own}", agent=agent)
+        names = {*filter(is_named_like_item, keys.to_series())}
+        names |= {entry.item for entry in self._config.groups if entry.item}
+        values = {name: f"list_any_value({select_field(name)})" for name in sorted(names)}
+        values[OWN_ID] = f"coalesce(logged_id, {values.get(OWN_ID, 'null')})"
+        found = self._renamed.query(f"select id, {', '.join(values.values())} {own}", agent=agent)
+        found.columns = ["decision_id", *(SPARE + name for name in values)]
+        # pandas writes 171 as 171.0 once a column has a blank.
+        text = pl.exclude("decision_id").str.strip_chars().str.replace(r"^(\d+)\.0$", "$1")
+        return found.with_columns(text.replace("", None))
 
     def _parsed(self, name: str) -> tuple[str, str | None]:
         """Return the agent and the version in a name. Either may itself hold an @."""

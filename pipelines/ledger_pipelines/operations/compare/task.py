@@ -1,12 +1,15 @@
 """Two agents on one task: the differences between them, and what keeps those from counting."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from ledger_calibration.arrays.segments import Ints
 from ledger_calibration.assessment import contrast
-from ledger_pipelines.operations.compare.pairing import Pairs, find_pairs
-from ledger_pipelines.operations.compare.sides import Side
+from ledger_pipelines.models.verdicts.group_items import SPARE, is_named_like_item
+from ledger_pipelines.operations.compare.sides import OWN_ID, Side
 from ledger_pipelines.outputs.findings import Row
 
 _UNGRADED = "One of them has no usable verdict on this work."
@@ -29,14 +32,26 @@ _UNREVIEWED = {
     "face_value": "possible_share",
     **{name: name for name in ("tolerance", "errors_per_1000", "blocked_by", "held_because")},
 }
+#: Pairs speak for the task once they hold this share of either agent's decisions.
+_ENOUGH = 0.5
 _UNKNOWN = dict.fromkeys(("a", "b", "difference", "low", "high", "p_value"))
+
+
+@dataclass(frozen=True)
+class Pairs:
+    column: str
+    count: int
+    enough: bool
+    #: Each agent's decisions on shared items, with the item's number `pair`, and a `balance` that
+    #: makes an item weigh the same for both, however often each tried it.
+    sides: tuple[pl.DataFrame, pl.DataFrame]
 
 
 def compare_task(a: Side, b: Side, zones: list[str]) -> Row:
     """Return one task's figures. Its winners are named later, when all the tasks are known."""
     columns = sorted({*a.decisions.columns} & {*b.decisions.columns})
     first, second = (side.decisions.select(columns) for side in (a, b))
-    pairs = find_pairs(first, second, (a.declared_item, b.declared_item))
+    pairs = _best_pairs(first, second, (a.declared_item, b.declared_item))
     paired = pairs is not None and pairs.enough
     if pairs and paired:
         first, second = pairs.sides
@@ -70,6 +85,34 @@ def compare_task(a: Side, b: Side, zones: list[str]) -> Row:
         },
         "automation": [_automation(a, b, zones[: n + 1]) for n in range(len(zones))],
     }
+
+
+def _best_pairs(a: pl.DataFrame, b: pl.DataFrame, declared: Iterable[str | None]) -> Pairs | None:
+    """Return the pairs of the best column in which the two share a value, if there is one."""
+    ranks = {OWN_ID: 0} | dict.fromkeys(declared, 2) | {"item_id": 3}
+    names = [name.removeprefix(SPARE) for name in a.columns if name.startswith(SPARE)]
+    offers = (_pairs(a, b, name) for name in names if name in ranks or is_named_like_item(name))
+    return max(
+        (pairs for pairs in offers if pairs.count),
+        key=lambda pairs: (pairs.enough, ranks.get(pairs.column, 1), pairs.count),
+        default=None,
+    )
+
+
+def _pairs(a: pl.DataFrame, b: pl.DataFrame, name: str) -> Pairs:
+    """Return the decisions whose value in one column both agents have."""
+    key = SPARE + name
+    tries_a, tries_b = (rows.group_by(key).len("tries") for rows in (a, b))
+    shared = tries_a.join(tries_b, on=key).sort(key).with_row_index("pair")
+    fewer = pl.min_horizontal("tries", "tries_right")
+    first, second = (
+        rows.join(shared.select(key, "pair", balance=fewer / pl.col(tries)), on=key).sort(
+            "decision_id"
+        )
+        for rows, tries in ((a, "tries"), (b, "tries_right"))
+    )
+    enough = first.height >= _ENOUGH * a.height or second.height >= _ENOUGH * b.height
+    return Pairs(name, shared.height, enough, (first, second))
 
 
 def _differences(

@@ -11,14 +11,12 @@ import polars as pl
 
 from confidence_ledger.profile import Profile
 from confidence_ledger.scopes import read_former_names
-from ledger_pipelines import engine as engine
 from ledger_pipelines.config import Config
-from ledger_pipelines.config.operations import Engine as Engine
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.operations.explain.routing import named_profile, routing
 from ledger_pipelines.operations.explain.verdicts import verdicts_of
-from ledger_pipelines.operations.query import look_up
+from ledger_pipelines.operations.lookups import look_up
 from ledger_pipelines.outputs.findings import Row, read_table
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 from ledger_pipelines.store import Lake, ledger

@@ -12,7 +12,7 @@ import polars as pl
 from ledger_pipelines.config import Config
 from ledger_pipelines.ingest.fields import SIGNAL_PREFIX
 from ledger_pipelines.ingest.read.binding import plain_name
-from ledger_pipelines.operations.query import look_up
+from ledger_pipelines.operations.lookups import look_up
 from ledger_pipelines.operations.review.ids import row_key
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.extra import as_written, parse_extra

@@ -13,7 +13,7 @@ from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.reviews import take_in_inbox
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.sheets.fleet_queue import TABLES, FleetQueue
-from ledger_pipelines.operations.names import known_name
+from ledger_pipelines.operations.lookups import known_name
 from ledger_pipelines.operations.review import sheet
 from ledger_pipelines.operations.review.columns import make_table
 from ledger_pipelines.operations.review.importing import identify
