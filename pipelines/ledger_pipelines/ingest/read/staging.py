@@ -214,7 +214,7 @@ class _Stager:
                     self._refuse(one.file, refusal)
                 continue
             for one in group:
-                notes = (*one.parsed.notes, *binding.notes)
+                notes = (*map("; ".join, one.parsed.notes), *binding.notes)
                 self._staged.notes.setdefault(one.file, []).extend(f"it {note}." for note in notes)
             if filled := [one for one in group if one.parsed.rows]:
                 self._stage(binding, filled, self._recipe.source.date_order == "month_first")

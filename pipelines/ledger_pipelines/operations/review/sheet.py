@@ -186,7 +186,7 @@ def read_sheet(
         rows.append(SheetRow(line - line_breaks, *cells))
         line_breaks += breaks if is_text and path.suffix.lower() != ".jsonl" else 0
     # The sheet's encoding and tab cannot be set, so the readers' advice on that is left off.
-    return rows, [f"{path} {note.partition(';')[0]}." for note in sheet.notes]
+    return rows, [f"{path} {assumed}." for assumed, _ in sheet.notes]
 
 
 def _task_rows(

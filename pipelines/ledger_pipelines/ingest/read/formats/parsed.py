@@ -64,7 +64,8 @@ class ParsedLog:
     #: Lines that are not rows at all, as JSON Lines of (line, reason, raw).
     unreadable: Path | None = None
     unreadable_count: int = 0
-    notes: tuple[str, ...] = ()
+    #: What the reader assumed, each with the advice on how to have the file read otherwise.
+    notes: tuple[tuple[str, str], ...] = ()
 
 
 class Spool:

@@ -59,9 +59,9 @@ def find_encoding(path: Path, declared: str | None, *, start_only: bool = False)
     return "cp1252"
 
 
-def assumed(encoding: str, declared: str | None) -> tuple[str, ...]:
+def assumed(encoding: str, declared: str | None) -> tuple[tuple[str, str], ...]:
     """Return a note for the user if the encoding is only a guess."""
-    note = "is not UTF-8, and was read as Windows-1252; set `encoding` if it is another"
+    note = "is not UTF-8, and was read as Windows-1252", "set `encoding` if it is another"
     return (note,) if encoding == "cp1252" and not declared else ()
 
 

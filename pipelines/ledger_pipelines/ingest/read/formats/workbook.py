@@ -66,8 +66,8 @@ def _read(tabs: list[Any], file: BinaryIO, context: ReadContext) -> ParsedLog:
     parsed = convert(records, context, header)
     if len(fitting) > 1:
         others = ", ".join(repr(tab.title) for tab in fitting[1:])
-        note = f"was read from sheet {fitting[0].title!r} only; name a `sheet` to read {others}"
-        return replace(parsed, notes=(note,))
+        note = f"was read from sheet {fitting[0].title!r} only"
+        return replace(parsed, notes=((note, f"name a `sheet` to read {others}"),))
     return parsed
 
 
