@@ -1,7 +1,7 @@
 /*
 description = """A bounded sample of each group's record, by group and oldest first: labels to fit and replay on,
 and other decisions to show where the traffic lies and which formula made the newest claims."""
-inputs = ["weighted_decisions", "decisions", "group_names", "scoring_activity", "sample_quota"]
+inputs = ["weighted_decisions", "decisions", "item_folds", "group_names", "scoring_activity", "sample_quota"]
 keep = "internal"
 by_shard = true
 
@@ -34,25 +34,10 @@ with rates as (
     cross join sample_quota
 ),
 
-record as (
-    select "row", item, weight, settled, labelled and sample_correct as correct
-    from weighted_decisions
-    where in_record
-),
-
--- An item's decisions stay in one fold.
-items as (
-    select item, min(lot & 4294967295) as item_shuffle
-    from record
-    join decisions using ("row")
-    where item is not null
-    group by all
-),
-
 chances as (
     select *, least(greatest(per_weight * weight, any_decision, if(day = last_day, on_last_day, 0)), 1) as chance
     from decisions
-    join record using ("row")
+    join (select "row", item, weight, settled, labelled, sample_correct from weighted_decisions where in_record) using ("row")
     join rates using ("group")
 )
 
@@ -65,14 +50,14 @@ select
     profile_version,
     case when claimed then score end as claim,
     weight / chance as weight,
-    correct is true as correct,
+    (labelled and sample_correct) is true as correct,
     1 / chance as stands_for,
     settled is true as settled,
     from_scorer,
     forced,
     signals
 from chances
-left join items using (item)
+left join item_folds using (item)
 -- A decision keeps its lot, so a larger chance only adds to a sample.
 where lot >> 32 < chance * 4294967296
 order by turn

@@ -9,8 +9,7 @@ select
         own_probability as review_probability,
         case when claimed or score = $unstated_score then score end as score
     ),
-    coalesce(list_position($zone_names, zone) - 1, -1)::tinyint as zone_number,
-    (hash(hash(id)) & 4294967295)::uinteger as shuffle
+    coalesce(list_position($zone_names, zone) - 1, -1)::tinyint as zone_number
 from decision_verdicts
 join (select "group", baseline_date from groups join group_names using (agent_id, task_type)) using ("group")
 where recorded_version and not abstained and not annulled and coalesce(day >= baseline_date, true)

@@ -239,7 +239,9 @@ def test_large_groups_share_what_the_small_ones_leave(fleet, budget, each):
     rows=st.lists(
         st.none()
         | st.dictionaries(
-            st.text('a"\\:,{}1é\n', min_size=1, max_size=4).filter(lambda n: n == n.strip()),
+            st.lists(st.sampled_from([*"aA'\"\\:,$é", "null", "--"]), min_size=1, max_size=3).map(
+                "".join
+            ),
             st.none() | st.floats(allow_nan=False, allow_infinity=False),
         ),
         min_size=1,
@@ -247,12 +249,12 @@ def test_large_groups_share_what_the_small_ones_leave(fleet, budget, each):
     ),
     ascii_only=st.booleans(),
 )
-def test_signals_are_read_as_a_json_parser_reads_them(rows, ascii_only):
+def test_signals_are_read_as_a_json_parser_reads_them(fleet, rows, ascii_only):
     texts = [None if row is None else json.dumps(row, ensure_ascii=ascii_only) for row in rows]
     table = pl.DataFrame({"signals": texts}, {"signals": pl.String}).with_columns(
         agent_id=pl.lit("a"), task_type=pl.lit("t"), decided_at=0, shuffle=0, claim=0.5
     )
-    [[(_, read)]] = read_groups(table, SignalRows)
+    [[(_, read)]] = read_groups(fleet.tables, table, SignalRows)
     for row, values in zip(rows, read.values.T, strict=True):
         found = {n: v for n, v in zip(read.names, values, strict=True) if not np.isnan(v)}
         assert found == {n: v for n, v in (row or {}).items() if v is not None}

@@ -7,8 +7,9 @@ import msgspec
 import polars as pl
 
 from confidence_ledger.profile import EARNED
-from confidence_ledger.weighting import HISTORY, most_specific
+from confidence_ledger.weighting import most_specific
 from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models.scoring.formula import Formula, Learned
 
 SPEC = """
 description = "One row per group and stored profile that it names, unless the profile is damaged."
@@ -19,9 +20,9 @@ keep = "internal"
 agent_id = "shared"
 task_type = "shared"
 profile_version = ["text", "The profile."]
-definition = ["text", "Its `RawFormula` for the group while the record is fresh, as JSON."]
+definition = ["text", "The profile's `Formula` for the group while the record is fresh, as JSON."]
 last_outcome_on = ["date", "The day from which the group's record goes stale."]
-stale_after_days = ["number", "How long that takes."]
+stale_after_days = ["number", "The days after which the record is stale."]
 """
 
 _SCHEMA = pl.Schema(
@@ -31,8 +32,6 @@ _SCHEMA = pl.Schema(
         "stale_after_days": pl.Float64(),
     }
 )
-# The historical accuracy changes nightly. It makes a new formula once it has moved scores this far.
-_SCORE_SHIFT = 0.01
 
 
 class _Scope(msgspec.Struct):
@@ -41,20 +40,13 @@ class _Scope(msgspec.Struct):
     weights: dict[str, float] | None
 
 
-class _Learned(msgspec.Struct):
-    """Enough of a learned score to tell it from any other of the same group."""
-
-    intercept: float
-    fitted_through: int
-
-
 class _Group(_Scope):
     trust_basis: str
     historical_accuracy: float | None
     last_outcome_at: str | None
     scored_from: str = "signals"
     own_history: bool = False
-    learned: _Learned | None = None
+    learned: Learned | None = None
 
 
 class _Policy(msgspec.Struct):
@@ -69,24 +61,6 @@ class _Profile(msgspec.Struct):
     policy: _Policy
     weights: list[_Scope]
     groups: list[_Group]
-
-
-class RawFormula(msgspec.Struct, frozen=True):
-    """What makes a raw score, in as much detail as tells two formulas apart."""
-
-    #: Empty for the scorer's default, which also stands for a profile that is not stored.
-    shares: tuple[tuple[str, float], ...] = ()
-    history_share: float = 0.0
-    history: float = 0.0
-    learned: tuple[float, int] | None = None
-
-    def is_like(self, other: "RawFormula") -> bool:
-        """Return whether both give so nearly the same scores that they count as one formula."""
-        if self.learned != other.learned:
-            return False
-        return (self.shares, self.history_share) == (other.shares, other.history_share) and (
-            self.history_share * abs(self.history - other.history) <= _SCORE_SHIFT
-        )
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
@@ -109,21 +83,17 @@ def _rows(profile: _Profile, users: pl.DataFrame) -> Iterator[tuple[object, ...]
     groups = {(group.agent_id, group.task_type): group for group in profile.groups}
     for agent_id, task_type, version in users.select(*GROUP, "profile_version").iter_rows():
         group = groups.get((agent_id, task_type))
-        weights = (group and group.weights) or most_specific(configured, agent_id, task_type) or {}
+        weights = (group and group.weights) or most_specific(configured, agent_id, task_type)
         definition = msgspec.json.encode(_formula(group, weights, profile.policy)).decode()
         last = date.fromisoformat(((group and group.last_outcome_at) or profile.as_of)[:10])
         yield agent_id, task_type, version, definition, last, profile.policy.stale_after_days
 
 
-def _formula(group: _Group | None, weights: dict[str, float], policy: _Policy) -> RawFormula:
+def _formula(group: _Group | None, weights: dict[str, float] | None, policy: _Policy) -> Formula:
     """Return the formula, with the historical accuracy if the scorer adds it to the signals."""
-    if group and (learned := group.learned):
-        return RawFormula(learned=(learned.intercept, learned.fitted_through))
-    total = sum(weights.values())
-    shares = {name: round(weight / total, 6) for name, weight in weights.items() if weight}
-    share = shares.get(HISTORY, 0.0) if shares else policy.history_weight
+    if group and group.learned:
+        return Formula(None, policy.history_weight, learned=group.learned)
     history = None
-    if share and group and group.trust_basis == EARNED and group.scored_from != "raw":
+    if group and group.trust_basis == EARNED and group.scored_from != "raw":
         history = None if group.own_history else group.historical_accuracy
-    filled = (0.0, 0.0) if history is None else (share, history)
-    return RawFormula(tuple(sorted(shares.items())), *filled)
+    return Formula(weights, policy.history_weight).filling(history)

@@ -1,7 +1,7 @@
 """Turns rows of decisions and their signals into arrays, one group at a time."""
 
 import json
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -13,12 +13,15 @@ import polars as pl
 
 from confidence_ledger import checks
 from ledger_calibration.arrays.segments import Bools, Floats, Ints
-from ledger_pipelines.models.inputs import GROUP
+from ledger_pipelines.engine import literal
+from ledger_pipelines.models.inputs import GROUP, Inputs
 
 Key = tuple[str, str]
 
 #: Where decisions make up signal names as they go, only the commonest are read.
 _MOST_NAMES = 256
+#: At most this many names are parsed in bulk.
+_COMMON_NAMES = 32
 #: Groups are read in batches of about this many rows, so that working memory stays small.
 _BATCH_ROWS = 250_000
 #: A signal was added or retired when a run of decisions that should have held this many has none.
@@ -149,7 +152,9 @@ def _opening_absence(present: Bools) -> Ints:
 Rows = TypeVar("Rows", bound=SignalRows)
 
 
-def read_groups(table: pl.DataFrame, kind: type[Rows]) -> Iterator[list[tuple[Key, Rows]]]:
+def read_groups(
+    inputs: Inputs, table: pl.DataFrame, kind: type[Rows]
+) -> Iterator[list[tuple[Key, Rows]]]:
     """Yield every group's rows as a `kind`, a batch of groups at a time.
 
     The table is sorted by group. It has `signals`, and a column for each further field of `kind`.
@@ -160,49 +165,63 @@ def read_groups(table: pl.DataFrame, kind: type[Rows]) -> Iterator[list[tuple[Ke
     for first, last in pairwise([*batches, len(bounds) - 1]):
         rows, own = table[bounds[first] : bounds[last]], bounds[first : last + 1] - bounds[first]
         arrays = [rows[field.name].to_numpy() for field in fields(kind)[2:]]
-        keys, signals = rows.select(GROUP)[own[:-1]].rows(), _signals(rows["signals"], own)
+        keys, signals = rows.select(GROUP)[own[:-1]].rows(), _signals(inputs, rows["signals"], own)
         yield [
             (key, kind(names, values, *(array[low:high] for array in arrays)))
             for key, (low, high), (names, values) in zip(keys, pairwise(own), signals, strict=True)
         ]
 
 
-def _signals(texts: pl.Series, bounds: Ints) -> Iterator[tuple[tuple[str, ...], Floats]]:
+def _signals(
+    inputs: Inputs, texts: pl.Series, bounds: Ints
+) -> Iterator[tuple[tuple[str, ...], Floats]]:
     """Yield each group's signal names in alphabetical order, and a row of values for each."""
-    counts, names, codes, values = _parsed(texts)
-    offsets = np.append(0, counts.cumsum())
+    common, unusual = _common_signals(inputs, texts)
     for low, high in pairwise(bounds):
-        own = slice(offsets[low], offsets[high])
-        uses = np.bincount(codes[own], minlength=len(names))
-        uses[0] = 0  # The scorer would refuse such a name.
-        read = np.sort(np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses), _MOST_NAMES)])
-        # Names that are not read all go to one spare row.
-        row_of = np.full(len(names), len(read))
-        row_of[read] = np.arange(len(read))
-        matrix = np.full((len(read) + 1, high - low), np.nan)
-        matrix[row_of.take(codes[own]), np.arange(high - low).repeat(counts[low:high])] = values[
-            own
-        ]
-        used = np.flatnonzero(~np.isnan(matrix[:-1]).all(axis=1))
-        yield tuple(names[code] for code in read[used]), matrix[used]
+        uses = Counter({name: np.sum(~np.isnan(row[low:high])) for name, row in common.items()})
+        # The few decisions that have other names are parsed one by one.
+        others = {row: _parsed(texts[int(low + row)]) for row in np.flatnonzero(unusual[low:high])}
+        uses.update(name for logged in others.values() for name in logged)
+        commonest = sorted(filter(None, +uses), key=lambda name: (-uses[name], name))
+        names = sorted(commonest[:_MOST_NAMES])
+        values = np.full((len(names), high - low), np.nan)
+        rows = dict(zip(names, values, strict=True))
+        for name in rows.keys() & common.keys():
+            rows[name][:] = common[name][low:high]
+        for row, logged in others.items():
+            for name in logged.keys() & rows.keys():
+                rows[name][row] = logged[name]
+        yield tuple(names), values
 
 
-def _parsed(texts: pl.Series) -> tuple[Ints, list[str], Ints, Floats]:
-    """Return the pairs in JSON objects of numbers, end to end, whatever names they use.
+def _parsed(text: str) -> dict[str, float]:
+    """Return the signals that one decision has, under the names as the scorer spells them."""
+    return {checks.signal_name(n): v for n, v in json.loads(text).items() if v is not None}
 
-    That is each object's number of pairs, the names as the scorer spells them with "" first, and
-    each pair's place among the names and its value.
+
+def _common_signals(inputs: Inputs, texts: pl.Series) -> tuple[dict[str, Floats], Bools]:
+    """Return the values under the commonest names, and which decisions have others.
+
+    Told the names, DuckDB parses JSON several times as quickly.
     """
-    # With no escaped quote left, every quote begins or ends a name.
-    unescaped = texts.str.replace_many([r"\\", r"\""], [r"\u005c", r"\u0022"])
-    parts = unescaped.fill_null("").str.strip_prefix('{"').str.split('"')
-    counts = parts.list.len().to_numpy().astype(np.int64) // 2
-    flat = parts.filter(counts > 0).explode()
-    logged = flat.gather_every(2).to_arrow().dictionary_encode()
-    spelled = [
-        checks.signal_name(json.loads(f'"{name}"')) for name in logged.dictionary.to_pylist()
-    ]
-    names = sorted({"", *spelled})
-    codes = np.array([bisect_left(names, name) for name in spelled], dtype=np.int64)
-    values = flat.gather_every(2, 1).str.strip_chars(":,} ").cast(pl.Float64, strict=False)
-    return counts, names, codes.take(pl.Series(logged.indices).to_numpy()), values.to_numpy()
+    probes = texts.drop_nulls().gather_every(len(texts) // 200 + 1)
+    counts = Counter(name for text in probes for name in json.loads(text))
+    # DuckDB takes two names that differ only in case for one.
+    names = {
+        n.lower(): n
+        for n, _ in counts.most_common(_COMMON_NAMES)
+        if n == checks.signal_name(n) != ""
+    }
+    numbers = texts.str.count_matches('":', literal=True).fill_null(0)
+    if not names:
+        return {}, numbers.to_numpy() > 0
+    shape = literal(json.dumps(dict.fromkeys(names.values(), "double")))
+    found = inputs.query(
+        f"select unnest(from_json(signals, {shape})) from texts", texts=texts.to_frame()
+    )
+    unread = numbers - found.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+    if unread.sum():
+        unread -= texts.str.count_matches('": ?null').fill_null(0)
+    return {
+        name: each.to_numpy() for name, each in zip(names.values(), found, strict=True)
+    }, unread.to_numpy() > 0

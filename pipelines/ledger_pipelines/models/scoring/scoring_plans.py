@@ -127,7 +127,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         if plans[key].refitted:
             curves[key] = _replayed_curve(plans[key], rows, groups[key], config)
 
-    for batch in read_groups(sample, Sample):
+    for batch in read_groups(inputs, sample, Sample):
         for key, rows in batch:
             find_formulas(plans[key], rows, config, profiles)
             audit_signals(plans[key], rows)
@@ -143,7 +143,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     if found["agent_fit"].any():
         # An agent's shared weights are known only now, so the groups that take them are read again.
         again = sample.join(found.filter("agent_fit"), GROUP, "semi", maintain_order="left")
-        for key, rows in chain.from_iterable(read_groups(again, Sample)):
+        for key, rows in chain.from_iterable(read_groups(inputs, again, Sample)):
             replay(key, rows)
     return found.drop("replayed_curve").join(_as_rows(curves), GROUP, "left")
 

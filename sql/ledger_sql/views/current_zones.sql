@@ -1,9 +1,6 @@
 /*
 description = "One row per group and zone: the floor in force, and whether work really goes there."
 inputs = ["scoring_plans", "scoring_activity"]
-key = ["agent_id", "task_type", "zone_number"]
-keep = "internal"
-by_shard = true
 
 [columns]
 agent_id = "shared"
