@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import Floats, Ints, ratio, summable
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio, summable
 from ledger_calibration.evidence.items import pair_weights
 
 _LABELS_PER_BAND, _MOST_BANDS = 50, 20
 #: Scores are merged into levels of about ten decisions, within these bounds.
 _FEWEST_LEVELS, _MOST_LEVELS = 64, 250
+#: The columns of `reliability_curves` that a calibrator is fitted on.
+CURVE_COLUMNS = ["score", "settled_count"] + [
+    f"{side}_{name}"
+    for side in ("train", "holdout")
+    for name in ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
+]
 
 
 def without_noise(score: Floats) -> Floats:
@@ -63,7 +69,7 @@ def _ratio_within(cell: Ints, above: Floats, below: Floats) -> Floats:
     return ratio(top, bottom, 0.0)[cell]
 
 
-def score_levels(score: Floats) -> Ints:
+def _score_levels(score: Floats) -> Ints:
     """Return each score's level, from 0 for the lowest. Past so many, neighbouring scores merge."""
     most = min(max(len(score) // 10, _FEWEST_LEVELS), _MOST_LEVELS)
     distinct, level, sizes = np.unique(score, return_inverse=True, return_counts=True)
@@ -76,16 +82,34 @@ def score_levels(score: Floats) -> Ints:
     return (np.cumsum(begins) - 1).take(level)
 
 
-def squared_weights(
-    score: Floats, weight: Floats, item: Ints, correlation: float, factor: float
+def replayed_curve(
+    score: Floats,
+    weight: Floats,
+    correct: Floats,
+    settled: Bools,
+    item: Ints,
+    *,
+    holdout_share: float,
+    item_correlation: float,
+    few_items_factor: float,
 ) -> Floats:
-    """Return each w², plus what sharing an item adds to a variance summed from the top score down.
+    """Return a row for each level of score, with the `CURVE_COLUMNS` of a reliability curve.
 
-    `correlation` is that of two verdicts on one item, and `factor` is for resting on few items.
+    `weight` is 0 for a decision with no label. `item` rises with time, and the latest are held out.
     """
-    shared = (factor - 1) * weight * weight
-    if correlation:
+    weight, level = summable(weight), _score_levels(score)
+    items = np.append(-1, np.sort(item[weight > 0]))
+    holdout = item > items[round((len(items) - 1) * (1 - holdout_share))]
+    # Each pair of verdicts on one item is charged to the lower score, as in `reliability_curves`.
+    shared = (few_items_factor - 1) * weight * weight
+    if item_correlation:
         order = np.lexsort((-score, item))
-        begins = np.diff(item[order], prepend=-1) != 0
-        shared[order] += correlation * factor * pair_weights(begins, weight[order])
-    return summable(weight * weight) + summable(shared)
+        pairs = pair_weights(np.diff(item[order], prepend=-1) != 0, weight[order])
+        shared[order] += item_correlation * few_items_factor * pairs
+    summed = weight > 0, weight, weight * correct, summable(weight * weight) + summable(shared)
+    sides = [np.bincount(level, each * side) for side in (~holdout, holdout) for each in summed]
+    # Taken from the lowest score, the mean of equal scores is exactly that score.
+    lowest = np.ones(level.max(initial=-1) + 1)
+    np.minimum.at(lowest, level, score)
+    mean = np.minimum(lowest + np.bincount(level, score - lowest[level]) / np.bincount(level), 1)
+    return np.column_stack([mean, np.bincount(level, (weight > 0) & settled), *sides])

@@ -406,7 +406,7 @@ def test_a_zone_that_a_drift_closed_says_so_and_not_that_labels_are_few(ledger, 
     table = catalog.tables()["certificates"]
     built = ledger.build(ledger.DAY, *table.inputs)
     changed = {
-        "current_zones": built.frame("current_zones").with_columns(
+        "scoring_plans": built.frame("scoring_plans").with_columns(
             profile_version=pl.lit(profile, pl.String)
         ),
         "drift_status": built.frame("drift_status").with_columns(change_began_on=ledger.DAY),

@@ -24,6 +24,7 @@ from ledger_calibration.weights.proposals import Labelled
 from ledger_calibration.weights.screening import Logistic, aurocs
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
+from ledger_pipelines.models.drift.formula_numbers import numbered_formulas
 from ledger_pipelines.models.scoring.reweighing import weight_policy
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.approved.rule import limited
@@ -186,7 +187,8 @@ def test_an_adopted_score_stays_and_is_still_judged_blind():
     assert entry["floors"]["auto_approve"] is not None
     after = run.table("scored_decisions", later).sort("decided_at")
     assert after["score"][:1500].equals(before["score"])
-    assert run.table("drift_formulas", later)["formula"].unique().to_list() == [0, 1]
+    uses = numbered_formulas(run.build(later, *catalog.tables()["drift_series"].inputs))
+    assert uses["formula"].unique().to_list() == [0, 1]
     assert run.table("alerts", later).is_empty()
     assert run.table("reliability_curves", later)["decisions"].sum() == 100
 

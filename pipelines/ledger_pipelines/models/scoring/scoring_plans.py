@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ledger_calibration.arrays.segments import Floats, summable
-from ledger_calibration.weights.replay import across_review_rates, score_levels, squared_weights
+from ledger_calibration.arrays.segments import Floats
+from ledger_calibration.weights.replay import CURVE_COLUMNS, across_review_rates, replayed_curve
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.scoring import is_redundant
 from ledger_pipelines.models import catalog
@@ -105,12 +105,6 @@ _ROW_FIELDS: dict[str, dict[str, Any]] = {
         "in_learned_score": bool,
     },
 }
-#: The columns of `reliability_curves` that a calibrator is fitted on.
-_CURVE = ["score", "settled_count"] + [
-    f"{side}_{name}"
-    for side in ("train", "holdout")
-    for name in ("count", "weight_sum", "weighted_correct", "weight_sq_sum")
-]
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
@@ -250,36 +244,25 @@ def _as_in_profile(formula: Formula | None) -> Row:
 
 
 def _replayed_curve(plan: Plan, sample: Sample, group: Row, config: Config) -> Floats:
-    """Return the `_CURVE` columns for each level of the score that ships, without forced reviews."""
+    """Return the reliability curve of the score that ships, without forced reviews."""
     sample = sample.where(~sample.forced & (sample.decided_at >= (plan.usable_since or -np.inf)))
     score = plan.formulas.shipped_scores(sample)
     sample, score = sample.where(~np.isnan(score)), score[~np.isnan(score)]
     weight = sample.weight
     if group["version_count"] > 1:
         weight = across_review_rates(score, weight, sample.stands_for, sample.profile_version)
-    items = np.append(-1, np.sort(sample.item[weight > 0]))
-    holdout = sample.item > items[round((len(items) - 1) * (1 - config.calibration.holdout_share))]
-    weight, level = summable(weight), score_levels(score)
-    sharing = group["item_correlation"] or 0.0, group["few_items_factor"] or 1.0
-    summed = (
-        weight > 0,
-        weight,
-        weight * sample.correct,
-        squared_weights(score, weight, sample.item, *sharing),
+    return replayed_curve(
+        *(score, weight, sample.correct, sample.settled, sample.item),
+        holdout_share=config.calibration.holdout_share,
+        item_correlation=group["item_correlation"] or 0.0,
+        few_items_factor=group["few_items_factor"] or 1.0,
     )
-    lowest = np.ones(level.max(initial=-1) + 1)
-    np.minimum.at(lowest, level, score)
-    # Taken from the lowest score, the mean of equal scores is exactly that score.
-    mean = np.minimum(lowest + np.bincount(level, score - lowest[level]) / np.bincount(level), 1)
-    sides = (np.bincount(level, each * side) for side in (~holdout, holdout) for each in summed)
-    return np.array([mean, np.bincount(level, (weight > 0) & sample.settled), *sides])
 
 
 def _as_rows(curves: dict[Key, Floats]) -> pl.DataFrame:
     """Return a row for each of these groups, with its levels in the column `replayed_curve`."""
-    levels = pl.DataFrame(
-        np.hstack([np.empty((len(_CURVE), 0)), *curves.values()]).T, _CURVE, orient="row"
-    )
+    levels = np.vstack([np.empty((0, len(CURVE_COLUMNS))), *curves.values()])
     keys = pl.DataFrame([*curves], dict.fromkeys(GROUP, pl.String), orient="row")
-    owners = keys[np.repeat(np.arange(len(curves)), [each.shape[1] for each in curves.values()])]
-    return owners.with_columns(replayed_curve=levels.to_struct()).group_by(GROUP).all()
+    owners = keys[np.arange(len(curves)).repeat([*map(len, curves.values())])]
+    rows = pl.DataFrame(levels, CURVE_COLUMNS, orient="row").to_struct("replayed_curve")
+    return owners.with_columns(rows).group_by(GROUP).all()
