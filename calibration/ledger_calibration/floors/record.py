@@ -250,7 +250,8 @@ class Ladder:
     def _blank_in(self, cells: Bools) -> Bools:
         """Return the pending decisions in these steps and bands."""
         blank: Bools = (self.record.state == PENDING) & (self.band < RUNGS)
-        return blank & self._of_decisions(cells)
+        blank &= self._of_decisions(cells)
+        return blank
 
     def _of_decisions(self, cells: NDArray[Any]) -> NDArray[Any]:
         """Return the value of each decision's step and band."""

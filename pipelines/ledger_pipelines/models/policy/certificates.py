@@ -118,7 +118,7 @@ def _zone_rows(
             continue
         below, lowest = whole["score"] < ceiling, lowest_floor(zones[:position])
         record = ZoneRecord(whole, below & ~whole["held"], facts, lowest)
-        own = {"reason": REDUNDANT} if is_redundant(zones, position) else _own(record, zone, hoped)
+        own = Row(reason=REDUNDANT) if is_redundant(zones, position) else _own(record, zone, hoped)
         plan = own.get("review_plan") if is_top else plan
         shared = {"zone": zone.name, "is_top": is_top, "blocked_by": [], "narrowed_by": []}
         shared["spot_check_rate"] = plan[2 if is_top else 1] if plan else zone.review_rate

@@ -218,7 +218,7 @@ class ZoneRecord:
         day = self.whole["day"]
         counted = self._in_window(day) & (day >= since)
         taken = counted & self.inside & (self.whole["score"] >= floor)
-        return float(np.count_nonzero(taken) / max(np.count_nonzero(counted), 1))
+        return int(np.count_nonzero(taken)) / (int(np.count_nonzero(counted)) or 1)
 
     def doubted(self, floor: float, doubt: int) -> int:
         """Return the decisions from a floor up that have this doubt. A skipped row is a blank."""

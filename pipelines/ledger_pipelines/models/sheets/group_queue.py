@@ -69,7 +69,7 @@ class GroupQueue:
         added = (np.arange(self.rows.height) < depth) & ~self._queued
         changed, verdict = added | (self.verdict != self._stored), pl.Series(self.verdict)
         next_sheet = pl.col("listed_on").fill_null(np.iinfo(np.int32).max)
-        changes = [
+        changes: list[tuple[Bools, Row]] = [
             (added, {"sheet": next_sheet, "sheet_day": self._today, "chance": 1.0}),
             (changed, {"state": verdict, "face_state": verdict, "verdict": verdict, "doubt": 0}),
         ]
