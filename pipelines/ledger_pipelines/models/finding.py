@@ -1,13 +1,14 @@
 """A finding is an alert or a piece of advice: a kind, the row of facts that shows it, and its words."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import date
 from typing import Literal
 
 import polars as pl
 
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
+from ledger_pipelines.text import counted
 
 #: The kinds of alert from cause to effect, each with what to do about it.
 ALERT_KINDS = {
@@ -97,6 +98,13 @@ class Advice(Finding):
     def done_by(self) -> str:
         """Return `profile` for what the next profile does or keeps by itself, and else `person`."""
         return "profile" if self.by_profile or self.action == "keep" else "person"
+
+
+def label_request(facts: Row, subject: str, purpose: str, detail: str, labels: int) -> Advice:
+    """Return the advice to grade more of a group's work. `labels` is 0 if their number is unknown."""
+    proposed = counted(labels, "more label") if labels else None
+    advice = Advice("collect_labels", facts, subject, "collect", "Grade more of its work", detail)
+    return replace(advice, purpose=purpose, proposed=proposed, labels=labels)
 
 
 def findings_table(inputs: Inputs, findings: Sequence[Finding], *fields: str) -> pl.DataFrame:

@@ -120,3 +120,11 @@ def test_advice_claims_only_what_the_current_record_shows(ledger):
     assert "newest graded decision is from 2026-03-01" in found["stale", "collect_labels"]
     assert ("not yet stale", "collect_labels") not in found
     assert "since 2026-03-15, a claim of 90% is reported as 5" in found["worse", "calibrator"]
+
+
+def test_a_large_request_with_nothing_left_to_grade_has_a_whole_title(ledger):
+    ledger.configure(trust={"min_outcomes": 1300})
+    ledger.decide(80, 100, right=80, verifier="human")
+    request = ledger.row("recommendations", subject="calibration")
+    assert (request["title"], request["command"]) == ("Log and grade more decisions", None)
+    assert request["proposed"] == "1,200 more labels"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ledger_pipelines.models.finding import Advice
+from ledger_pipelines.models.finding import Advice, label_request
 from ledger_pipelines.models.inputs import Inputs, Row
 from ledger_pipelines.text import counted, listed
 
@@ -30,29 +30,13 @@ def advise(inputs: Inputs) -> Iterator[Advice]:
 
 def _weights(row: Row, least_labels: int) -> Iterator[Advice]:
     """Yield the advice to change the weights, to keep them, or to collect labels for them."""
-    old, new = (
-        {
-            each["signal"]: each[kind]
-            for each in row["weighed_signals"] or ()
-            if each[kind] is not None
-        }
-        or None
-        for kind in ("current_weight", "fitted_weight")
-    )
+    old, new = _by_signal(row, "current_weight"), _by_signal(row, "fitted_weight")
     finding, tried = row["weight_finding"], row["weight_holdout_count"]
     if finding == "too_few":
         more = counted(row["labels_needed"], "more label")
         detail = f"Fitting the weights takes {more}: {row['weight_labels']:,} of {least_labels:,} are there."
-        advice = Advice(
-            "collect_labels", row, "weights", "collect", "Grade more of its work", detail
-        )
-        yield replace(
-            advice,
-            purpose="to weigh its signals",
-            current=counted(row["weight_labels"], "label"),
-            proposed=more,
-            labels=row["labels_needed"],
-        )
+        advice = label_request(row, "weights", "to weigh its signals", detail, row["labels_needed"])
+        yield replace(advice, current=counted(row["weight_labels"], "label"))
     elif new:
         gain = row["current_log_loss"] - row["fitted_log_loss"]
         tasks = " of this agent's tasks together" if row["agent_fit"] else ""
@@ -60,14 +44,19 @@ def _weights(row: Row, least_labels: int) -> Iterator[Advice]:
             f"{_reweighing(old, new)} That told right from wrong better on {tried:,} "
             f"decisions{tasks} that it was not fitted on."
         )
-        yield _better_score(
-            row, "weights", "Reweigh its signals", detail, gain, _as_json(old), _as_json(new)
-        )
+        advice = _better_score(row, "weights", "Reweigh its signals", detail, gain)
+        yield replace(advice, current=_as_json(old), proposed=_as_json(new))
     elif finding == "kept":
         rival = "No weighting of the signals" if old is None else "No other weights"
         detail = f"{rival} did clearly better on its latest {tried:,} graded decisions."
         title, kept = "Keep its score", _as_json(old)
         yield Advice("weights", row, "weights", "keep", title, detail, current=kept, proposed=kept)
+
+
+def _by_signal(row: Row, weight: str) -> dict[str, float] | None:
+    """Return one kind of a group's weights by signal, or None if it has none."""
+    signals = row["weighed_signals"] or ()
+    return {each["signal"]: each[weight] for each in signals if each[weight] is not None} or None
 
 
 def _reweighing(old: dict[str, float] | None, new: dict[str, float]) -> str:
@@ -102,40 +91,22 @@ def _learned_score(row: Row) -> Iterator[Advice]:
             f"On {row['learned_count']:,} decisions that it was not fitted on, the learned score ranks a "
             f"right answer above a wrong one {row['auroc_after']:.0%} of the time{against}."
         )
-        yield _better_score(
-            row,
-            "learned score",
-            "Score it from its signals",
-            detail,
-            gain,
-            None,
-            "a learned score",
-        )
+        advice = _better_score(row, "learned score", "Score it from its signals", detail, gain)
+        yield replace(advice, proposed="a learned score")
     elif (needed := row["labels_to_learn"]) is not None:
-        more = counted(needed, "more label") if needed else None
         detail = "So far its signals do not tell right answers from wrong ones. More labels or other signals may."
-        if more:
-            detail = f"A score can be learned from its signals with {more}."
-        advice = Advice(
-            "collect_labels", row, "learned score", "collect", "Grade more of its work", detail
-        )
-        yield replace(advice, purpose="to learn a score", proposed=more, labels=needed)
+        if needed:
+            detail = (
+                f"A score can be learned from its signals with {counted(needed, 'more label')}."
+            )
+        yield label_request(row, "learned score", "to learn a score", detail, needed)
 
 
-def _better_score(
-    row: Row, subject: str, title: str, detail: str, gain: float, old: str | None, new: str | None
-) -> Advice:
+def _better_score(row: Row, subject: str, title: str, detail: str, gain: float) -> Advice:
     """Return the advice on a new formula, which the profile ships. `gain` is in log loss."""
-    advice = Advice("weights", row, subject, "change", title, detail)
-    return replace(
-        advice,
-        current=old,
-        proposed=new,
-        expected_gain=gain,
-        gain_unit="log loss per decision",
-        impact=gain * row["decision_count"],
-        by_profile=True,
-    )
+    advice = Advice("weights", row, subject, "change", title, detail, by_profile=True)
+    impact = gain * row["decision_count"]
+    return replace(advice, expected_gain=gain, gain_unit="log loss per decision", impact=impact)
 
 
 def _single_signals(row: Row) -> Iterator[Advice]:
@@ -160,11 +131,8 @@ def _worth(findings: list[Row]) -> Iterator[str]:
     kept = sorted((f for f in findings if f["earns_keep"]), key=lambda f: -(f["auroc_added"] or 0))
     spare = [f["signal"] for f in findings if f["earns_keep"] is False]
     if kept:
-        names = [
-            f["signal"]
-            + " (lower is better)" * ((f["auroc"] or 0.0) < 0.5 and f["auroc"] is not None)
-            for f in kept
-        ]
+        lower = {f["signal"] for f in kept if f["auroc"] is not None and f["auroc"] < 0.5}
+        names = [f["signal"] + " (lower is better)" * (f["signal"] in lower) for f in kept]
         yield f"Keep {listed(names, None)}: {'each' if kept[1:] else 'it'} helps to tell right from wrong."
     rarer = max(
         (min(f["correct_count"], f["graded_count"] - f["correct_count"]) for f in findings),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.finding import Advice
+from ledger_pipelines.models.finding import Advice, label_request
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy import rulings as reasons
 from ledger_pipelines.models.policy.remedies import CHANGES, labels_wanted
@@ -140,15 +140,11 @@ class _Zone:
         detail = f"{name} is not yet shown to keep {self._limit}. That takes {wanted}{whose}."
         if row["reason"] == reasons.UNREVIEWED:
             detail = f"{name} cannot be certified while nobody checks the highest scores."
-        advice = Advice(
-            "collect_labels", row, f"{name} floor", "collect", "Grade more of its work", detail
-        )
+        needed = row["labels_needed"] or 0
         return replace(
-            advice,
-            purpose=f"to open {name}",
-            proposed=wanted if row["labels_needed"] else None,
-            impact=row["decision_count"] / max(row["labels_needed"] or 1000, 100),
-            labels=row["labels_needed"] or 0,
+            label_request(row, f"{name} floor", f"to open {name}", detail, needed),
+            proposed=wanted if needed else None,
+            impact=row["decision_count"] / max(needed or 1000, 100),
             decisions=row["decisions_needed"],
         )
 
