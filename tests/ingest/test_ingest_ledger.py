@@ -193,6 +193,22 @@ def test_staging_can_run_elsewhere_in_any_order_and_twice(project, monkeypatch):
     assert project.column("select line from rejected") == [3]
 
 
+@pytest.mark.parametrize(
+    ("second", "fault"),
+    [
+        ({"claimed_confidence": "secret"}, "claimed_confidence is not a number"),
+        ({"claimed_confidence": 850.25}, "claimed_confidence is not between 0 and 100"),
+        ({"zone": "other"}, "it conflicts with an earlier row"),
+    ],
+)
+def test_the_place_of_a_problem_shows_no_cell(project, second, fault):
+    project.write("d.jsonl", [project.decision("secret"), project.decision("secret", **second)])
+    project.read("d.jsonl")
+    [source] = ledger.snapshot(project.lake).sources
+    assert "secret" in source.problem or "850.25" in source.problem
+    assert source.problem_place == f"d.jsonl, line 2: {fault}."
+
+
 def test_data_quality_accounts_for_every_row(project):
     sources = {"decisions": "d", "outcomes": "o.csv", "sqlite": "gone.db"}
     project.configure(

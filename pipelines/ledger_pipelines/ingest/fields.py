@@ -1,9 +1,9 @@
-"""The fields of a decision and of an outcome, and the sort of value that each holds."""
+"""The fields of a decision and of an outcome, and the type of value that each holds."""
 
 from ledger_pipelines.ingest.rows import Kind
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 
-#: Each sort is read by the macro `as_<sort>` in values.sql.
+#: Each type is read by the macro `as_<type>` in values.sql.
 DECISION_FIELDS = {
     "id": "name",
     "agent_id": "name",
@@ -49,8 +49,8 @@ MEMBER_PREFIXES = (SIGNAL_PREFIX, SLICE_PREFIX)
 ALIAS = "logged_id"
 
 
-def sort_of(field: str) -> str:
-    """Return the sort of value that a field holds."""
+def type_of(field: str) -> str:
+    """Return the type of value that a field holds."""
     if field.startswith(SLICE_PREFIX):
         return "name"
     return "name" if field == ALIAS else ALL_FIELDS.get(field, "signal")

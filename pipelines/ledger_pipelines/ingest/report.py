@@ -74,7 +74,14 @@ def make_report(run: Run) -> IngestReport:
         )
     copies = [note for reading in accepted if (note := _copy_note(reading))]
     return IngestReport(
-        files, [*run.notes, *_few(copies), *_few(reread), *_few(quarantined), *_few(empty)]
+        files,
+        [
+            *run.notes,
+            *_abridged(copies),
+            *_abridged(reread),
+            *_abridged(quarantined),
+            *_abridged(empty),
+        ],
     )
 
 
@@ -115,7 +122,7 @@ def _reread_note(reading: Reading) -> str | None:
     )
 
 
-def _few(notes: list[str]) -> list[str]:
+def _abridged(notes: list[str]) -> list[str]:
     """Return the first notes and a count of the rest, so that many files do not bury the others."""
     if len(notes) <= _FILES_NOTED + 1:
         return notes
@@ -146,4 +153,4 @@ def file_notes(run: Run, by_reading: Mapping[int, list[str]]) -> list[str]:
             of_tools += [f"{reading.source}: {note}" for note in notes]
         elif not reading.refusal:
             of_files += [f"{reading.name}: {note}" for note in dict.fromkeys(notes)]
-    return [*of_tools, *_few(of_files)]
+    return [*of_tools, *_abridged(of_files)]

@@ -46,7 +46,7 @@ def check(run: Run, staged: Staged) -> Checked:
     quarantine.gather(run, staged, erased)
     _count_rows(run, staged)
     admission.refuse_unusable(run)
-    finished = {number for number, part in parts.items() if _is_drafted_rightly(run, part)}
+    finished = {number for number, part in parts.items() if _drafts_are_final(run, part)}
     finished -= {n for (n,) in run.fetch(f"select distinct seq >> {ROW_BITS} from skipped_rows")}
     if erased:
         erased.blank_refusals()
@@ -54,7 +54,7 @@ def check(run: Run, staged: Staged) -> Checked:
     return Checked(parts, finished, origins, remembered)
 
 
-def _is_drafted_rightly(run: Run, part: Part) -> bool:
+def _drafts_are_final(run: Run, part: Part) -> bool:
     """Say whether all of a part's rows are in drafts, from accepted files and rightly scaled."""
     readings = [run.readings[number] for number in part.tallies]
     if part.kind == "outcomes" and any(map(replacement.may_hold_edits, readings)):

@@ -63,7 +63,7 @@ def refuse_misleading(run: Run, parts: Sequence[Part]) -> None:
     logs = {number: parsed for part in parts for number, parsed in part.logs}
     for number, verdicts in files.items():
         reading = run.readings[number]
-        if not reading.refusal and (found := _unread(verdicts, words[reading.source])):
+        if not reading.refusal and (found := _unknown_words(verdicts, words[reading.source])):
             inside = _inside(run, reading, logs[number], "correct")
             path, form = column_for("correct", inside), reading.recipe.form
             columns = reading.recipe.source.columns | {"correct": path or "PATH"}
@@ -72,7 +72,7 @@ def refuse_misleading(run: Run, parts: Sequence[Part]) -> None:
                 f"verdict: map `correct` anew, or give {form.spell(match='ANSWER=KEY')}.",
                 **({"columns": columns} if inside else {"correct": ["WORD"], "wrong": ["WORD"]}),
             )
-        elif found := _flattering(verdicts):
+        elif found := _biased_by_lost_rows(verdicts):
             reading.refuse(found)
 
 
@@ -181,7 +181,7 @@ def _count(run: Run, rows: str, part: Part, files: dict[int, _Verdicts]) -> None
             files[number].cause = f"line {line}: {reason}"
 
 
-def _unread(verdicts: _Verdicts, of_source: Counter[str]) -> str | None:
+def _unknown_words(verdicts: _Verdicts, of_source: Counter[str]) -> str | None:
     """Return the refusal of a file with verdicts that keep coming and are not understood."""
     count = verdicts.unread.total()
     recurs = count >= _SEVERAL or any(of_source[word] > 1 for word in verdicts.unread)
@@ -193,7 +193,7 @@ def _unread(verdicts: _Verdicts, of_source: Counter[str]) -> str | None:
     )
 
 
-def _flattering(verdicts: _Verdicts) -> str | None:
+def _biased_by_lost_rows(verdicts: _Verdicts) -> str | None:
     """Return the refusal of a file whose invalid rows hold more than their share of the errors."""
     if verdicts.lost_wrong < _SEVERAL or not verdicts.kept:
         return None

@@ -187,7 +187,9 @@ def _list_local(lake: Lake, source: Source) -> Listing:
         in_folder = Path(match).is_dir()
         for found in _walk(match, own) if in_folder else [match]:
             real, named = os.path.realpath(found), literal and not in_folder
-            if not named and (_is_hidden(Path(found).name) or _is_lakes(Path(real), own, path)):
+            if not named and (
+                _is_hidden(Path(found).name) or _belongs_to_lake(Path(real), own, path)
+            ):
                 continue
             if in_folder and not _is_log(found, source):
                 passed_over.append(_local_name(lake, real))
@@ -197,7 +199,7 @@ def _list_local(lake: Lake, source: Source) -> Listing:
     return Listing(list(files.values()), passed_over)
 
 
-def _is_lakes(file: Path, lake: Path, asked: str) -> bool:
+def _belongs_to_lake(file: Path, lake: Path, asked: str) -> bool:
     """Say whether a file is the lake's own. A user may keep logs in a folder of the lake too."""
     if not file.is_relative_to(lake):
         return False

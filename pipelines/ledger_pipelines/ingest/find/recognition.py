@@ -107,7 +107,7 @@ def _follow_renames(
     lake: Lake, changed: Sequence[FoundFile], files: Sequence[FoundFile], logs: Sequence[LogFile]
 ) -> None:
     """Note which changed files continue, replace or copy a file that was read before."""
-    earlier = _Index()
+    earlier = _SignatureIndex()
     for log in logs:
         if log.signature and log.usable + log.quarantined:
             earlier.add(log.name, log.signature)
@@ -115,7 +115,7 @@ def _follow_renames(
     holders = {file.before.name: file for file in files if file.before}
     readers = {id(file): _Reader(file.log, file.source) for file in changed}
     taken: dict[str, FoundFile] = {}
-    fresh = _Index()
+    fresh = _SignatureIndex()
     for file in sorted(changed, key=lambda file: file.log.size):
         reader = readers[id(file)]
         file.signature = reader.signature(file.log.size)
@@ -203,7 +203,7 @@ class _Reader:
             return b""
 
 
-class _Index:
+class _SignatureIndex:
     """Finds the signatures that a file starts with, without trying them all."""
 
     def __init__(self) -> None:

@@ -51,7 +51,7 @@ def update_register(run: Run, after: LedgerManifest) -> tuple[LedgerManifest, di
             log.refused
             and not log.disputed
             and (run.files or run.failures)
-            and _is_given_up(lake, log, configured)
+            and _refusal_has_lapsed(lake, log, configured)
         ):
             if not log.stored:
                 continue
@@ -72,7 +72,7 @@ def update_register(run: Run, after: LedgerManifest) -> tuple[LedgerManifest, di
     return after, carried
 
 
-def _is_given_up(lake: Lake, log: LogFile, configured: Collection[str]) -> bool:
+def _refusal_has_lapsed(lake: Lake, log: LogFile, configured: Collection[str]) -> bool:
     """Say whether a refusal has lapsed, because no source asks for the file or it is gone."""
     if log.source not in configured or not log.place or is_remote(log.name):
         return True
@@ -135,6 +135,7 @@ def _entry(readings: list[Reading], revision: int, day: date) -> LogFile:
             usable=sum(reading.usable for reading in read),
             quarantined=sum(reading.quarantined for reading in read),
             problem=f"{name}, {problem}" if problem else None,
+            problem_kind=(problem.line, problem.fault) if problem else None,
             problem_since=(entry.problem_since or day) if problem else None,
             refused=False,
         )

@@ -236,7 +236,7 @@ class _Stager:
         """Stage parsed logs of one layout, and do so again if their dates have the month first."""
         part = self._write(binding, group, month_first)
         if isinstance(part, str):
-            self._narrow_down(binding, group, month_first, cause=part)
+            self._retry_in_python(binding, group, month_first, cause=part)
             return
         if not self._recipe.source.date_order and not month_first:
             orders = self._date_orders(part)
@@ -272,7 +272,7 @@ class _Stager:
                 self._refuse(number, refusal)
         return orders
 
-    def _narrow_down(
+    def _retry_in_python(
         self, binding: Binding, group: list[_Opened], month_first: bool, cause: str
     ) -> None:
         """Find the files that DuckDB cannot read exactly, and have Python read those."""
@@ -317,7 +317,7 @@ class _Stager:
             for piece in write_pieces(self._context(kind), query, binding.graded, by_file):
                 pieces.append(piece)
         except (duckdb.Error, UnicodeDecodeError, OSError) as error:
-            _raise_if_machines_fault(error)
+            _raise_if_system_error(error)
             _discard(pieces)
             return parquet.cause_of(error)
         paths, most = [piece.path for piece in pieces], self._recipe.limits.max_groups
@@ -339,7 +339,7 @@ def _discard(pieces: Sequence[Piece]) -> None:
             piece.draft.path.unlink()
 
 
-def _raise_if_machines_fault(error: Exception) -> None:
+def _raise_if_system_error(error: Exception) -> None:
     """Raise an error of memory, disk or Ctrl-C, which no other way of reading helps.
 
     Arrow passes on an error in the middle of DuckDB's rows as an `OSError` with only its text.

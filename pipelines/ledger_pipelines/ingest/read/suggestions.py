@@ -26,7 +26,7 @@ _ROWS_SAMPLED, _COLUMNS_SHOWN = 200, 30
 _TIME = ("timestamp|time|date|createdat", r"\d{4}-\d\d-\d\d.*")
 _SHORT = ".{1,80}"
 #: For each field, the pattern of its column's plain name, and that of its values.
-_SIGNS = {
+_PATTERNS = {
     "agent_id": ("(agent|model|llm|deployment)(name|id)?", _SHORT),
     "claimed_confidence": (
         "conf|(?!.*(token|judge|grade|calibrated)).*confidence(score|level)?",
@@ -90,7 +90,7 @@ def suggest_mapping(missing: MissingFields, found: Sample, recipe: Recipe) -> tu
 
 def column_for(field: str, found: Sample) -> str | None:
     """Return the one column or path whose name and values are both those of a field."""
-    names, values = _SIGNS[field]
+    names, values = _PATTERNS[field]
     fitting = []
     for name, cells in found.items():
         distinct, (parent, _, leaf) = set(cells.values()), name.rpartition(".")

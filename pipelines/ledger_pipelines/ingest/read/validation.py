@@ -20,7 +20,7 @@ from ledger_pipelines.ingest.fields import (
     VERDICT_FIELDS,
     is_in_extra,
     required_fields,
-    sort_of,
+    type_of,
 )
 from ledger_pipelines.ingest.read.binding import Binding, Place, plain_name
 from ledger_pipelines.ingest.read.formats.json_text import parse_python_literal
@@ -165,7 +165,7 @@ class Validation:
                 found = [f"case as_word({text}) {cases} else {text} end" for text in found]
         if field not in self._binding.constants:
             return f"coalesce({', '.join(found)})" if found else "null::varchar"
-        present = "as_name({0})" if sort_of(field) == "name" else "if(is_absent({0}), null, {0})"
+        present = "as_name({0})" if type_of(field) == "name" else "if(is_absent({0}), null, {0})"
         constant = literal(self._binding.constants[field])
         return f"coalesce({', '.join([*map(present.format, found), constant])})"
 
@@ -184,7 +184,7 @@ class Validation:
     def _value_of(self, field: str) -> str:
         """Return SQL for a field's value, which is null if its text is not one."""
         text, source = self._text[field], self._recipe.source
-        match sort_of(field):
+        match type_of(field):
             case "time":
                 zone = literal(source.timezone)
                 return f"as_time({text}, {zone}, {self._month_first})"
@@ -203,8 +203,8 @@ class Validation:
                 return f"case when {is_log} then exp(least({number}, 9)) else {number} end"
             case "signal":
                 return f"signal_value({text})"
-            case sort:
-                return f"as_{sort}({text})"
+            case other:
+                return f"as_{other}({text})"
 
     def _verdict(self, text: str) -> str:
         """Return SQL for a verdict: 1 is right, 0 wrong and -1 void."""
@@ -267,7 +267,7 @@ class Validation:
         clues = [
             f"case when {text} not like '____-%' then order_clue({text}) else 0 end"
             for field, text in self._text.items()
-            if sort_of(field) == "time"
+            if type_of(field) == "time"
         ]
         outputs["order_clue"] = f"({' | '.join(clues or ['0'])})::utinyint"
         outputs["paths_found"] = self._paths_found()
@@ -401,7 +401,7 @@ class Validation:
     def _field_rules(self, field: str, text: str, value: str) -> Iterator[_Rule]:
         """Yield one field's rules. Inner `case`s keep a costly test from rows that passed."""
         cell = f"shown({text})"
-        if fault := _FAULTS.get(sort_of(field)):
+        if fault := _FAULTS.get(type_of(field)):
             yield _Rule(_unread(text, value), literal(f"{field} {fault}"), cell)
         fault = f"has a control character or more than {LONGEST_NAME} characters"
         if field in NAMES or field.startswith(SLICE_PREFIX):
@@ -411,7 +411,7 @@ class Validation:
             bad = f"list_filter({names.format(value)}, lambda n: is_bad_name(n, {LONGEST_NAME}))"
             found = f"case when may_hold_bad_name({value}, {LONGEST_NAME}) then len({bad}) > 0 end"
             yield _Rule(found, f"'a name in {field} {fault}'", f"shown({bad}[1])")
-        if sort_of(field) == "time":
+        if type_of(field) == "time":
             problem = f"'{field} is before 1900, after 2200 or the zero of computer time'"
             yield _Rule(f"not is_plausible_time({value})", problem, cell)
         is_claim = field == "claimed_confidence"

@@ -89,6 +89,8 @@ class LogFile(msgspec.Struct, frozen=True, omit_defaults=True):
     quarantined: int = 0
     #: Its refusal, or else the first row in quarantine.
     problem: str | None = None
+    #: The first quarantined row's line and kind of fault, with no cell. Release 2.0 kept neither.
+    problem_kind: tuple[int, str] | None = None
     problem_since: date | None = None
     refused: bool = False
 

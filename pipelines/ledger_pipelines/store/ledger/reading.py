@@ -1,6 +1,5 @@
 """Pins the ledger as it stands, and gives SQL that reads exactly that."""
 
-import re
 from collections import defaultdict
 from datetime import date
 
@@ -9,9 +8,6 @@ import msgspec
 from ledger_pipelines.schema import SHEET_SOURCE, ledger_views, select_all
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest, LogFile, load_manifest
-
-# A reason puts what it shows of a row after a colon, or in quotes or brackets.
-_LINE_AND_REASON = re.compile(r", line \d+: [\w ,.-]+")
 
 
 class SourceTally(msgspec.Struct, frozen=True):
@@ -105,10 +101,10 @@ def _without_cells(log: LogFile) -> str | None:
     """Return where a file's problem is and what kind it is, in words that may leave the lake."""
     if log.problem is None:
         return None
-    found = _LINE_AND_REASON.match(log.problem.removeprefix(log.name))
-    if log.refused or not found:
+    if log.refused or not log.problem_kind:
         return f"{log.name} has a fault, which `problem` in the table data_quality describes."
-    return f"{log.name}{found[0].rstrip(' ,.')}."
+    line, fault = log.problem_kind
+    return f"{log.name}, line {line}: {fault}."
 
 
 def _tallies(manifest: LedgerManifest) -> tuple[SourceTally, ...]:

@@ -37,7 +37,7 @@ _SPANS_EXAMINED = 200
 _FEWEST_IDS = 5
 
 
-class _Kept(NamedTuple):
+class _Extracted(NamedTuple):
     """The cells taken from a record. The rest, with its prompts and answers, is let go."""
 
     file: int
@@ -84,8 +84,8 @@ class _Export:
         columns = {f: path for f, path in source.columns.items() if f not in VERDICT_FIELDS}
         self.score_of = {f: p[len(_SCORES) :] for f, p in columns.items() if p.startswith(_SCORES)}
         self.path_of = {f: path for f, path in columns.items() if f not in self.score_of}
-        self.spans: dict[str | None, list[tuple[Span, _Kept]]] = defaultdict(list)
-        self.verdicts: list[tuple[Grade, _Kept]] = []
+        self.spans: dict[str | None, list[tuple[Span, _Extracted]]] = defaultdict(list)
+        self.verdicts: list[tuple[Grade, _Extracted]] = []
         self.withdrawn_at: dict[str | None, datetime] = {}
         self.scores: dict[tuple[str | None, str | None], Grade] = {}
         self.parents: dict[str | None, str | None] = {}
@@ -115,7 +115,7 @@ class _Export:
             cells[field] = unpack(value) if field in ("signals", "evidence_sources") else value
         if _CLAIM in self.score_of or self.source.no_confidence or _is_decision(cells):
             self.spans[span.decision_id].append(
-                (span._replace(record={}), _Kept(file, line, cells))
+                (span._replace(record={}), _Extracted(file, line, cells))
             )
 
     def add_grade(self, file: int, line: int, grade: Grade) -> None:
@@ -132,7 +132,7 @@ class _Export:
                 for field, path in self.source.columns.items()
                 if field in VERDICT_FIELDS and (value := find(grade.record, path)) is not None
             }
-            self.verdicts.append((slim, _Kept(file, line, cells)))
+            self.verdicts.append((slim, _Extracted(file, line, cells)))
         elif grade.name in self.score_of.values():
             # The earliest stands: a claim edited later may know the outcome.
             known = self.scores.setdefault((grade.target, grade.name), slim)
