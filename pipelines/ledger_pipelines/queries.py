@@ -46,15 +46,20 @@ def run_query(
         clauses = (f"{name} as not materialized (\n{views[name]}\n)" for name in named)
         sql = f"with {', '.join(clauses)} from (\n{sql}\n)"
     code = _without_comments_or_text(sql)
+    read = {name: given[name] for name in given.keys() & re.findall(r"\w+", code)}
+    tables = {name: rows for name, rows in read.items() if isinstance(rows, Rows)}
     with engine.borrow(settings, spill_to) as connection:
         engine.define_once(connection, _macros())
-        for name in given.keys() & re.findall(r"\w+", code):
-            if isinstance(rows := given[name], pl.DataFrame | pa.Table):
-                connection.register(name, as_arrow(rows))
+        for name, rows in tables.items():
+            connection.register(name, as_arrow(rows))
         parameters = {name: given[name] for name in re.findall(r"\$(\w+)", code)}
         if copy_to:
             connection.execute(f"copy ({sql}) to {copy_to}", parameters)
             return pa.table({})
+        if "read_parquet" not in code and all(len(rows) < _BATCH_ROWS for rows in tables.values()):
+            # `sql` plans a query twice, and on few rows planning is most of its time.
+            connection.execute(f"create temporary table result as {sql}", parameters)
+            return connection.table("result").to_arrow_table()
         return connection.sql(sql, params=parameters).to_arrow_table(_BATCH_ROWS)
 
 

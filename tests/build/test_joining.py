@@ -1,20 +1,18 @@
 import itertools
+import random
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from ledger_pipelines.build.joining import join
 from ledger_pipelines.models import catalog
 from tests.conftest import Ledger
 
 
 def joined(ledger):
     """Each outcome that found its decision, with that decision's id."""
-    ledger.flush()
-    tables = join(ledger.frames(), ledger.config)
-    outcomes = tables["outcomes"]
-    return outcomes.with_columns(id=tables["decisions"]["id"].gather(outcomes["row"]))
+    tables = ledger.build(ledger.DAY, "decisions", "outcomes")
+    return tables.frame("outcomes").join(tables.frame("decisions", "row", "id"), on="row")
 
 
 def test_an_outcome_finds_only_the_decision_with_exactly_its_id(ledger):
@@ -46,8 +44,51 @@ def test_outcomes_rise_by_verifier_then_time_then_right_wrong_void(ledger, seed)
     for position in pl.int_range(len(rising), eager=True).shuffle(seed):
         verifier, at, correct = rising[position]
         ledger.grade(ids, "void" if correct is None else correct, at=at, verifier=verifier)
-    found = joined(ledger).select("id", "verifier", "known_at", "correct")
+    found = joined(ledger).sort("id", "authority").select("id", "verifier", "known_at", "correct")
     assert found.rows() == [(each, *outcome) for each in ids for outcome in rising]
+
+
+RIGHT_WRONG_VOID = [True, False, None]
+VERIFIERS = ["monitor", "downstream", "human"]
+
+
+def verdict_by_the_manual(outcomes):
+    """An outcome is a verifier, an hour, a verdict and a reviewer."""
+    ranked = sorted(
+        outcomes, key=lambda o: (VERIFIERS.index(o[0]), o[1], RIGHT_WRONG_VOID.index(o[2]))
+    )
+    people = [each for each in ranked if each[0] == "human"]
+    if rulings := [each for each in people if each[3] == "chief"]:
+        return rulings[-1][2]
+    votes = list({each[3]: each for each in people if each[3]}.values())
+    right, wrong, void = ([each[2] for each in votes].count(said) for said in RIGHT_WRONG_VOID)
+    majority = right > wrong if void < right + wrong else None
+    standing = [o for o in people if not o[3] or (o in votes and o[2] is majority)]
+    return (standing or ranked)[-1][2]
+
+
+def test_any_mix_of_outcomes_gives_the_verdict_that_the_manual_describes(ledger):
+    ledger.configure(verifiers={"adjudicators": ["chief"]})
+    chance, expected = random.Random(1), {}
+    for each in ledger.decide(80, n=1500):
+        outcomes = []
+        for _ in range(chance.randint(1, 6)):
+            verifier = chance.choice([*VERIFIERS, "human", "human"])
+            reviewer = chance.choice([*"aabbccdd", "chief", None]) if verifier == "human" else None
+            hour, said = chance.randrange(3), chance.choice(RIGHT_WRONG_VOID)
+            outcomes.append((verifier, hour, said, reviewer))
+            logged = {"at": ledger.at(9, hour), "verifier": verifier, "reviewer_id": reviewer}
+            ledger.grade([each], "void" if said is None else said, **logged)
+        expected[each] = verdict_by_the_manual(outcomes)
+    assert dict(ledger.table("verdicts").select("decision_id", "correct").rows()) == expected
+
+
+def test_columns_whose_names_differ_only_in_case_stay_apart(ledger):
+    for number in range(200):
+        extra = {"ITEM_ID": f"x{number % 2}", "item_id": f"q{number}"}
+        ledger.decide(80, n=3, right=3 * (number % 5 > 0), extra=extra)
+    assert ledger.row("group_items")["item_column"] == "item_id"
+    assert ledger.table("decision_verdicts")["item"].n_unique() == 200
 
 
 def test_rows_in_memory_give_the_tables_that_ingest_and_a_lake_give(lake_ledger):

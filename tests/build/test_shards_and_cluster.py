@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import dask.config
@@ -17,14 +18,14 @@ from click.testing import CliRunner
 from distributed import LocalCluster
 from polars.testing import assert_frame_equal
 
-from ledger_pipelines.build import cluster, shards
+from ledger_pipelines.build import cluster, runner, shards
 from ledger_pipelines.build.builder import Builder
+from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.cli import cli
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.demo.fleet import write_fleet
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
 from tests.conftest import profile_text, without_lake_flags
 
@@ -37,7 +38,7 @@ import os, signal
 from pathlib import Path
 from ledger_pipelines.build import shards
 
-save = shards._saved
+save = shards.saved
 
 def save_and_die(frames, scratch):
     files = save(frames, scratch)
@@ -46,7 +47,7 @@ def save_and_die(frames, scratch):
     return files
 
 def dask_setup(worker):
-    shards._saved = save_and_die
+    shards.saved = save_and_die
 """
 
 
@@ -114,7 +115,7 @@ def test_a_small_ledger_is_not_cut(whole):
 
 
 def test_shards_give_the_same_results(project, whole, monkeypatch):
-    monkeypatch.setattr(shards, "BYTES_PER_DECISION", 375_000)
+    monkeypatch.setattr(shards, "BYTES_PER_DECISION", 420_000)
     latest = built(project, "sharded")
     assert verdict_files(latest) > 4
     assert_same_results(latest, whole)
@@ -149,16 +150,19 @@ def test_a_shard_may_have_no_outcomes_no_answers_or_nothing_in_the_window(
     assert counts.rows()[:2] == [("graded", 10, 7), ("pending", 5, 0)]
 
 
-@pytest.mark.parametrize("step", [1, 4, 11])
-def test_every_group_is_in_exactly_its_shard(step, tmp_path):
+@pytest.mark.parametrize("count", [2, 7])
+def test_every_group_is_in_exactly_its_shard(count, ledger, tmp_path, monkeypatch):
     groups = sorted((agent, task) for agent in ODD_NAMES for task in ODD_NAMES)
-    cuts = [None, *groups[step::step], None]
-    rows = pl.DataFrame(groups, ["agent_id", "task_type"], orient="row")
-    rows.write_parquet(tmp_path / "groups.parquet", row_group_size=5)
-    for number in range(len(cuts) - 1):
-        shard = shards.Shard(*cuts[number : number + 2])
-        found = pl.scan_parquet(tmp_path / "groups.parquet").filter(shard.holds).collect()
-        assert found.rows() == groups[number * step : (number + 1) * step]
+    for agent, task in groups:
+        ledger.decide(80, right=1, agent_id=agent, task_type=task)
+    ledger.flush()
+    monkeypatch.setattr(shards, "_shards_wanted", lambda decisions, settings: count)
+    cut = shards.cut(with_twins(ledger.frames(), Config()), Engine(), tmp_path)
+    assert len(cut) == count
+    assert [group for shard in cut for group in shard.groups.rows()] == groups
+    graded = "select agent_id, task_type from decisions join outcomes on decision_id = decisions.id"
+    for shard in cut:
+        assert sorted(shard.ledger.query(graded).rows()) == shard.groups.rows()
 
 
 @contextmanager
@@ -198,8 +202,7 @@ def two_workers(tmp_path_factory):
 def test_a_cluster_gives_the_same_results(project, whole, two_workers, monkeypatch):
     # The workers are other processes, and keep these functions.
     monkeypatch.delattr("ledger_pipelines.ingest.read.staging._Stager")
-    monkeypatch.delattr(shards, "join")
-    monkeypatch.delattr(shards, "compute_tables")
+    monkeypatch.delattr(runner, "join")
     latest = built(project, "clustered", "--scheduler", two_workers.address)
     assert verdict_files(latest) == 2
     assert_same_results(latest, whole)
@@ -207,9 +210,8 @@ def test_a_cluster_gives_the_same_results(project, whole, two_workers, monkeypat
 
 def join_task(workers, scratch):
     """A task that fails when it is run, since its decisions' file is not there."""
-    ledger = Ledger(*[pl.scan_parquet(scratch / "vanished.parquet")] * 2)
-    settings = Engine(scheduler=workers.address)
-    return shards.JoinTask(ledger, Config(), shards.Shard(None, None), scratch, settings)
+    work = partial(shards.loaded, scratch / "vanished.arrow")
+    return runner.ShardTask(work, Engine(scheduler=workers.address), scratch)
 
 
 def test_a_worker_that_lacks_the_lake_or_this_release_is_named(two_workers, tmp_path, monkeypatch):
@@ -223,7 +225,7 @@ def test_a_worker_that_lacks_the_lake_or_this_release_is_named(two_workers, tmp_
 
 def test_a_failed_task_names_its_worker_and_the_cause(two_workers, tmp_path):
     with pytest.raises(LedgerError, match=r"worker tcp://.* failed.*vanished"):
-        cluster.run(shards.join_shard, [join_task(two_workers, tmp_path)])
+        cluster.run(runner.ShardTask.run, [join_task(two_workers, tmp_path)])
 
 
 def test_a_killed_worker_changes_nothing(project, whole, two_workers):

@@ -24,7 +24,7 @@ def write(project, name, *keys):
 def exact(project):
     """The decisions whose outcomes a build takes as exact."""
     rows = given(project.lake)
-    found = rows.outcomes.collect().join(rows.source_tallies.filter("exact"), on="source")
+    found = rows.query("from outcomes").join(rows.source_tallies.filter("exact"), on="source")
     return "".join(sorted(found["decision_id"]))
 
 

@@ -123,11 +123,7 @@ def test_two_systems_that_count_alike_grade_nothing_until_one_has_a_prefix(proje
     project.read("a.csv")
     assert project.verdicts() == [("a", 80, None)] * 2
     built = read_ledger(project.lake, ledger.snapshot(project.lake))
-    assert (
-        built.outcomes.join(built.decisions, left_on="decision_id", right_on="id")
-        .collect()
-        .is_empty()
-    )
+    assert built.query("from outcomes join decisions on decisions.id = decision_id").is_empty()
     project.read("b.csv", "b-o.csv", id_prefix="b-")
     assert project.verdicts() == [("a", 80, False)] * 2 + [("b", 80, True)] * 2
     assert project.sql("select count(*) from outcomes") == [(4,)]

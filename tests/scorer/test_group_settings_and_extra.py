@@ -39,8 +39,9 @@ def test_the_scorer_applies_each_groups_own_settings(ledger):
         assert [(z.review_rate, z.tolerance) for z in read.zones_of(*group)] == [
             (z.review_rate, z.tolerance) for z in config.zones_of(*group)
         ]
-    rows = pl.DataFrame(names, ["agent_id", "task_type"], orient="row").lazy()
-    renamed = Ledger(rows, rows).renamed(config).decisions.collect().rows()
+    rows = pl.DataFrame(names, ["agent_id", "task_type"], orient="row").with_row_index("id")
+    renamed = Ledger.of(rows, pl.DataFrame()).renamed(config)
+    renamed = renamed.query("select agent_id, task_type from decisions order by id::integer").rows()
     assert [read.former_names.group(*group) for group in names] == renamed
 
     def routed(agent, task, raw, **given):

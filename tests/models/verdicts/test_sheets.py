@@ -6,12 +6,16 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
-from ledger_pipelines.models.verdicts.sheets import lots
 
-from ledger_pipelines.config import Config
 from ledger_pipelines.frames import DRAW_SCHEMA
+from ledger_pipelines.frames import Ledger as Rows
 
 HELD = {"zone": "human_review", "review_drawn": True, "review_probability": 1.0}
+
+
+def lots(ids):
+    rows = Rows.of(pl.DataFrame(), pl.DataFrame())
+    return rows.query("select lot_of(id) from ids", ids=ids.to_frame("id")).to_series().to_numpy()
 
 
 def work(ledger, n=4000, days=range(1, 21), **fields):
@@ -28,7 +32,7 @@ def top_zone(ledger, day=None):
 
 def test_lots_are_the_start_of_an_md5_digest():
     expected = [int(hashlib.md5(i.encode()).hexdigest()[:12], 16) / 2**48 for i in ("7", "é")]
-    assert lots(pl.Series(["7", "é"]), Config()).tolist() == expected
+    assert lots(pl.Series(["7", "é"])).tolist() == expected
 
 
 @pytest.mark.parametrize("logged", [{}, HELD])
@@ -148,7 +152,7 @@ def test_a_sheet_that_release_2_drew_keeps_its_worth(ledger, logged, reach):
     stratum = {"agent_id": "a", "task_type": "t", "drawn_at": ledger.at(0), "score_from": 0.0}
     stratum |= {"decided_from": ledger.at(30), "decided_to": ledger.at(0), "reach": reach}
     ledger.store_draw(pl.concat([DRAW_SCHEMA.to_frame(), pl.DataFrame([stratum])], how="diagonal"))
-    filled = ids.filter(lots(ids, Config()) < 0.1).to_list()
+    filled = ids.filter(lots(ids) < 0.1).to_list()
     fill(ledger, filled)
     zone = top_zone(ledger)
     assert (zone["certified_floor"], zone["graded_count"]) == (0.95, len(filled))
@@ -189,7 +193,7 @@ def test_upkeep_grades_new_work_before_what_an_earlier_draw_left(ledger):
     old = pl.Series(sorted(log(range(1, 11))))
     fill(
         ledger,
-        list({*ledger.export_sheet(ledger.DAY, 400), *old.filter(lots(old, Config()) < 0.2)}),
+        list({*ledger.export_sheet(ledger.DAY, 400), *old.filter(lots(old) < 0.2)}),
     )
     assert top_zone(ledger)["certified_floor"] == 0.9
     new, day = log(range(-18, 0)), ledger.DAY + timedelta(days=18)
