@@ -1,6 +1,6 @@
 /*
 description = "One row per group and day: the spread of its claims, and where they went."
-inputs = ["score_periods", "daily_zones", "calibrators", "historical_accuracy", "config_zones"]
+inputs = ["score_periods", "daily_zones", "calibrator_segments", "historical_accuracy", "config_zones"]
 key = ["agent_id", "task_type", "day"]
 keep = "latest"
 
@@ -42,20 +42,12 @@ with days as (
 
 claims as (from score_periods where minutes = 1440),
 
--- Laid three apart on one axis, all the calibrators are read by one join on one key, which is much quicker.
-maps as materialized (select *, 3 * row_number() over (order by agent_id, task_type) as origin from calibrators where chosen),
-
--- A calibrator is linear between its knots, and flat beyond them.
-segments as (
-    select *, coalesce(ratio(lead(y) over knots - y, lead(x) over knots - x), 0) as slope
-    from (select origin, origin + unnest([-1] || knots_x) as x, unnest([knots_y[1]] || knots_y) as y from maps)
-    window knots as (partition by origin order by x)
-),
+origins as (select distinct agent_id, task_type, origin from calibrator_segments),
 
 calibrated as (
-    select origin, day, avg(summable(y + slope * (place - x))) as mean_calibrated
-    from (select day, origin + unnest(claim_sample) as place from claims join maps using (agent_id, task_type))
-    asof join segments on place >= x
+    select agent_id, task_type, day, avg(summable(y + slope * (claim - x))) as mean_calibrated
+    from (select day, origin as own_origin, unnest(claim_sample) as claim from claims join origins using (agent_id, task_type))
+    asof join calibrator_segments on own_origin + claim >= place
     group by all
 )
 
@@ -77,5 +69,4 @@ select
 from days
 join (select agent_id, task_type, graded_count, trust_basis from historical_accuracy) using (agent_id, task_type)
 left join claims using (agent_id, task_type, day)
-left join (select agent_id, task_type, origin from maps) using (agent_id, task_type)
-left join calibrated using (origin, day)
+left join calibrated using (agent_id, task_type, day)

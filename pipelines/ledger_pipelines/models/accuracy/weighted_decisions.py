@@ -24,6 +24,7 @@ row_level = true
 
 [columns]
 in_record = ["boolean", "The decision is of the recorded version, since the baseline date, and since the change while drift is open."]
+review_band = ["integer", "The logged review probability p as round(4 log2 p); -9999 for 0, and 1 when none is logged."]
 unwatched = ["boolean", "The decision's day has far fewer labels than its review rates promise."]
 population = ["integer", "A number for the decisions that share a group, a zone, a review rate, `in_record`, `unwatched` and `repeats_answer`."]
 judged = ["integer", "Where people correct a judge, 1 if the judge passed the decision and 2 if it failed it; else 0."]
