@@ -32,6 +32,8 @@ with rates as (
     from scoring_activity
     join group_names using (agent_id, task_type)
     cross join sample_quota
+    -- A group that logs no signals and names no profile has no formula to find or to fit.
+    where profile_version is not null or "group" in (select distinct "group" from decisions where signals is not null)
 ),
 
 chances as (

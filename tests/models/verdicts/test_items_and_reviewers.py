@@ -15,7 +15,8 @@ def documents(columns, **config):
     item = worlds.documents(traffic)
     traffic.grade("human")
     ledger = InMemory(**config)
-    ledger.add(*traffic.logs(**worlds.as_extra(**columns(item, traffic))))
+    signals = pl.lit('{"a":0.5}')
+    ledger.add(*traffic.logs(signals=signals, **worlds.as_extra(**columns(item, traffic))))
     return ledger.build(LAST_DAY, *TABLES), traffic, item
 
 

@@ -69,7 +69,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         groups = plans.select(GROUP)
         curves = plans.select(*GROUP, "replayed_curve").drop_nulls()
         levels = curves.explode("replayed_curve").unnest("replayed_curve")
-        chosen = fit_chosen(groups, *as_curves(levels, groups, "train", "holdout"), config=config)
+        train, holdout = as_curves(levels, groups, "train", "holdout")
+        chosen = fit_chosen(groups, train, holdout, config)
         fitted.append(_with_ranges(chosen, levels, config, refitted=True))
     return inputs.query(
         stored_query("shipped_scores"),

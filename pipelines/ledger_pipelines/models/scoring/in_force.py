@@ -36,7 +36,7 @@ def find_formulas(plan: Plan, sample: Sample, config: Config, profiles: ProfileR
         return
 
     sample = sample.claimed
-    formulas.unbounded = tuple(compress(sample.names, sample.outside.any(axis=1)))
+    formulas.unbounded = tuple(compress(sample.names, sample.outside.sum(axis=1)))
     sample = sample.without(formulas.unbounded)
     plan.signals, plan.may_lack = sample.names, sample.often_lacking(config.trust.min_outcomes)
     unreplayable = _last_scored_by_other_weights(plan, sample, profiles)

@@ -101,7 +101,7 @@ class Sample(SignalRows):
     def claimed(self) -> "Sample":
         """Return the decisions that made a claim, with the signals that any of them has."""
         rows = self.where(~np.isnan(self.claim))
-        return rows.without([*compress(self.names, ~rows.present.any(axis=1))])
+        return rows.without([*compress(self.names, rows.present.sum(axis=1) == 0)])
 
     def fittable(self, first: int = 0) -> Bools:
         """Return which decisions from the `first` on have signals and a verdict, and were not forced."""

@@ -87,5 +87,5 @@ class ProfileReader:
         """Return every set of weights in a stored profile, by its agent and task."""
         if (profile := self._profile(version)) is None:
             return None
-        own = {key: group.weights for key, group in profile.groups.items() if group.weights}
-        return {**profile.weights, **own}
+        own = ((key, group.weights) for key, group in profile.groups.items() if group.weights)
+        return dict([*profile.weights.items(), *own])
