@@ -1,6 +1,6 @@
 """The one driver of a night: ingest, build, write the outputs, publish, notify.
 
-The command line calls `run`. Dagster calls its two halves, `read_logs` and `build_days`, each
+The command line calls `run`. Dagster calls its two halves, `ingest` and `build_days`, each
 under `locked`.
 """
 
@@ -93,7 +93,8 @@ def run(
         if not becomes_latest(lake, ingest_day, today()):
             # Dated in the future, undated rows would be missing from every night until then.
             ingest_day = min(ingest_day, today())
-        read = read_logs(lake, config, sources, ingest_day, progress)
+        read = ingest(lake, config, sources, ingest_day, progress)
+        require_usable(lake, read)
         ingest_seconds = time.perf_counter() - began
         loading.result()
         built = build_days(
@@ -135,16 +136,11 @@ def rehearsal(
         yield twin
 
 
-def read_logs(
-    lake: Lake, config: Config, sources: Sequence[Source], day: date, progress: Progress
-) -> IngestReport:
-    """Ingest what is new, and stop when there is nothing to build from. Undated rows get `day`."""
-    read = ingest(lake, config, sources, day, progress)
+def require_usable(lake: Lake, read: IngestReport) -> None:
+    """Stop a run whose ingest has left it nothing to build from."""
     if read.nothing_usable or is_blank(lake):
-        raise UsageError(
-            "\n".join([*refusals(read), *read.notes]) or "The logs hold no record yet."
-        )
-    return read
+        told = "\n".join([*refusals(read), *read.notes])
+        raise UsageError(told or "The logs hold no record yet.")
 
 
 def refusals(read: IngestReport) -> list[str]:

@@ -263,7 +263,8 @@ def test_a_refused_file_is_blamed_on_its_own_asset_with_a_fix_that_can_be_pasted
     (project.folder / "evals/run.csv").write_text("model,it's confidence,correct\nm,0.9,true\n")
     project.configure('[[sources]]\nkind = "decisions"\npath = "evals"')
     told = failure(nightly(project, 1, "decisions"))
-    assert '\ncolumns = { agent_id = "model"' in told and "--" not in told
+    assert '\ncolumns = { agent_id = "model"' in told
+    assert "--" not in told.replace("run --dry-run", "")
 
     project.grade(project.decide("a", 3), 3)
     assets = ("decisions", "outcomes", "rejected", "data_quality", "published")
@@ -274,9 +275,13 @@ def test_a_refused_file_is_blamed_on_its_own_asset_with_a_fix_that_can_be_pasted
     shown = materialised(result)
     assert "run.csv" not in str(shown["outcomes"])
     problem = shown["published"]["problem"]
-    assert problem == shown["data_quality"]["problem"] == shown["decisions"]["refusals"]
-    assert "evals/run.csv: it has no column" in problem and "--" not in problem
+    assert problem == shown["data_quality"]["problem"]
+    assert "evals/run.csv" in problem and "--" not in problem
     fix = problem.partition("```toml\n")[2].removesuffix("```")
+    assert all(text in shown["decisions"]["refusals"] for text in ("evals/run.csv", fix))
+    assert "evals/run.csv: it has no column" in " ".join(
+        project.command("run", "--dry-run").output.split()
+    )
     assert tomllib.loads(fix)["columns"]["claimed_confidence"] == "it's confidence"
 
     project.configure(fix)

@@ -98,6 +98,19 @@ def test_no_cell_leaves_the_lake(project, webhook, style, run):
         assert MARK not in (project.lake.root / "latest" / name).read_text(), name
 
 
+def test_no_cell_reaches_dagsters_history(project, capfd):
+    (project.folder / "records/decisions/odd.csv").write_text(f"who,what\n{MARK},{MARK} two\n")
+    failed = nightly(project, 1, "decisions")
+    rows, faults = _decisions(project)
+    project.write("decisions", [*rows, faults[0]])
+    built = nightly(project, 1, "decisions", "rejected", "data_quality", "published")
+    assert not failed.success and built.success
+    assert MARK in project.table("latest/data_quality")["problem"].str.join()[0]
+    assert project.table("rejected").height == 1
+    for kept in (str(failed.all_events), str(built.all_events), capfd.readouterr().err):
+        assert "odd.csv" in kept and MARK not in kept
+
+
 CUSTOMER = f"{MARK}@example.com"
 
 

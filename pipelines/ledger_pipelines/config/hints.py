@@ -10,6 +10,7 @@ from typing import Any
 #: A value in capitals, such as COLUMN, is one that only the user can know.
 Hint = Mapping[str, Any]
 
+_BEFORE_TOML = " Try, in its [[sources]] entry:\n"
 _FLAGS = {"columns": "column", "levels": "level"}
 
 
@@ -31,7 +32,7 @@ class Form(Enum):
     def advice(self, hint: Hint) -> str:
         """Return the end of a message, ready to paste. TOML follows on lines of its own."""
         if self is Form.TOML and hint:
-            return "\n".join([" Try, in its [[sources]] entry:", *self._each(hint)])
+            return _BEFORE_TOML + "\n".join(self._each(hint))
         return f" Try: {self.spell(**hint)}" if hint else ""
 
     def _each(self, hint: Hint) -> Iterator[str]:
@@ -47,6 +48,12 @@ class Form(Enum):
                 values = map("=".join, value.items()) if isinstance(value, dict) else value
                 for each in [value] if isinstance(value, str | int) else values:
                     yield f"{self.key(name)} {shlex.quote(str(each))}"
+
+
+def toml_advice_in(message: str) -> str:
+    """Return the end of a message if that is advice as TOML, or else no text."""
+    _, before, keys = message.rpartition(_BEFORE_TOML)
+    return before and before + keys
 
 
 def _json(value: object) -> str:

@@ -1,8 +1,9 @@
 """What an ingest tells its caller."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ledger_pipelines.config.hints import toml_advice_in
 from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.text import counted, first_few
 
@@ -33,6 +34,17 @@ class IngestReport:
     files: list[FileReport]
     #: Sentences for the user: what was inferred, quarantined or passed over.
     notes: list[str]
+    #: Those of the notes that quote a cell.
+    quoting: list[str]
+
+    def without_cells(self) -> "IngestReport":
+        """Return the report as it may be kept outside the lake, where no erasure reaches."""
+        why = "was refused. `confidence-ledger run --dry-run` says why."
+        files = [
+            replace(f, refusal=f.refusal and f"{f.path} {why}{toml_advice_in(f.refusal)}")
+            for f in self.files
+        ]
+        return IngestReport(files, [note for note in self.notes if note not in self.quoting], [])
 
     @property
     def nothing_usable(self) -> bool:
@@ -73,16 +85,8 @@ def make_report(run: Run) -> IngestReport:
             "`decided_at` and keep the old rows, as in one file for each night.",
         )
     copies = [note for reading in accepted if (note := _copy_note(reading))]
-    return IngestReport(
-        files,
-        [
-            *run.notes,
-            *_abridged(copies),
-            *_abridged(reread),
-            *_abridged(quarantined),
-            *_abridged(empty),
-        ],
-    )
+    notes = [note for each in (copies, reread, quarantined, empty) for note in _abridged(each)]
+    return IngestReport(files, [*run.notes, *notes], quoting=quarantined)
 
 
 def _copy_note(reading: Reading) -> str | None:

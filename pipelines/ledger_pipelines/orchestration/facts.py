@@ -9,6 +9,7 @@ import dagster as dg
 import polars as pl
 
 from ledger_calibration.assessment.faults import MISCALIBRATED
+from ledger_pipelines.config.hints import toml_advice_in
 from ledger_pipelines.ingest import IngestReport
 from ledger_pipelines.ingest.report import FileReport
 from ledger_pipelines.night import BuiltDay
@@ -87,8 +88,9 @@ def table_facts(name: str, rows: pl.LazyFrame, seconds: float) -> Facts:
 
 
 def _problem_facts(sources: pl.DataFrame) -> Facts:
-    """Return the `problem` of each source with a refused file, to which its alert points."""
-    problems = sources.filter(pl.col("refused_files") > 0)["problem"].drop_nulls().to_list()
+    """Return where each source with a refused file has its problem, and any fix, but no cell."""
+    refused = sources.filter(pl.col("refused_files") > 0).select("problem_place", "problem")
+    problems = [place + toml_advice_in(problem) for place, problem in refused.drop_nulls().rows()]
     return {"problem": markdown_refusals(problems)} if problems else {}
 
 

@@ -37,7 +37,7 @@ def markdown_findings(rows: Sequence[Row]) -> dg.MarkdownMetadataValue:
 
 
 def markdown_refusals(refusals: Sequence[str]) -> dg.MarkdownMetadataValue:
-    """Return why each file was refused, with any fix as the TOML to put in its source."""
+    """Return a paragraph for each refused file, with any fix as the TOML to put in its source."""
     blocks = []
     for text, _, keys in (refusal.partition("\n") for refusal in refusals):
         blocks.append(escaped(text))

@@ -17,6 +17,7 @@ from ledger_pipelines.build.contract import ContractError
 from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import LedgerError, UsageError
+from ledger_pipelines.ingest import ingest
 from ledger_pipelines.ingest.guards import is_blank
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.spec import Table
@@ -60,12 +61,14 @@ def ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefinit
             config = project.config()
             lake = Lake(config.lake)
             with night.locked(lake, config, config.sources, project.origin(), context.log.debug):
-                read = night.read_logs(lake, config, config.sources, day, context.log.debug)
+                # Dagster stores all that it shows or logs.
+                read = ingest(lake, config, config.sources, day, context.log.debug).without_cells()
+                night.require_usable(lake, read)
                 rows = count_rows(lake, snapshot(lake))
         for note in read.notes:
             context.log.info(note)
         for refusal in night.refusals(read):
-            context.log.warning("Refused: %s", refusal)
+            context.log.warning("%s", refusal)
         for name in LEDGER:
             key, files = project.key(name), facts.files_of(name, read)
             refused = sum(bool(file.refusal) for file in files)
