@@ -7,6 +7,7 @@ import pytest
 
 from ledger_pipelines import connect
 
+ONLY_OF_A_LAKE = " This is not in force, as its newest decision names no profile from this lake."
 HEADER = "id,agent_id,p,correct\n"
 MAPPING = ("--column", "claimed_confidence=p")
 
@@ -19,9 +20,9 @@ def log(command):
 
 
 def figures_in(report):
-    """A report's data, without the commands that only a lake can run."""
+    """A report's data, without the commands and the sentence that only a lake has."""
     data = Path(report).read_text("utf-8").split('id="data">')[1].split("</script>")[0]
-    tables = json.loads(data)["tables"]
+    tables = json.loads(data.replace(ONLY_OF_A_LAKE, ""))["tables"]
     return {name: table | {"command": None} for name, table in tables.items()}
 
 
@@ -39,6 +40,8 @@ def test_its_json_and_report_agree_with_a_run(command, log):
     flags = (*MAPPING, "--exact", "--as-of", "2026-03-31", "--json")
     found = json.loads(command("check", log, *flags, "--report", "out.html").output)
     night = json.loads(command("run", "--decisions", log, *flags).output)
+    for group in found["groups"]:
+        group["summary"] += ONLY_OF_A_LAKE
     for key in ("as_of", "groups", "alerts", "recommendations"):
         assert found[key] == night[key]
     assert found["groups"][0]["accuracy"] == pytest.approx(398 / 400)

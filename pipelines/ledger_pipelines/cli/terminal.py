@@ -88,8 +88,8 @@ def table(
     for name in spare:
         if not fits(grid):
             place = grid[0].index(name)
-            for cells in (*grid, numeric):
-                del cells[place]
+            grid = [row[:place] + row[place + 1 :] for row in grid]
+            del numeric[place]
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name, is_number in zip(grid[0], numeric, strict=True):
         shown.add_column(
