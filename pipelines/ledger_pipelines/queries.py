@@ -1,11 +1,13 @@
 """Runs one SELECT over tables in memory and views, with the macros that all queries share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 
@@ -26,41 +28,51 @@ def stored_query(name: str) -> str:
 
 
 def run_query(
-    settings: Engine,
-    sql: str,
-    views: Mapping[str, str],
-    given: Mapping[str, object],
-    *,
-    spill_to: Path | None = None,
-    copy_to: str = "",
+    settings: Engine, sql: str, views: Mapping[str, str], given: Mapping[str, object]
 ) -> pa.Table:
     """Return the rows of a SELECT.
 
     Args:
         views: The SELECT of each view that the query, or another view, may name.
         given: Each table here can be read by its name, and any other value as `$name`.
-        spill_to: The folder in which DuckDB may keep what does not fit in memory.
-        copy_to: The path and options of a COPY that takes the rows, which are then not returned.
     """
-    if named := _views_named(sql, views):
-        clauses = (f"{name} as not materialized (\n{views[name]}\n)" for name in named)
-        sql = f"with {', '.join(clauses)} from (\n{sql}\n)"
-    code = _without_comments_or_text(sql)
-    read = {name: given[name] for name in given.keys() & re.findall(r"\w+", code)}
-    tables = {name: rows for name, rows in read.items() if isinstance(rows, Rows)}
-    with engine.borrow(settings, spill_to) as connection:
-        engine.define_once(connection, _macros())
-        for name, rows in tables.items():
-            connection.register(name, as_arrow(rows))
-        parameters = {name: given[name] for name in re.findall(r"\$(\w+)", code)}
-        if copy_to:
-            connection.execute(f"copy ({sql}) to {copy_to}", parameters)
-            return pa.table({})
-        if "read_parquet" not in code and all(len(rows) < _BATCH_ROWS for rows in tables.values()):
+    with engine.borrow(settings) as connection:
+        sql, parameters, is_small = _prepared(connection, sql, views, given)
+        if is_small:
             # `sql` plans a query twice, and on few rows planning is most of its time.
             connection.execute(f"create temporary table result as {sql}", parameters)
             return connection.table("result").to_arrow_table()
         return connection.sql(sql, params=parameters).to_arrow_table(_BATCH_ROWS)
+
+
+@contextmanager
+def stream_query(
+    settings: Engine, sql: str, views: Mapping[str, str], given: Mapping[str, object], spill: Path
+) -> Iterator[pa.RecordBatchReader]:
+    """Lend the rows of `run_query` in batches. DuckDB keeps in `spill` what memory cannot hold."""
+    with engine.borrow(settings, spill) as connection:
+        sql, parameters, _ = _prepared(connection, sql, views, given)
+        yield connection.sql(sql, params=parameters).to_arrow_reader(2 * _BATCH_ROWS)
+
+
+def _prepared(
+    connection: duckdb.DuckDBPyConnection,
+    sql: str,
+    views: Mapping[str, str],
+    given: Mapping[str, object],
+) -> tuple[str, dict[str, object], bool]:
+    """Register the tables. Return the whole query, its parameters, and if it reads few rows."""
+    if named := _views_named(sql, views):
+        clauses = (f"{name} as not materialized (\n{views[name]}\n)" for name in named)
+        sql = f"with {', '.join(clauses)} from (\n{sql}\n)"
+    code = _without_comments_or_text(sql)
+    engine.define_once(connection, _macros())
+    is_small = "read_parquet" not in code
+    for name in given.keys() & re.findall(r"\w+", code):
+        if isinstance(rows := given[name], Rows):
+            connection.register(name, as_arrow(rows))
+            is_small &= len(rows) < _BATCH_ROWS
+    return sql, {name: given[name] for name in re.findall(r"\$(\w+)", code)}, is_small
 
 
 def as_arrow(rows: Rows) -> pa.Table:

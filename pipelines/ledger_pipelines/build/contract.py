@@ -7,9 +7,11 @@ import polars as pl
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.models.spec import Column, Table
+from ledger_pipelines.queries import Rows, as_frame
 
 # A sum of shares may pass 1 in its last bit. That is rounding, and must not cost a night.
 _ROUNDING = 1e-9
+_NUMERIC = ("count", "fraction", "number", "numbers")
 
 
 class ContractError(LedgerError):
@@ -31,10 +33,11 @@ def conformed(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort(table.key, nulls_last=True, maintain_order=True)
 
 
-def breaches(table: Table, rows: pl.DataFrame) -> list[str]:
+def breaches(table: Table, whole: Rows) -> list[str]:
     """Return a phrase for each way in which conformed rows break the table's spec."""
-    tests = {}
-    for column in table.columns:
+    checked = [each for each in table.columns if each.kind in _NUMERIC or each.name in table.key]
+    rows, tests = as_frame(whole.select([column.name for column in checked])), {}
+    for column in checked:
         value, values = pl.col(column.name), rows[column.name]
         if column.kind == "count" and not _lies_within(values, 0, math.inf):
             tests[f"{column.name} is negative"] = value < 0

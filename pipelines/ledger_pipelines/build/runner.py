@@ -15,6 +15,7 @@ from ledger_pipelines.build.schedule import compute_tables
 from ledger_pipelines.build.shards import Held, Shard
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
+from ledger_pipelines.engine import side_by_side
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog, config_inputs
 from ledger_pipelines.models.day import Day
@@ -56,8 +57,12 @@ class Runner:
     ) -> None:
         """Join the rows. Those of a large ledger wait in files under `scratch`."""
         self._config, self._profiles = config, ledger.profiles
+        self._width = side_by_side(config.engine)
         cut = shards.cut(ledger, config.engine, scratch)
         self._scratch = scratch if len(cut) > 1 else None
+        if self._scratch and not config.engine.scheduler:
+            # Two shards at a time keep two cores busy, so each computes one table at a time.
+            self._width = 1
         self._groups = [shard.groups for shard in cut]
         self._joined = [held for held, _ in self._run([partial(_join, s, config) for s in cut])]
         groups = pl.concat(self._groups)
@@ -122,7 +127,7 @@ class Runner:
         for groups, own in zip(self._groups, held, strict=True):
             given: Held = {name: own[name] for name in read & own.keys()}
             given |= {name: _rows_of(groups, fleet[name]) for name in read & fleet.keys()}
-            work.append(partial(_compute, tables, day, given, self._profiles, kept))
+            work.append(partial(_compute, tables, day, given, self._profiles, kept, self._width))
         seconds = Counter[str]()
         for own, (made, took) in zip(held, self._run(work), strict=True):
             own |= made
@@ -132,21 +137,28 @@ class Runner:
     def _run(self, work: Sequence[Work]) -> list[tuple[Held, dict[str, float]]]:
         """Return the result of each shard's work, from the cluster if there is one."""
         tasks = [ShardTask(each, self._config.engine, self._scratch) for each in work]
-        on_cluster = self._config.engine.scheduler and self._scratch
-        return cluster.run(ShardTask.run, tasks) if on_cluster else [task.run() for task in tasks]
+        if self._scratch and self._config.engine.scheduler:
+            return cluster.run(ShardTask.run, tasks)
+        with ThreadPoolExecutor(side_by_side(self._config.engine)) as pool:
+            return list(pool.map(ShardTask.run, tasks))
 
 
 def _join(shard: Shard, config: Config) -> tuple[dict[str, Rows], dict[str, float]]:
     """Return a shard's joined rows."""
-    return join(shard.ledger, shard.groups, config), {}
+    return join(shard.rows(), shard.groups, config), {}
 
 
 def _compute(
-    tables: list[Table], day: Day, given: Held, profiles: Mapping[str, bytes], kept: set[str]
+    tables: list[Table],
+    day: Day,
+    given: Held,
+    profiles: Mapping[str, bytes],
+    kept: set[str],
+    width: int,
 ) -> tuple[dict[str, Rows], dict[str, float]]:
     """Return the `kept` ones of a shard's tables, and the seconds that each took."""
     rows = {name: shards.loaded(each) for name, each in given.items()}
-    return compute_tables(tables, day, rows, profiles, kept)
+    return compute_tables(tables, day, rows, profiles, kept, width)
 
 
 def _next_round(tables: list[Table], *, by_shard: bool) -> list[Table]:

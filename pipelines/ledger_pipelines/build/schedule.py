@@ -19,6 +19,7 @@ def compute_tables(
     given: Mapping[str, Rows],
     profiles: Mapping[str, bytes],
     kept: Collection[str],
+    width: int | None = None,
 ) -> tuple[dict[str, Rows], dict[str, float]]:
     """Compute `tables`, which are in build order, and return the `kept` ones and all seconds.
 
@@ -26,7 +27,7 @@ def compute_tables(
     core, so a second table keeps the other busy.
     """
     frames, seconds = dict(given), {}
-    width = engine.side_by_side(day.config.engine)
+    width = width or engine.side_by_side(day.config.engine)
     waiting = _most_awaited_first(tables)
     running: dict[Future[Rows], Table] = {}
 
@@ -63,7 +64,7 @@ def compute_table(table: Table, inputs: Inputs) -> Rows:
         columns = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names)
         rows = inputs.query_as_arrow(f"select {columns or '*'} from (\n{table.sql}\n)")
     rows = as_arrow(rows) if table.row_level else contract.conformed(table, as_frame(rows))
-    if table.published and (found := contract.breaches(table, as_frame(rows))):
+    if table.published and (found := contract.breaches(table, rows)):
         raise contract.ContractError(
             table.name,
             f"{table.name} for {inputs.as_of} breaks its contract: {'; '.join(found)}. "

@@ -1,15 +1,17 @@
 """Cuts a ledger into shards: runs of whole groups with about equally many decisions.
 
-A small ledger is one shard, and stays in memory. Of a larger one, one shard is in memory at a time,
+A small ledger is one shard, and stays in memory. Of a larger one, two shards are in memory at a time,
 or a cluster's workers take a shard each. The shards' rows then wait in files between two tasks.
 """
 
 import math
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -18,7 +20,7 @@ from ledger_pipelines.build import cluster
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.queries import Rows, as_arrow, run_query
+from ledger_pipelines.queries import Rows, as_arrow, stream_query
 
 #: The memory that a shard takes for each decision while its tables are computed.
 BYTES_PER_DECISION = 1_500
@@ -41,8 +43,15 @@ _DEALT = {
 class Shard:
     #: The agent and task of each of its groups, in order.
     groups: pl.DataFrame
-    #: The rows of those groups.
+    #: The ledger, of which only these groups count.
     ledger: Ledger
+    #: The files that hold these groups' rows of each table, in place of the ledger's.
+    files: Mapping[str, Path] = field(default_factory=dict)
+
+    def rows(self) -> Ledger:
+        """Return the ledger of the shard's groups."""
+        frames = {name: loaded(file) for name, file in self.files.items()}
+        return replace(self.ledger, frames={**self.ledger.frames, **frames})
 
 
 def cut(ledger: Ledger, settings: Engine, scratch: Path | None) -> list[Shard]:
@@ -56,63 +65,60 @@ def cut(ledger: Ledger, settings: Engine, scratch: Path | None) -> list[Shard]:
     groups = groups.select(*GROUP, shard=(2 * size.cum_sum() - size) * wanted // (2 * size.sum()))
     if scratch is None or groups["shard"].n_unique() < 2:
         return [Shard(groups.select(GROUP), ledger)]
-    folder = scratch / uuid.uuid4().hex
-    _deal(ledger, groups, folder)
+    groups = groups.with_columns(pl.col("shard").rle_id())
+    files = {name: _deal(ledger, name, groups, scratch) for name in _DEALT}
+    rowless = Ledger({}, source_tallies=ledger.source_tallies)
     return [
-        Shard(own.select(GROUP), _dealt(ledger, folder, own["shard"][0]))
-        for own in groups.partition_by("shard")
+        Shard(own.select(GROUP), rowless, {name: files[name][number] for name in _DEALT})
+        for number, own in enumerate(groups.partition_by("shard"))
     ]
 
 
 def _shards_wanted(decision_count: int, settings: Engine) -> int:
     """Return into how many shards so many decisions should be cut."""
     memory = min(engine.limit_in_bytes(settings) or math.inf, _MOST_MEMORY)
-    # A cluster works in whole rounds, so that no worker idles through the last.
-    workers = cluster.capacity(settings) if settings.scheduler else 1
-    return math.ceil(decision_count * BYTES_PER_DECISION / memory / workers) * workers
+    needed = decision_count * BYTES_PER_DECISION / memory
+    # Workers are given whole rounds of shards, so that none idles through the last.
+    if settings.scheduler:
+        workers = cluster.capacity(settings)
+        return math.ceil(needed / workers) * workers
+    return math.ceil(needed) * engine.side_by_side(settings) if needed > 1 else 1
 
 
-def _deal(ledger: Ledger, groups: pl.DataFrame, folder: Path) -> None:
-    """Write each shard's rows into a folder of its own, so that the ledger is read only once."""
-    owners = "select id as owned, shard from decisions join shards using (agent_id, task_type)"
-    options = "format parquet, partition_by shard, compression uncompressed"
-    folder.mkdir()
-    for name, (key, unread) in _DEALT.items():
-        columns = f"{name}.* exclude ({unread})" if unread else f"{name}.*"
-        owner = (
-            "shards using (agent_id, task_type)"
-            if name == "decisions"
-            else f"({owners}) on owned = {key}"
+def _deal(ledger: Ledger, table: str, groups: pl.DataFrame, scratch: Path) -> list[Path]:
+    """Return a file for each shard with its rows of a table, which is read only once."""
+    key, unread = _DEALT[table]
+    owners = "shards using (agent_id, task_type)"
+    if table != "decisions":
+        owners = f"(select id as owned, shard from decisions join {owners}) on owned = {key}"
+    columns = f"{table}.* exclude ({unread})" if unread else f"{table}.*"
+    sql, given = (
+        f"select shard, {columns} from {table} join {owners}",
+        {**ledger.frames, "shards": groups},
+    )
+    files = [_new_file(scratch) for _ in groups["shard"].unique()]
+    with ExitStack() as stack:
+        batches = stack.enter_context(
+            stream_query(ledger.settings, sql, ledger.views, given, scratch / "spill")
         )
-        run_query(
-            ledger.settings,
-            f"select shard, {columns} from {name} join {owner}",
-            ledger.views,
-            {**ledger.frames, "shards": groups},
-            spill_to=folder / "spill",
-            copy_to=f"{engine.literal(folder / name)} ({options})",
-        )
+        writers = [stack.enter_context(pa.ipc.new_stream(str(f), batches.schema)) for f in files]
+        for batch in batches:
+            owner = batch["shard"].to_numpy()
+            for shard in np.flatnonzero(np.bincount(owner)):
+                writers[shard].write(batch.filter(owner == shard))
+    return files
 
 
-def _dealt(ledger: Ledger, folder: Path, shard: int) -> Ledger:
-    """Return the ledger of one shard's files. A table of which it has no rows keeps its columns."""
-    views, frames = {}, {}
-    for name in _DEALT:
-        if files := sorted((folder / name).glob(f"shard={shard}/*.parquet")):
-            views[name] = f"from {engine.parquet_scan(files)}"
-        else:
-            frames[name] = ledger.query(f"from {name} where false")
-    return replace(Ledger(views, frames), source_tallies=ledger.source_tallies)
+def _new_file(scratch: Path) -> Path:
+    """Return a name that no file has had, so that a task can run twice."""
+    return scratch / f"{uuid.uuid4().hex}.arrow"
 
 
 def saved(tables: Mapping[str, Rows], scratch: Path | None) -> Held:
-    """Return the tables as they wait for the next task: in files, if there is a `scratch` folder.
-
-    Each file gets a new name, so that a task can run twice.
-    """
+    """Return the tables as they wait for the next task: in files, given a `scratch` folder."""
     if scratch is None:
         return dict(tables)
-    files = {name: scratch / f"{uuid.uuid4().hex}.arrow" for name in tables}
+    files = {name: _new_file(scratch) for name in tables}
     for name, rows in tables.items():
         table = as_arrow(rows)
         with pa.ipc.new_stream(str(files[name]), table.schema) as file:
