@@ -10,14 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import duckdb
 
 from ledger_pipelines.config.operations import Engine
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # The rest of the configured limit is left to Python, the fits and the allocator.
 _DUCKDB_MEMORY_SHARE = 0.6
@@ -71,13 +67,6 @@ def borrow(settings: Engine, spill_dir: Path | None = None) -> Iterator[duckdb.D
             idle.append(database)
         else:
             database.close()
-
-
-def share_text(connection: duckdb.DuckDBPyConnection, name: str, rows: "pl.DataFrame") -> None:
-    """Let SQL read columns of text under `name`, as they lie in memory and with no copy."""
-    import polars as pl
-
-    connection.register(name, rows.to_arrow(compat_level=pl.CompatLevel.newest()))
 
 
 def define_once(connection: duckdb.DuckDBPyConnection, macros: str) -> None:

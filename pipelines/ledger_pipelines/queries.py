@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 import polars as pl
@@ -15,7 +16,7 @@ from ledger_pipelines import engine
 from ledger_pipelines.config.operations import Engine
 
 #: A table in memory. One with a row per decision is kept as Arrow, which DuckDB reads as it lies.
-Rows = pl.DataFrame | pa.Table
+Rows: TypeAlias = pl.DataFrame | pa.Table
 
 #: Batches of this size reuse the memory of earlier ones, and can be scanned side by side.
 _BATCH_ROWS = 122_880
@@ -94,6 +95,7 @@ def _views_named(sql: str, views: Mapping[str, str]) -> dict[str, None]:
     return named
 
 
+@lru_cache(maxsize=512)
 def _without_comments_or_text(sql: str) -> str:
     """Return the part of a query in which a word can name a table or a parameter."""
     return re.sub(r"""--.*|'[^']*'|"[^"]*\"""", " ", sql)

@@ -12,7 +12,9 @@ from tests.conftest import Ledger
 def joined(ledger):
     """Each outcome that found its decision, with that decision's id."""
     tables = ledger.build(ledger.DAY, "decisions", "outcomes")
-    return tables.frame("outcomes").join(tables.frame("decisions", "row", "id"), on="row")
+    return tables.frame("outcomes").join(
+        tables.frame("decisions", "decision_key", "id"), on="decision_key"
+    )
 
 
 def test_an_outcome_finds_only_the_decision_with_exactly_its_id(ledger):

@@ -36,7 +36,7 @@ class Task(Protocol):
         """Return the settings of the engine that runs the task."""
 
     @property
-    def scratch(self) -> Path:
+    def scratch(self) -> Path | None:
         """Return the folder of the task's working files."""
 
 
@@ -77,7 +77,7 @@ def _on_worker(work: Callable[[_T], _R], task: _T, version: str) -> _R:
             f"The Dask worker {worker.address} has confidence-ledger {__version__}, and this job "
             f"{version}. Install the same release on both."
         )
-    if not task.scratch.is_dir():
+    if task.scratch and not task.scratch.is_dir():
         raise LedgerError(
             f"The Dask worker {worker.address} does not see {task.scratch}. Mount the lake and "
             "any local logs at the same paths on every worker."

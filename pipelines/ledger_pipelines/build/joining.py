@@ -24,7 +24,7 @@ def join(ledger: Ledger, groups: pl.DataFrame, config: Config) -> dict[str, Rows
         ledger: The shard's rows, with their twins.
         groups: The agent and task of each of its groups, in order.
     """
-    names = groups.select(GROUP).with_row_index("group")
+    names = groups.select(GROUP).with_row_index("group_key")
     zones = [Zone(z.name, z.floor, z.review_rate, z.tolerance) for z in config.zones]
     views = {**ledger.views, **config_inputs.list_views(config)}
     given = {
@@ -50,11 +50,15 @@ def join(ledger: Ledger, groups: pl.DataFrame, config: Config) -> dict[str, Rows
 
 
 def _with_keys(decisions: pa.Table) -> pa.Table:
-    """Return the decisions with their key `row`, and with `turn` as a place by group and time.
+    """Return the decisions with their `decision_key`, and with `turn` as a place by group and time.
 
     A window function would sort all of the other columns too.
     """
-    times = as_frame(decisions.select(["group", "turn"]))
-    turn = times.select(pl.struct("group", "turn").rank("ordinal") - 1).to_series()
+    times = as_frame(decisions.select(["group_key", "turn"]))
+    turn = times.select(pl.struct("group_key", "turn").rank("ordinal") - 1).to_series()
     keys = pl.int_range(len(decisions), dtype=pl.UInt32, eager=True).to_arrow()
-    return decisions.drop("turn").append_column("turn", turn.to_arrow()).append_column("row", keys)
+    return (
+        decisions.drop("turn")
+        .append_column("turn", turn.to_arrow())
+        .append_column("decision_key", keys)
+    )

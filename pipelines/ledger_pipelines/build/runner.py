@@ -1,6 +1,5 @@
 """Computes a day's tables in rounds: on each shard, then for the whole fleet, and so on."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -65,6 +64,9 @@ class Runner:
             self._width = 1
         self._groups = [shard.groups for shard in cut]
         self._joined = [held for held, _ in self._run([partial(_join, s, config) for s in cut])]
+        for shard in cut:
+            for file in shard.files.values():
+                file.unlink()
         groups = pl.concat(self._groups)
         self._given: dict[str, Rows] = {
             "source_days": source_days,
@@ -120,7 +122,7 @@ class Runner:
         fleet: dict[str, Rows],
         held: list[Held],
         kept: set[str],
-    ) -> Counter[str]:
+    ) -> dict[str, float]:
         """Add the `kept` ones of `tables` to what each shard holds, and return their seconds."""
         read = {name for table in tables for name in table.inputs}
         work = []
@@ -128,10 +130,10 @@ class Runner:
             given: Held = {name: own[name] for name in read & own.keys()}
             given |= {name: _rows_of(groups, fleet[name]) for name in read & fleet.keys()}
             work.append(partial(_compute, tables, day, given, self._profiles, kept, self._width))
-        seconds = Counter[str]()
+        seconds = dict.fromkeys((table.name for table in tables), 0.0)
         for own, (made, took) in zip(held, self._run(work), strict=True):
             own |= made
-            seconds.update(took)
+            seconds = {name: total + took[name] for name, total in seconds.items()}
         return seconds
 
     def _run(self, work: Sequence[Work]) -> list[tuple[Held, dict[str, float]]]:

@@ -1,7 +1,7 @@
 """Cuts a ledger into shards: runs of whole groups with about equally many decisions.
 
-A small ledger is one shard, and stays in memory. Of a larger one, two shards are in memory at a time,
-or a cluster's workers take a shard each. The shards' rows then wait in files between two tasks.
+A small ledger is one shard, and stays in memory. Of a larger one, two are in memory at a time, or
+a cluster's workers take a shard each. The shards' rows then wait in files between two tasks.
 """
 
 import math
@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ BYTES_PER_DECISION = 1_500
 _MOST_MEMORY = 1.6e9
 
 #: A shard's tables by name, in memory or in files.
-Held = dict[str, Rows | Path]
+Held: TypeAlias = dict[str, Rows | Path]
 
 #: For each table, the column that names a decision, and the columns that no build reads.
 _DEALT = {

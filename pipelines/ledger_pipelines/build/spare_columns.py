@@ -57,7 +57,7 @@ def with_spare_columns(decisions: pa.Table, config: Config) -> pa.Table:
         f"{text} as t{n}, {x} as x{n}" for n, (text, x) in enumerate(columns.values())
     )
     cells = f"json_extract_string(extra, [{', '.join(pointers)}])" if paths else "null"
-    found = select(f'select "group", {values} from (select *, {cells} as cells from decisions)')
+    found = select(f"select group_key, {values} from (select *, {cells} as cells from decisions)")
 
     has_item = pl.repeat(False, found.height, eager=True)
     for n, name in enumerate(columns):
@@ -65,7 +65,7 @@ def with_spare_columns(decisions: pa.Table, config: Config) -> pa.Table:
         if name == SPARE + "item_id":
             has_item = column.is_not_null()
         if name.startswith(SPARE):
-            column = _coded(found["group"], column, found[f"x{n}"])
+            column = _coded(found["group_key"], column, found[f"x{n}"])
         # Queries match these columns by a pattern, which must find at least one.
         if column.count() or n == 0:
             decisions = decisions.append_column(name, column.to_arrow())
@@ -94,7 +94,7 @@ def _coded(group: pl.Series, text: pl.Series, number: pl.Series) -> pl.Series:
     bits = pl.Series(number.fill_null(0).to_numpy().view(np.uint64) >> (64 - _BITS), dtype=pl.Int64)
     value = group.cast(pl.Int64) * 2 ** (_BITS + 1) + bits.zip_with(is_number, text)
     repeated = value.set(value.is_unique(), None)
-    return (2 * repeated.rank("dense") + is_number).cast(pl.Int32)
+    return (repeated.rank("dense") * 2 + is_number).cast(pl.Int32)
 
 
 def _paths(found: list[tuple[str, bool]], config: Config) -> dict[str, list[str]]:

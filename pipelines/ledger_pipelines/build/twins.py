@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import polars as pl
+
 from ledger_pipelines.config import Config
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.queries import stored_query
@@ -14,6 +16,14 @@ select
 from decisions
 where input_id is not null and answer is not null
 """
+#: The columns that the join reads of each table.
+_NO_TWINS = {
+    "twins": pl.DataFrame(
+        schema=dict.fromkeys(["id", "input_id", "answer"], pl.String)
+        | {"twin_drawn": pl.Boolean, "twin_probability": pl.Float64, "repeats_answer": pl.Boolean}
+    ),
+    "shared_outcomes": pl.DataFrame(schema={"decision_id": pl.String, "predates_version": bool}),
+}
 
 
 def with_twins(ledger: Ledger, config: Config) -> Ledger:
@@ -21,13 +31,10 @@ def with_twins(ledger: Ledger, config: Config) -> Ledger:
     if "twins" in ledger.frames:
         return ledger
     answers, baselines = ledger.query(_ANSWERS), [each.date for each in config.baselines]
-    # With no answers, only the columns are wanted, and no outcome need be read.
+    if answers.is_empty():
+        return replace(ledger, frames={**ledger.frames, **_NO_TWINS})
     found = {
-        name: ledger.query(
-            f"from ({stored_query(name)}) where {not answers.is_empty()}",
-            answers=answers,
-            baselines=baselines,
-        )
-        for name in ("twins", "shared_outcomes")
+        name: ledger.query(stored_query(name), answers=answers, baselines=baselines)
+        for name in _NO_TWINS
     }
     return replace(ledger, frames={**ledger.frames, **found})

@@ -79,6 +79,11 @@ class Table:
     sql: str | None
 
     @property
+    def schema(self) -> pl.Schema:
+        """Return the type that Polars holds each column in."""
+        return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    @property
     def published(self) -> bool:
         """Return whether users can read it in the lake."""
         return self.keep != "internal"

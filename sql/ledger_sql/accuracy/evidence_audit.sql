@@ -24,7 +24,7 @@ trust_basis = "shared"
 */
 with counts as (
     select
-        "group",
+        group_key,
         conf_bucket,
         evidence_sources::varchar as tags,
         count(*) as decisions,
@@ -33,23 +33,23 @@ with counts as (
         sum(if(sample_correct, weight, 0)) as correct_sum,
         sum(weight_sq) as square_sum
     from weighted_decisions
-    where conf_bucket is not null and "group" in (select "group" from weighted_decisions where evidence_sources is not null)
+    where conf_bucket is not null and group_key in (select group_key from weighted_decisions where evidence_sources is not null)
     group by all
 ),
 
 buckets as (
-    select "group", conf_bucket, sum(columns('graded|_sum')) from counts group by all
+    select group_key, conf_bucket, sum(columns('graded|_sum')) from counts group by all
 ),
 
 tagged as (
-    select "group", conf_bucket, tag, sum(columns('decisions|graded|_sum'))
+    select group_key, conf_bucket, tag, sum(columns('decisions|graded|_sum'))
     from (select *, unnest(list_distinct(from_json(tags, '["varchar"]'))) as tag from counts)
     group by all
 ),
 
 sides as (
     select
-        "group",
+        group_key,
         conf_bucket,
         tag,
         decisions as decisions_with,
@@ -60,7 +60,7 @@ sides as (
         kish_size(t.weight_sum, t.square_sum) as effective_with,
         kish_size(b.weight_sum - t.weight_sum, b.square_sum - t.square_sum) as effective_without
     from tagged t
-    join buckets b using ("group", conf_bucket)
+    join buckets b using (group_key, conf_bucket)
 )
 
 select
@@ -75,5 +75,5 @@ select
         + (accuracy_without - wilson_end(accuracy_without, effective_without, -1)) ** 2
     ) as difference_high
 from sides
-join group_names using ("group")
+join group_names using (group_key)
 join (select agent_id, task_type, trust_basis from historical_accuracy) using (agent_id, task_type)

@@ -19,7 +19,7 @@ all_undated = ["boolean", "None of the record's decisions has a date."]
 */
 with gaps as (
     select
-        "group",
+        group_key,
         how_many(mature and is_sampled(evidence)) as sampled_count,
         how_many(in_backlog) as backlog_count,
         min(day) filter (in_backlog) as backlog_since,
@@ -35,5 +35,5 @@ with gaps as (
 
 select gaps.*, agent_id, task_type, unseen_count - if(rests_on = 'exact', exact_count, 0) as ungraded_count
 from gaps
-join group_names using ("group")
+join group_names using (group_key)
 left join verdict_sources using (agent_id, task_type)

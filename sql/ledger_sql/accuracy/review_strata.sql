@@ -37,7 +37,7 @@ with strata as (
         judged,
         stretch,
         evidence,
-        any_value(columns('^(group|zone|review_band|in_record|unwatched|repeats_answer|settled_weight|unsampled)$')),
+        any_value(columns('^(group_key|zone|review_band|in_record|unwatched|repeats_answer|settled_weight|unsampled)$')),
         any_value(stratum_weight) as weight,
         count(*) as decisions,
         how_many(zone_derived) as derived_count,
@@ -59,4 +59,4 @@ select
     nullif(stretch, 0) / 20 as score_from,
     case when weight is not null or is_sampled(evidence) then newest_verdict_at end as last_outcome_at
 from strata
-join group_names using ("group")
+join group_names using (group_key)

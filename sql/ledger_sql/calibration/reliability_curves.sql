@@ -38,7 +38,7 @@ with sided as (
 
 claims as materialized (
     select
-        "group",
+        group_key,
         score,
         any_value(conf_bucket) as conf_bucket,
         count(*) as decisions,
@@ -59,11 +59,11 @@ claims as materialized (
         sum(if(tests and sample_correct, weight, 0)) as holdout_weighted_correct,
         sum(if(tests, weight_sq, 0)) as holdout_weight_sq_sum
     from sided
-    group by "group", score
+    group by group_key, score
 ),
 
 crowded as (
-    select "group", how_many(graded_count > 0) <= 2048 as few_graded, sum(weight_sum) as group_weight
+    select group_key, how_many(graded_count > 0) <= 2048 as few_graded, sum(weight_sum) as group_weight
     from claims
     group by all
     having count(*) > 2048
@@ -74,21 +74,21 @@ slotted as (
     select
         claims.*,
         if(few_graded, sign(graded_count), summable(1024 * weight_sum / group_weight)) as width,
-        sum(width) over (partition by "group" order by score) as reach
+        sum(width) over (partition by group_key order by score) as reach
     from claims
-    join crowded using ("group")
+    join crowded using (group_key)
 ),
 
 merged as (
     select
-        "group",
+        group_key,
         any_value(conf_bucket) as conf_bucket,
         min(score) as score_min,
         least(greatest(ratio(exact_sum(score * weight_sum), sum(weight_sum)), min(score)), max(score)) as score,
         sum(columns('decisions|attempts|_count|_sum|_correct'))::double
     from slotted
     group by
-        "group",
+        group_key,
         round(slotted.score * 1e6)::integer // 10000,
         -- Log loss bends sharply near the ends, so levels there stay narrow on the logit.
         floor(8 * ln(greatest(slotted.score, 1e-12) / greatest(1 - slotted.score, 1e-12))),
@@ -98,8 +98,8 @@ merged as (
 )
 
 from (
-    select *, score as score_min from claims anti join crowded using ("group")
+    select *, score as score_min from claims anti join crowded using (group_key)
     union all by name
     from merged
 )
-join group_names using ("group")
+join group_names using (group_key)

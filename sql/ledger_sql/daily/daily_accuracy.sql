@@ -21,7 +21,7 @@ mean_confidence = "shared"
 */
 with counts as (
     select
-        "group",
+        group_key,
         case when not undated then day end as day,
         how_many(not abstained) as decisions,
         how_many(abstained) as abstained_count,
@@ -36,4 +36,4 @@ with counts as (
 
 select *, ratio(correct_count, attempts) as empirical_rate
 from counts
-join group_names using ("group")
+join group_names using (group_key)

@@ -26,7 +26,7 @@ claimed_variance = ["number", "The variance of `claimed_errors`."]
 */
 with made as (
     select
-        "group",
+        group_key,
         day,
         if(abstained, null, zone) as zone,
         how_many(not abstained) as decisions,
@@ -40,7 +40,7 @@ with made as (
 ),
 
 overdue_spells as (
-    select "group", greatest(utc_day(due_at), day) as due_on, utc_day(resolved_at) as cleared_on, count(*) as size
+    select group_key, greatest(utc_day(due_at), day) as due_on, utc_day(resolved_at) as cleared_on, count(*) as size
     from window_decisions
     where due_at is not null and (overdue or cleared_on > due_on)
     group by all
@@ -48,7 +48,7 @@ overdue_spells as (
 
 arrivals as (
     select
-        "group",
+        group_key,
         day + lag_days::integer as day,
         zone,
         count(*) as sampled_count,
@@ -64,13 +64,13 @@ events as (
     union all by name
     from arrivals
     union all by name
-    select "group", due_on as day, size as overdue_change, if(cleared_on is null, size, 0) as still_overdue
+    select group_key, due_on as day, size as overdue_change, if(cleared_on is null, size, 0) as still_overdue
     from overdue_spells
     union all by name
-    select "group", cleared_on as day, -size as overdue_change from overdue_spells where cleared_on is not null
+    select group_key, cleared_on as day, -size as overdue_change from overdue_spells where cleared_on is not null
 )
 
-select agent_id, task_type, day, zone, sum(columns(events.* exclude ("group", day, zone)))
+select agent_id, task_type, day, zone, sum(columns(events.* exclude (group_key, day, zone)))
 from events
-join group_names using ("group")
+join group_names using (group_key)
 group by all

@@ -42,14 +42,14 @@ with totals as (
 -- Each verifier's own verdicts. The verifier is null for verdicts that are in no sample, such as an old judge's.
 verifier_counts as (
     select
-        "group",
+        group_key,
         sampled_by as verifier,
         count(*) as attempts,
         how_many(sampler_correct) as correct_count,
         how_many(coalesce(review_drawn, sampled_by = 'human' and review_probability > 0)) as drawn_count
     from window_decisions
     where correct is not null
-    group by "group", sampled_by
+    group by group_key, sampled_by
 ),
 
 -- One stray success proves nothing, however few the verdicts.
@@ -67,7 +67,7 @@ roles as (
     from (
         select *, sum(if(verifier is null, attempts, 0)) over (partition by agent_id, task_type) as set_aside
         from verifier_counts
-        join group_names using ("group")
+        join group_names using (group_key)
     ) v
     join totals using (agent_id, task_type)
     group by agent_id, task_type

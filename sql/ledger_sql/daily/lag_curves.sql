@@ -17,7 +17,7 @@ resolved_share = ["fraction", "Of the decisions that get a verdict, the share th
 -- Spans of time are taken in steps that each grow by 2%.
 with timed as not materialized (
     select
-        "group",
+        group_key,
         resolution_lag_sec as lag,
         floor(50 * ln(1 + lag))::smallint as lag_step,
         floor(50 * ln(1 + (epoch_us($cutoff) - epoch_us(decided_at)) / 1e6))::smallint as age_step
@@ -27,7 +27,7 @@ with timed as not materialized (
 
 steps as (
     select
-        "group",
+        group_key,
         lag_step as step,
         count(*) as resolved_count,
         sum(floor(lag * 1e6 + 0.5)::bigint) / 3.6e9 / resolved_count as lag_hours,
@@ -36,7 +36,7 @@ steps as (
     group by all
     union all by name
     -- The first step that these decisions are too young to have reached.
-    select "group", age_step + 1 as step, count(*) as too_young_count from timed group by all
+    select group_key, age_step + 1 as step, count(*) as too_young_count from timed group by all
 ),
 
 -- Truncation may not shrink a risk set below 30, or one old straggler would take all the mass.
@@ -46,7 +46,7 @@ risk_sets as (
         sum(resolved_count) over so_far as resolved_so_far,
         greatest(resolved_so_far - coalesce(sum(too_young_count) over so_far, 0), least(resolved_so_far, 30)) as at_risk
     from steps
-    window so_far as (partition by "group" order by step)
+    window so_far as (partition by group_key order by step)
     qualify resolved_count is not null
 )
 
@@ -54,7 +54,7 @@ risk_sets as (
 select
     *,
     round(exp(coalesce(sum((ln(greatest(1 - resolved_count / at_risk, 1e-300)) * 1e13)::bigint) over (
-        partition by "group" order by step desc rows between unbounded preceding and 1 preceding
+        partition by group_key order by step desc rows between unbounded preceding and 1 preceding
     ), 0) / 1e13), 12) as resolved_share
 from risk_sets
-join group_names using ("group")
+join group_names using (group_key)

@@ -22,7 +22,7 @@ claim_sample = ["numbers", "The claims; where there are more than 25, that many 
 */
 with periods as (
     select
-        "group",
+        group_key,
         minutes,
         floor(epoch_us(decided_at) / (minutes * 6e7))::bigint as period,
         count(*) as claim_count,
@@ -47,4 +47,4 @@ select
     if(claim_count <= 25, claims, list_select(claims, [(2 * place + 1) * claim_count // 50 + 1 for place in range(25)]))
         as claim_sample
 from periods
-join group_names using ("group")
+join group_names using (group_key)

@@ -10,5 +10,5 @@ task_type = "shared"
 profile_version = ["text", "The profile that the group's decisions name."]
 */
 select *
-from (select distinct "group", profile_version from decisions where profile_version is not null)
-join group_names using ("group")
+from (select distinct group_key, profile_version from decisions where profile_version is not null)
+join group_names using (group_key)

@@ -59,19 +59,19 @@ shares as (
 
 items as (
     select
-        "group",
+        group_key,
         bool_and(coalesce(score >= lowest_floor, false) and not held) as approved,
         bool_and(weighted_correct) as correct,
         if(approved, min(weight), 0) as item_weight
     from decision_evidence
-    join (from shares join group_names using (agent_id, task_type) where lowest_floor is not null) using ("group")
+    join (from shares join group_names using (agent_id, task_type) where lowest_floor is not null) using (group_key)
     where item is not null
-    group by "group", item
+    group by group_key, item
 ),
 
 approved_items as (
     select
-        "group",
+        group_key,
         avg(approved::integer) as approved_item_share,
         if(how_many(item_weight > 0) >= 30, sum(if(correct, 0, item_weight)) / sum(item_weight), null)
             as approved_item_error_rate
@@ -103,7 +103,7 @@ figures as (
     left join group_settings using (agent_id, task_type)
     left join (select agent_id, task_type, last_week_share from savings) using (agent_id, task_type)
     left join shares using (agent_id, task_type)
-    left join approved_items using ("group")
+    left join approved_items using (group_key)
 )
 
 select

@@ -18,7 +18,7 @@ graded_count = "shared"
 */
 with scores as (
     select
-        "group",
+        group_key,
         min(score) as floor,
         sum(decisions) as own_decisions,
         sum(own_decisions) over downwards as decisions_above,
@@ -29,10 +29,10 @@ with scores as (
         sum(sum(weight_sq_sum)) over downwards as weight_sq_above
     from score_counts
     -- Scores are merged in steps that grow finer towards 1, where they crowd.
-    group by "group", ceil(100 * ln(1.000000000001 - score))
+    group by group_key, ceil(100 * ln(1.000000000001 - score))
     window
-        whole as (partition by "group"),
-        downwards as (partition by "group" order by floor desc nulls last rows unbounded preceding)
+        whole as (partition by group_key),
+        downwards as (partition by group_key order by floor desc nulls last rows unbounded preceding)
 )
 
 select
@@ -46,7 +46,7 @@ select
     wilson_end(error_rate, size, 1) as error_rate_high,
     graded_above as graded_count
 from scores
-join group_names using ("group")
+join group_names using (group_key)
 left join group_items using (agent_id, task_type)
 where floor is not null
     and (20 * decisions_above // all_decisions > 20 * (decisions_above - own_decisions) // all_decisions

@@ -23,7 +23,7 @@ with strictest as (
 
 rules as materialized (
     select
-        "group",
+        group_key,
         coalesce(strictest.tolerance, 0.999) as tolerance,
         random_sample,
         harmless_voids,
@@ -63,12 +63,12 @@ verdicts as (
         random_sample and (review_drawn is null or rests_on_exact) as declared,
         sheet is not null as queued
     from scored_decisions
-    join rules using ("group")
+    join rules using (group_key)
 ),
 
 days as (
     select
-        "group",
+        group_key,
         zone_number,
         day_number,
         count(*) filter (queued and graded) as queued_count,
@@ -92,7 +92,7 @@ blocks as (
         if(day_number = 0, -1, (sum(if(day_number = 0, 0, draws)) over earlier - draws) // 20) as block,
         count(*) filter (graded_draws > 0) over earlier as run
     from days
-    window earlier as (partition by "group", zone_number order by day_number)
+    window earlier as (partition by group_key, zone_number order by day_number)
 ),
 
 -- Draws that people never reached are a backlog, and not errors that they hid.
@@ -103,13 +103,13 @@ backlogs as (
             or graded_draws = 0 and sum(draws) filter (graded_draws = 0) over own_run >= 10 as unreached
     from blocks
     window
-        own_block as (partition by "group", zone_number, block),
-        own_run as (partition by "group", zone_number, run)
+        own_block as (partition by group_key, zone_number, block),
+        own_run as (partition by group_key, zone_number, run)
 ),
 
 day_rules as materialized (
     select
-        "group",
+        group_key,
         zone_number,
         day_number,
         unreached,
@@ -122,23 +122,23 @@ day_rules as materialized (
         coalesce(ratio(sum(usable_count) over own_zone, sum(usable_count + set_aside_count) over own_zone), 1)
             as usable_share
     from backlogs
-    window whole as (partition by "group"), own_zone as (partition by "group", zone_number)
+    window whole as (partition by group_key), own_zone as (partition by group_key, zone_number)
 ),
 
 -- Draws with many blanks can prove nothing, so once there is a queue they must not spoil it.
 -- They are kept from the lowest score from which they are complete.
 complete as (
-    select "group", coalesce(min(percent) filter (graded_share >= $verifiers_complete_share), 101) as kept_from
+    select group_key, coalesce(min(percent) filter (graded_share >= $verifiers_complete_share), 101) as kept_from
     from (
         select
-            "group",
+            group_key,
             floor(100 * coalesce(score, 0)) as percent,
             sum(count(*) filter (graded or set_aside)) over higher / sum(count(*)) over higher as graded_share
         from verdicts
-        semi join (from day_rules where has_queue and not unreached) using ("group", zone_number, day_number)
+        semi join (from day_rules where has_queue and not unreached) using (group_key, zone_number, day_number)
         where mature and not queued and not left_out and review_drawn is not false
-        group by "group", percent
-        window higher as (partition by "group" order by percent desc)
+        group by group_key, percent
+        window higher as (partition by group_key order by percent desc)
     )
     group by all
 ),
@@ -159,8 +159,8 @@ draws as (
             else state('pending')
         end as verdict
     from verdicts
-    left join day_rules using ("group", zone_number, day_number)
-    left join complete using ("group")
+    left join day_rules using (group_key, zone_number, day_number)
+    left join complete using (group_key)
 ),
 
 states as (
@@ -193,7 +193,7 @@ doubts as (
 )
 
 select
-    "group", "row", score, score_in_force, held_under, item, weight, weighted_correct,
+    group_key, decision_key, score, score_in_force, held_under, item, weight, weighted_correct,
     sheet, sheet_day, listed_on, queue_lot, state, verdict, doubt,
     day_number as day,
     held_under > tolerance as held,

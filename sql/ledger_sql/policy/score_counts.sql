@@ -7,7 +7,7 @@ by_shard = true
 row_level = true
 */
 select
-    "group",
+    group_key,
     if(held, null, score) as score,
     if(held, null, score_in_force) as score_in_force,
     count(*) as decisions,

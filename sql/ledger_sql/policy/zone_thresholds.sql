@@ -58,18 +58,18 @@ with zones as (
 -- A zone runs from its floor to the lowest floor above it.
 ranges as (
     select
-        "group", zone_number, review_rate, current_floor, used_floor, next_floor,
+        group_key, zone_number, review_rate, current_floor, used_floor, next_floor,
         coalesce(min(current_floor) over higher, 'inf') as current_ceiling,
         coalesce(min(used_floor) over higher, 'inf') as used_ceiling,
         coalesce(min(next_floor) over higher, 'inf') as next_ceiling
     from zones
-    window higher as (partition by "group" order by zone_number rows between 1 following and unbounded following)
+    window higher as (partition by group_key order by zone_number rows between 1 following and unbounded following)
 ),
 
 -- The zone that each score is in by the current floors, by those in use, and by the next ones.
 moves as (
     select
-        counts."group",
+        counts.group_key,
         own.zone_number as current_zone,
         used.zone_number as before,
         next.zone_number as after,
@@ -80,22 +80,22 @@ moves as (
         sum(weighted_errors) as weighted_errors,
         sum(weight_sq_sum) as weight_sq_sum
     from score_counts as counts
-    left join ranges as own on own."group" = counts."group"
+    left join ranges as own on own.group_key = counts.group_key
         and score_in_force >= own.current_floor and score_in_force < own.current_ceiling
-    left join ranges as used on used."group" = counts."group"
+    left join ranges as used on used.group_key = counts.group_key
         and score_in_force >= used.used_floor and score_in_force < used.used_ceiling
-    left join ranges as next on next."group" = counts."group"
+    left join ranges as next on next.group_key = counts.group_key
         and score >= next.next_floor and score < next.next_ceiling
     group by all
 ),
 
 totals as (
-    select "group", sum(decisions) as decisions, sum(graded_count) > 0 as graded from moves group by all
+    select group_key, sum(decisions) as decisions, sum(graded_count) > 0 as graded from moves group by all
 ),
 
 current_work as (
     select
-        "group",
+        group_key,
         current_zone as zone_number,
         sum(decisions) as current_decisions,
         sum(graded_count) as current_graded_count,
@@ -108,7 +108,7 @@ current_work as (
 -- A move belongs to the higher of its two zones. Work with no verdict errs like the rest that moves.
 effects as (
     select
-        "group",
+        group_key,
         greatest(before, after) as zone_number,
         sum(decisions) as moved,
         sum(summable(change * decisions)) as more_reviews,
@@ -123,7 +123,7 @@ effects as (
             ) as error_rate
         from moves
         where before is distinct from after
-        window moving as (partition by "group", greatest(before, after))
+        window moving as (partition by group_key, greatest(before, after))
     )
     group by all
 )
@@ -145,7 +145,7 @@ from zones
 join historical_accuracy using (agent_id, task_type)
 left join scoring_activity using (agent_id, task_type)
 left join group_items using (agent_id, task_type)
-left join totals using ("group")
-left join current_work using ("group", zone_number)
-left join effects using ("group", zone_number)
+left join totals using (group_key)
+left join current_work using (group_key, zone_number)
+left join effects using (group_key, zone_number)
 where tolerance is not null

@@ -22,7 +22,7 @@ with timed as (
 
 counts as (
     select
-        "group",
+        group_key,
         source,
         how_many(matched) as matched_count,
         how_many(matched and timed.timed and not undated and known_at < decided_at) as early_count,
@@ -33,4 +33,4 @@ counts as (
     group by all
 )
 
-select * from counts join group_names using ("group")
+select * from counts join group_names using (group_key)

@@ -2,7 +2,7 @@
 -- count, and the conditions that place it in a stratum.
 with policies as (
     select
-        "group",
+        group_key,
         record_since,
         human_samples,
         downstream_samples,
@@ -20,19 +20,19 @@ with policies as (
 -- A day on which no verdict is awaited is complete, however young it is. Each step reads `decision_verdicts` itself,
 -- since DuckDB would copy a view that it reads twice.
 open_days as (
-    select distinct "group", day, true as day_open
+    select distinct group_key, day, true as day_open
     from decision_verdicts
-    join policies using ("group")
+    join policies using (group_key)
     where in_window and not abstained and not undated and day >= utc_day(young_after)
         and (status = 'pending' or corrects_judge and not by_person and review_drawn is not false)
 ),
 
 -- Work since the last review sheet waits for the next one, unless its day has a sample anyway.
 sheetless_days as (
-    select "group", day, true as day_unsampled
+    select group_key, day, true as day_unsampled
     from decision_verdicts
-    join policies using ("group")
-    where in_window and not undated and "group" in (select "group" from decision_verdicts where after_sheet group by all)
+    join policies using (group_key)
+    where in_window and not undated and group_key in (select group_key from decision_verdicts where after_sheet group by all)
     group by all
     having how_many(status = 'graded' and if(
         corrects_judge,
@@ -47,12 +47,12 @@ answered as (
         sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler,
         machine_verdict(machine_correct, machine_is_monitor, downstream_samples, monitor_samples) as machine_passed
     from decision_verdicts
-    join policies using ("group")
+    join policies using (group_key)
     where in_window and not abstained
 )
 
 select
-    "row", "group", turn, item, day, undated, decided_at, profile_version, score, conf_bucket, evidence_sources,
+    decision_key, group_key, turn, item, day, undated, decided_at, profile_version, score, conf_bucket, evidence_sources,
     zone, zone_derived, forced, review_probability, review_drawn, drawn_as_logged, repeats_answer,
     correct, sample_correct, sample_known_at, by_person, machine_passed, machine_exact,
     verifier is not distinct from 'human' as seen,
@@ -92,5 +92,5 @@ select
         case when corrects_judge then resolved_at when sample_timed then sample_known_at end <= $settled_until, true
     ) as settled
 from answered
-left join open_days using ("group", day)
-left join sheetless_days using ("group", day)
+left join open_days using (group_key, day)
+left join sheetless_days using (group_key, day)

@@ -2,7 +2,7 @@
 -- team may keep up its queue and drop its spot checks. So is the whole group, where a thin zone's gap shows sooner.
 with logged as (
     select
-        "group",
+        group_key,
         zone,
         day,
         fraction_sum(coalesce(review_drawn::double, review_probability)) as logged_promise,
@@ -17,19 +17,19 @@ with logged as (
 zone_days as (
     select *, logged_promise + unlogged * coalesce(review_rate, 1) as promised
     from logged
-    left join review_rates using ("group", zone)
+    left join review_rates using (group_key, zone)
     where promised > 0
 )
 
 -- Where people grade whole items, an item is one chance of a label and not many.
 select
-    dense_rank() over (order by "group", zone) - 1 as series,
-    "group",
+    dense_rank() over (order by group_key, zone) - 1 as series,
+    group_key,
     day,
     round(exact_sum(promised) / coalesce(any_value(mean_item_size), 1), 6) as promised,
     round(sum(labels) / coalesce(any_value(mean_item_size), 1), 6) as labels,
     list(zone) as zones
 from zone_days
-left join (from group_items join group_names using (agent_id, task_type)) using ("group")
-group by grouping sets (("group", zone, day), ("group", day))
+left join (from group_items join group_names using (agent_id, task_type)) using (group_key)
+group by grouping sets ((group_key, zone, day), (group_key, day))
 order by series, day

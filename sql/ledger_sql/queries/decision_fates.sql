@@ -1,12 +1,12 @@
 -- What became of the decisions of a period, with those that are alike counted once, and the weights that give each
 -- zone's error rate on the decisions that went ahead.
 with last_days as (
-    select "group", max(day) as last_day from weighted_decisions where day between $first_day and $last_day group by all
+    select group_key, max(day) as last_day from weighted_decisions where day between $first_day and $last_day group by all
 ),
 
 alike as (
     select
-        "group", zone, population, judged, stretch, evidence, mature, forced, zone_derived, review_drawn, seen, correct,
+        group_key, zone, population, judged, stretch, evidence, mature, forced, zone_derived, review_drawn, seen, correct,
         sample_correct, by_person, machine_passed, machine_exact, weight, stands_for, assumed_random,
         drawn_as_logged as drawn,
         not unsampled and not unwatched as sample_speaks,
@@ -15,14 +15,14 @@ alike as (
         if(labelled, item, null) as item,
         count(*) as repeats
     from weighted_decisions
-    join last_days using ("group")
+    join last_days using (group_key)
     where day between $first_day and $last_day
     group by all
 ),
 
 policies as (
     select
-        "group",
+        group_key,
         budgeted,
         not human_samples or list_contains($verifiers_errors_only::varchar[], 'human') is true as people_complain,
         corrects_judge is true as corrects_judge,
@@ -48,8 +48,8 @@ marked as (
             and sum(if(mature and not review_drawn and seen and correct, repeats, 0)) over own_zone > 1 as routine,
         machine_passed is not null and machine_exact and not contradicted as exact
     from alike
-    join policies using ("group")
-    window own_zone as (partition by "group", zone)
+    join policies using (group_key)
+    window own_zone as (partition by group_key, zone)
 ),
 
 fates as (
@@ -112,11 +112,11 @@ reweighted as (
 )
 
 select
-    "group", fate, truth, judge_word, open, reached, seen, labelled, lately, assumed_random,
+    group_key, fate, truth, judge_word, open, reached, seen, labelled, lately, assumed_random,
     judged, stands_for, weight, repeats,
-    dense_rank() over (order by "group", zone) - 1 as set_number,
+    dense_rank() over (order by group_key, zone) - 1 as set_number,
     sample_correct is false as wrong,
     zone_derived and drawn is null as unrouted,
-    sum(weight * repeats) over (partition by "group", zone, item) - weight as others_weight,
+    sum(weight * repeats) over (partition by group_key, zone, item) - weight as others_weight,
     shared_variance(weight, if(item is null, 0, others_weight), item_correlation, few_items_factor) as shared
 from reweighted

@@ -1,7 +1,7 @@
 -- The decisions of each set that a table reports on, with those that are alike counted once.
 with alike as materialized (
     select
-        "group", zone, zone_derived, conf_bucket, in_record, judged, weight, unsampled, unsettled, correct,
+        group_key, zone, zone_derived, conf_bucket, in_record, judged, weight, unsampled, unsettled, correct,
         evidence <> 'void' as standing,
         if(mature, stands_for, 0)::double as stands_for,
         if(labelled and settled, settled_weight, 0) as settled_weight,
@@ -26,7 +26,7 @@ scoped as (
         item_correlation,
         few_items_factor
     from alike
-    join group_names using ("group")
+    join group_names using (group_key)
     join groups using (agent_id, task_type)
     left join group_items using (agent_id, task_type)
     cross join (values ('window'), ('bucket'), ('zone'), ('own_zone'), ('record')) scopes (scope)
@@ -40,7 +40,7 @@ scoped as (
 
 select
     *,
-    dense_rank() over (order by scope, "group", zone, conf_bucket) - 1 as set_number,
-    sum(weight * repeats) over (partition by scope, "group", zone, conf_bucket, item) - weight as others_weight,
+    dense_rank() over (order by scope, group_key, zone, conf_bucket) - 1 as set_number,
+    sum(weight * repeats) over (partition by scope, group_key, zone, conf_bucket, item) - weight as others_weight,
     shared_variance(weight, if(item is null, 0, others_weight), item_correlation, few_items_factor) as shared
 from scoped

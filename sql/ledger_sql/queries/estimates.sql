@@ -1,7 +1,7 @@
 -- One row per set of `estimate_inputs`: its counts, its mean claims, and the interval of its corrected accuracy.
 with sets as (
     select
-        set_number, scope, "group", zone, conf_bucket,
+        set_number, scope, group_key, zone, conf_bucket,
         sum(repeats) as decisions,
         total(if(correct is null, 0, repeats)) as attempts,
         total(if(correct, repeats, 0)) as correct_count,
@@ -31,6 +31,6 @@ select
     agent_id,
     task_type,
     unnest(corrected(accuracy, nullif(size, 0), unknown_share)),
-    count(*) filter (label_count > 0) over (partition by scope, "group") as sets_tested
+    count(*) filter (label_count > 0) over (partition by scope, group_key) as sets_tested
 from rated
-join group_names using ("group")
+join group_names using (group_key)

@@ -16,7 +16,7 @@ with scored as (
 )
 
 select
-    "group",
+    group_key,
     id,
     decided_at,
     utc_day(decided_at) as day,

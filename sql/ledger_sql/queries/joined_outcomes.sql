@@ -9,8 +9,8 @@ with logged as (
 matched as (
     select
         logged.*,
-        "row",
-        "group",
+        decision_key,
+        group_key,
         decided_at,
         undated,
         abstained,
@@ -24,7 +24,7 @@ matched as (
 
 -- Which machines the config declares to be answer keys or tests. An entry for one task beats a general one.
 exact_judges as (
-    select "group", verifier
+    select group_key, verifier
     from group_names
     join config_judges judge on coalesce(judge.task_type, group_names.task_type) = group_names.task_type
     where exact is not null
@@ -33,8 +33,8 @@ exact_judges as (
 )
 
 select
-    "row",
-    "group",
+    decision_key,
+    group_key,
     decided_at,
     undated,
     abstained,
@@ -56,4 +56,4 @@ select
     repeats_answer,
     predates_version
 from matched
-left join exact_judges using ("group", verifier)
+left join exact_judges using (group_key, verifier)

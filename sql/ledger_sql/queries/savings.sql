@@ -1,7 +1,7 @@
 -- One row per group: the counts of `decision_fates`, and the errors that its zones' rates imply.
 with counts as (
     select
-        "group",
+        group_key,
         set_number,
         sum(if(fate is null, 0, repeats)) as decisions,
         sum(if(fate = 'ahead', repeats, 0)) as went_ahead,
@@ -40,12 +40,12 @@ zones as (
         coalesce(ratio(sampled, size), 0) + coalesce(1 + (mean_item_size - 1) * item_correlation, 1) as step
     from counts
     join error_rates using (set_number)
-    left join (from group_items join group_names using (agent_id, task_type)) using ("group")
+    left join (from group_items join group_names using (agent_id, task_type)) using (group_key)
 ),
 
 sums as (
     select
-        "group",
+        group_key,
         sum(columns('^(decisions|went_ahead|reviews_saved|unverified|.*_(lately|wrong)|errors_.*|.*_count)$')),
         ceil(round(exact_sum(unverified - reached_unverified * covered), 6)) as unknown_count,
         sum(if(covered > 0, reached_on_assumption, 0)) as assumed_random_count,
@@ -56,7 +56,7 @@ sums as (
         max(step) filter (sampled > 0) as errors_per_verdict,
         ratio(round(exact_sum(open_count * error_rate), 9), sum(open_count) filter (error_rate is not null)) as open_rate
     from zones
-    group by "group"
+    group by group_key
 )
 
 select
@@ -73,5 +73,5 @@ select
         then errors_reported + least(greatest(rate * open_count - open_wrong, 0) + judged_wrong, unverified)
     end as errors_escaped
 from sums
-join settings using ("group")
+join settings using (group_key)
 where decisions > 0

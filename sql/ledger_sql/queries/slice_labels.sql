@@ -2,7 +2,7 @@
 -- labels at the same scores. Scores count as the same within bands of 0.5 on the logit.
 with bands as (
     select
-        "group",
+        group_key,
         value,
         floor(2 * ln(clipped / (1 - clipped))) as band,
         count(*) as labels,
@@ -22,24 +22,24 @@ compared as (
         sum(errors) over same_scores / sum(weights) over same_scores as pooled,
         coalesce(ratio(sum(errors) over same_scores - errors, sum(weights) over same_scores - weights), pooled) as others
     from bands
-    window same_scores as (partition by "group", band)
+    window same_scores as (partition by group_key, band)
 ),
 
 -- What a value's verdicts add to its sum of squared weights by sharing items.
 items as (
-    select "group", value, exact_sum(pairs * coalesce(item_correlation, 1)) as shared
+    select group_key, value, exact_sum(pairs * coalesce(item_correlation, 1)) as shared
     from (
-        select "group", value, item, sum(weight) ** 2 - sum(summable(weight * weight)) as pairs
+        select group_key, value, item, sum(weight) ** 2 - sum(summable(weight * weight)) as pairs
         from sliced
         where item is not null and weight > 0
         group by all
     )
-    left join (from group_items join group_names using (agent_id, task_type)) using ("group")
+    left join (from group_items join group_names using (agent_id, task_type)) using (group_key)
     group by all
 )
 
 select
-    "group",
+    group_key,
     value,
     sum(labels)::bigint as graded_count,
     sum(columns('^(weights|errors|weight_sq|errors_sq)$')),
@@ -49,9 +49,9 @@ select
     round(exact_sum(weights * others) / sum(weights), 9) as expected_error_rate,
     round((error_rate - expected_error_rate) * sum(weights), 6) as excess_errors,
     round(ratio(exact_sum(claims), sum(claiming)), 9) as mean_confidence,
-    sum(weights) / sum(sum(weights)) over (partition by "group") as decision_share,
-    ratio(sum(errors), sum(sum(errors)) over (partition by "group")) as error_share
+    sum(weights) / sum(sum(weights)) over (partition by group_key) as decision_share,
+    ratio(sum(errors), sum(sum(errors)) over (partition by group_key)) as error_share
 from compared
-left join items using ("group", value)
-group by "group", value
+left join items using (group_key, value)
+group by group_key, value
 qualify value is not null

@@ -45,7 +45,7 @@ totals as (
     window
         stratum as (partition by population, judged, stretch),
         whole as (partition by population),
-        own_group as (partition by "group")
+        own_group as (partition by group_key)
 ),
 
 reach as (
@@ -92,7 +92,7 @@ coverage as (
 )
 
 select
-    "group", zone, review_band, in_record, unwatched, repeats_answer, judged, score_band, evidence, population, stretch,
+    group_key, zone, review_band, in_record, unwatched, repeats_answer, judged, score_band, evidence, population, stretch,
     summable(ratio(verifier_weight * stratum_size * stands_for, stratum_votes)) as stratum_weight,
     summable(ratio(verifier_weight * stratum_size * stands_for, stratum_settled_votes)) as settled_weight,
     stands_for::float as stands_for,
@@ -108,6 +108,6 @@ select
     item_correlation,
     few_items_factor
 from coverage
-join group_names using ("group")
+join group_names using (group_key)
 join group_settings using (agent_id, task_type)
 left join group_items using (agent_id, task_type)

@@ -1,7 +1,7 @@
 -- One row per group in the window: how its people's and its machines' verdicts cover its record, and where they differ.
 with marked as not materialized (
     select
-        "group",
+        group_key,
         day,
         by_person,
         hand_picked,
@@ -13,7 +13,7 @@ with marked as not materialized (
     from window_decisions
     join (
         from group_names join groups using (agent_id, task_type) join resolution_lag using (agent_id, task_type)
-    ) using ("group")
+    ) using (group_key)
 ),
 
 kinds as (
@@ -24,12 +24,12 @@ kinds as (
         if(in_record, count(*), 0) as n,
         min(day) as first_day
     from marked
-    group by "group", by_person, hand_picked, machine_exact, person, machine, in_record, mature
+    group by group_key, by_person, hand_picked, machine_exact, person, machine, in_record, mature
 ),
 
 counts as (
     select
-        "group",
+        group_key,
         total(if(mature, n, 0)) as mature_count,
         total(if(mature and judged, n, 0)) as mature_judged,
         total(if(judged, n, 0)) as machine_count,
@@ -47,7 +47,7 @@ counts as (
         total(if(sampled and not machine and person, n, 0)) as false_alarm_count,
         min(first_day) filter (by_person and machine <> person) as first_disagreement_on
     from kinds
-    group by "group"
+    group by group_key
 )
 
 select
@@ -57,7 +57,7 @@ select
     columns('_(count|judged|only|right)$')::bigint,
     -- A machine's verdicts are a fair sample if that is declared, or if it grades nearly everything.
     random_sample or mature_judged >= $verifiers_complete_share * mature_count as machine_is_fair,
-    "group"
+    group_key
 from counts
-join group_names using ("group")
+join group_names using (group_key)
 join group_settings using (agent_id, task_type)

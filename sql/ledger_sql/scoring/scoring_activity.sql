@@ -22,7 +22,7 @@ label_weight = ["number", "The sum of the weights of the record's verdicts."]
 */
 with days as (
     select
-        "group", day, undated, profile_version, zone, zone_derived,
+        group_key, day, undated, profile_version, zone, zone_derived,
         count(*) as decisions,
         max(decided_at) as newest,
         max(score) as highest,
@@ -41,7 +41,7 @@ recent as (
         not undated and day > $window_end - 7 as in_week,
         day > last_day - 7 and profile_version is not distinct from newest_version as as_now
     from days
-    window newest_first as (partition by "group" order by newest desc, decisions desc, profile_version::varchar desc)
+    window newest_first as (partition by group_key order by newest desc, decisions desc, profile_version::varchar desc)
 )
 
 select
@@ -59,5 +59,5 @@ select
     sum(labels) as label_count,
     sum(weight) as label_weight
 from recent
-join group_names using ("group")
+join group_names using (group_key)
 group by agent_id, task_type, newest_version, last_day

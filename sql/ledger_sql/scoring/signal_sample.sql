@@ -23,7 +23,7 @@ signals = ["text", "The signals as logged, as a JSON object."]
 */
 with rates as (
     select
-        "group", agent_id, task_type, last_day,
+        group_key, agent_id, task_type, last_day,
         -- Drawing in proportion to weight leaves a sample of nearly equal weights.
         if(label_count > quota, quota / label_weight, 1e18) as per_weight,
         quota / 2 / record_decisions as any_decision,
@@ -33,14 +33,14 @@ with rates as (
     join group_names using (agent_id, task_type)
     cross join sample_quota
     -- A group that logs no signals and names no profile has no formula to find or to fit.
-    where profile_version is not null or "group" in (select distinct "group" from decisions where signals is not null)
+    where profile_version is not null or group_key in (select distinct group_key from decisions where signals is not null)
 ),
 
 chances as (
     select *, least(greatest(per_weight * weight, any_decision, if(day = last_day, on_last_day, 0)), 1) as chance
     from decisions
-    join (select "row", item, weight, settled, labelled, sample_correct from weighted_decisions where in_record) using ("row")
-    join rates using ("group")
+    join (select decision_key, item, weight, settled, labelled, sample_correct from weighted_decisions where in_record) using (decision_key)
+    join rates using (group_key)
 )
 
 select

@@ -19,7 +19,7 @@ rank = ["count", "The version's place among the four newest versions that ran in
 */
 with versions as (
     select
-        "group",
+        group_key,
         agent_version,
         count(*) as decisions,
         min(day) as first_day,
@@ -27,7 +27,7 @@ with versions as (
         min(decided_at) as began_at,
         round(exact_mean(case when claimed then score end), 9) as mean_confidence
     from decisions
-    semi join (select distinct "group" from decisions where agent_version is not null) using ("group")
+    semi join (select distinct group_key from decisions where agent_version is not null) using (group_key)
     where decided_at < $cutoff and (undated or decided_at >= $window_start)
     group by all
 ),
@@ -39,7 +39,7 @@ running as (
         -- Versions that were there when the window began are equally old, so the busiest comes first.
         case when first_day > min(first_day) over whole then began_at end as newness
     from versions
-    window whole as (partition by "group")
+    window whole as (partition by group_key)
     qualify count(agent_version) over whole > 0
 ),
 
@@ -47,11 +47,11 @@ ranked as (
     select
         *,
         row_number() over (
-            partition by "group", runs order by newness desc nulls last, decisions desc, agent_version desc nulls last
+            partition by group_key, runs order by newness desc nulls last, decisions desc, agent_version desc nulls last
         ) - 1 as place
     from running
 )
 
 select *, case when runs and place < 4 then place end as rank
 from ranked
-join group_names using ("group")
+join group_names using (group_key)

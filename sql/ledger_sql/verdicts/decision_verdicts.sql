@@ -21,7 +21,7 @@ reported = ["boolean", "A monitor, or a verifier that reports only errors, says 
 -- any "wrong" or "void" stands until it is properly taken back.
 with machines as (
     select
-        "row",
+        decision_key,
         max(authority) as shown,
         max(authority) filter (usable) as best,
         max(authority) filter (usable and exact) as best_exact,
@@ -33,13 +33,13 @@ with machines as (
         bool_or(certifies and correct is null) as voided
     from vetted_outcomes
     where verifier <> 'human'
-    group by "row"
+    group by decision_key
 ),
 
 -- A named reviewer's latest verdict replaces their earlier ones. Each verdict with no name is a vote of its own.
 votes as (
     select
-        "row",
+        decision_key,
         reviewer_id is not null as named,
         list_contains($verifiers_adjudicators::varchar[], reviewer_id) is true as adjudicates,
         bool_or(careless) as careless,
@@ -50,12 +50,12 @@ votes as (
         max(authority) filter (certifies) as standing
     from vetted_outcomes
     where verifier = 'human'
-    group by "row", reviewer_id, if(reviewer_id is null, authority, 0)
+    group by decision_key, reviewer_id, if(reviewer_id is null, authority, 0)
 ),
 
 people as (
     select
-        "row",
+        decision_key,
         peoples_verdict(votes.shown, named, adjudicates) as shown,
         peoples_verdict(votes.best, named, adjudicates) as best,
         list(votes.shown) filter (careless) as careless_votes,
@@ -69,11 +69,11 @@ people as (
         how_many(named and correct_of(standing))
             > greatest(how_many(named and (is_void(standing) or not correct_of(standing))), 1) as majority_right
     from votes
-    group by "row"
+    group by decision_key
 ),
 
 recorded_versions as (
-    select "group", agent_version as recorded, true as has_rank
+    select group_key, agent_version as recorded, true as has_rank
     from agent_versions
     join group_names using (agent_id, task_type)
     where rank = $version_rank
@@ -85,26 +85,26 @@ timed as not materialized (
         agent_version is not distinct from recorded and ($version_rank = 0 or has_rank is true) as recorded_version,
         (undated or decided_at >= $window_start) and ($version_rank = 0 or recorded_version) as in_window
     from decision_draws
-    left join recorded_versions using ("group")
+    left join recorded_versions using (group_key)
     where decided_at < $cutoff
 ),
 
 item_columns as (
-    select "group", item_place, screened from group_items join group_names using (agent_id, task_type)
+    select group_key, item_place, screened from group_items join group_names using (agent_id, task_type)
 ),
 
 -- The window's decisions in the groups that have items, each with its value in the item column.
 item_values as (
     select
-        "row",
-        "group",
+        decision_key,
+        group_key,
         turn,
         screened,
-        count(*) over (partition by "group") as group_size,
+        count(*) over (partition by group_key) as group_size,
         codes[item_place] as code
-    from (select *, list_value(*columns('^spare:')) as codes from decisions semi join item_columns using ("group"))
-    join item_columns using ("group")
-    left join recorded_versions using ("group")
+    from (select *, list_value(*columns('^spare:')) as codes from decisions semi join item_columns using (group_key))
+    join item_columns using (group_key)
+    left join recorded_versions using (group_key)
     where decided_at < $cutoff and (undated or decided_at >= $window_start)
         and ($version_rank = 0 or has_rank and agent_version is not distinct from recorded)
     qualify code is not null
@@ -112,9 +112,9 @@ item_values as (
 
 -- In a column that nobody named, a value on over a quarter of the rows is a filler, such as "none".
 items as (
-    select "row", min(turn) over same_item as item
+    select decision_key, min(turn) over same_item as item
     from item_values
-    window same_item as (partition by "group", code)
+    window same_item as (partition by group_key, code)
     qualify not screened or 4 * count(*) over same_item <= group_size
 ),
 
@@ -122,7 +122,7 @@ picked as (
     select
         timed.*,
         items.item,
-        queue_places.* exclude ("row"),
+        queue_places.* exclude (decision_key),
         if(by_sheet, queue_drawn, own_drawn) as drawn,
         coalesce(people.shown, machines.shown) as verdict,
         coalesce(people.best, machines.best) as usable,
@@ -142,10 +142,10 @@ picked as (
         (not is_void(verdict) and not is_void(usable)) is true as stands,
         stands and people.best is not null as by_person
     from timed
-    left join machines using ("row")
-    left join people using ("row")
-    left join queue_places using ("row")
-    left join items using ("row")
+    left join machines using (decision_key)
+    left join people using (decision_key)
+    left join queue_places using (decision_key)
+    left join items using (decision_key)
 ),
 
 -- A person who looked at an undrawn decision chose it, and one who followed a downstream check may have. Their verdict
@@ -165,8 +165,8 @@ sampled as (
 )
 
 select
-    "row",
-    "group",
+    decision_key,
+    group_key,
     id,
     decided_at,
     day,

@@ -22,10 +22,10 @@ select
     judge_version,
     min(known_at) as first_outcome_at,
     max(known_at) as last_outcome_at,
-    count(distinct "row") as outcome_count,
-    count(distinct "row") filter (not timed or known_at <= $settled_until) as settled_count
+    count(distinct decision_key) as outcome_count,
+    count(distinct decision_key) filter (not timed or known_at <= $settled_until) as settled_count
 from outcomes
-join group_names using ("group")
+join group_names using (group_key)
 where judge_version is not null and correct is not null and not shared and not abstained
     and known_at < $cutoff and decided_at < $cutoff
 group by all

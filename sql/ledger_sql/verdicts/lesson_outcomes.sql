@@ -18,19 +18,19 @@ round_id = ["text", "The round of the run that the outcome came from."]
 reviewer_id = ["text", "The person who gave the outcome."]
 */
 with uses as materialized (
-    select "row", "group", experience_id, id as decision_id
+    select decision_key, group_key, experience_id, id as decision_id
     from decisions
     where experience_id is not null and not abstained and decided_at < $cutoff
 ),
 
 known as (
-    select "row", verifier, correct, known_at, run_id, round_id, reviewer_id
+    select decision_key, verifier, correct, known_at, run_id, round_id, reviewer_id
     from outcomes
-    semi join uses using ("row")
+    semi join uses using (decision_key)
     where known_at < $cutoff and not shared
 )
 
 select *
 from uses
-join group_names using ("group")
-left join known using ("row")
+join group_names using (group_key)
+left join known using (decision_key)

@@ -19,7 +19,7 @@ dispersion = ["number", "How many of the group's verdicts count as one."]
 first_day = ["date", "The day of the reviewer's first verdict."]
 */
 with latest as materialized (
-    select "row", reviewer_id, max(authority) as authority
+    select decision_key, reviewer_id, max(authority) as authority
     from outcomes
     where verifier = 'human' and reviewer_id is not null and not shared and not abstained and known_at < $cutoff
         and decided_at < $cutoff and (undated or decided_at >= $window_start)
@@ -28,25 +28,25 @@ with latest as materialized (
 ),
 
 machines as (
-    select "row", correct_of(max(authority)) as machine_correct
+    select decision_key, correct_of(max(authority)) as machine_correct
     from outcomes
-    semi join latest using ("row")
+    semi join latest using (decision_key)
     where verifier <> 'human' and not shared and known_at < $cutoff
     group by all
 ),
 
 verdicts as (
     select
-        "group",
+        group_key,
         reviewer_id,
         authority,
         6 * score_band(score)::integer + 2 * coalesce(machine_correct::integer, 2)
             + (forced or review_drawn is false)::integer as work,
-        count(*) over (partition by "row") - 1 as compared,
-        count(*) over (partition by "row", correct_of(authority)) - 1 as agreed
+        count(*) over (partition by decision_key) - 1 as compared,
+        count(*) over (partition by decision_key, correct_of(authority)) - 1 as agreed
     from latest
-    join decisions using ("row")
-    left join machines using ("row")
+    join decisions using (decision_key)
+    left join machines using (decision_key)
 )
 
 select
@@ -61,6 +61,6 @@ select
     sum(agreed) as agreed_count,
     utc_day(min(known_at_of(authority))) as first_day
 from verdicts
-join group_names using ("group")
+join group_names using (group_key)
 left join group_items using (agent_id, task_type)
 group by all

@@ -42,4 +42,4 @@ select
     * exclude (id) replace (case when claimed then score end as score),
     id as decision_id
 from window_decisions
-join group_names using ("group")
+join group_names using (group_key)

@@ -29,16 +29,16 @@ false_alarm_rate_low = ["fraction", "The lower end of the 95% interval of `false
 false_alarm_rate_high = ["fraction", "The upper end of the 95% interval of `false_alarm_rate`."]
 */
 with reviewed as materialized (
-    select "row", "group", correct as person from window_decisions where verifier = 'human' and correct is not null
+    select decision_key, group_key, correct as person from window_decisions where verifier = 'human' and correct is not null
 ),
 
 -- Each machine's latest verdict, beside that of the person.
 pairs as (
-    select "group", verifier, judge_version, person, correct_of(max(authority)) as judge
+    select group_key, verifier, judge_version, person, correct_of(max(authority)) as judge
     from outcomes
-    join reviewed using ("row", "group")
+    join reviewed using (decision_key, group_key)
     where verifier <> 'human' and not shared and known_at < $cutoff
-    group by "row", "group", verifier, judge_version, person
+    group by decision_key, group_key, verifier, judge_version, person
     having judge is not null
 ),
 
@@ -58,7 +58,7 @@ rates as (
         (success_count * passed_count + error_count * (compared_count - passed_count))
             / compared_count ** 2 as chance
     from pairs
-    join group_names using ("group")
+    join group_names using (group_key)
     group by agent_id, task_type, verifier, judge_version
 )
 

@@ -6,6 +6,6 @@ select
     agent_id, task_type, decision_id, item,
     score, conf_bucket, sample_correct, weight, stands_for, judged, unsampled
 from weighted_decisions
-join (select "row", id as decision_id from decisions) using ("row")
-join group_names using ("group")
+join (select decision_key, id as decision_id from decisions) using (decision_key)
+join group_names using (group_key)
 where mature

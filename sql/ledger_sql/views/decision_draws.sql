@@ -6,15 +6,15 @@ inputs = ["decisions", "vetted_outcomes"]
 -- A new version is sent to review whole. Beside the old one, only the inputs that the old one drew get a verdict,
 -- and those are a fair sample of the new one's work too.
 with unsampled as materialized (
-    select "row", "group", agent_version, day, id, forced, twin_drawn, twin_probability
+    select decision_key, group_key, agent_version, day, id, forced, twin_drawn, twin_probability
     from decisions
     where twin_drawn is not null and coalesce(review_probability, 1) = 1
 ),
 
 graded as (
-    select "row", bool_or(not shared) as graded_itself
+    select decision_key, bool_or(not shared) as graded_itself
     from vetted_outcomes
-    semi join unsampled using ("row")
+    semi join unsampled using (decision_key)
     where certifies and (verifier = 'human' or exact)
     group by all
 ),
@@ -23,8 +23,8 @@ graded as (
 following as (
     select *
     from unsampled
-    left join graded using ("row")
-    window same_day as (partition by "group", agent_version, day)
+    left join graded using (decision_key)
+    window same_day as (partition by group_key, agent_version, day)
     qualify not forced
         and bool_or(graded_itself is null) over same_day
         and coalesce(avg((graded_itself is true)::integer) filter (not twin_drawn) over same_day < 0.5, true)
@@ -33,8 +33,8 @@ following as (
 -- Beyond the day's least chance a verdict adds little, so the draw is thinned to that chance.
 followed as (
     select
-        "row",
-        min(twin_probability) over (partition by "group", agent_version, day) as least_chance,
+        decision_key,
+        min(twin_probability) over (partition by group_key, agent_version, day) as least_chance,
         twin_drawn and coalesce(lot_of('thinning ' || id) * twin_probability < least_chance, true) as drawn
     from following
 )
@@ -44,4 +44,4 @@ select
     coalesce(drawn, review_drawn) as own_drawn,
     if(drawn is null, review_probability, least_chance) as own_probability
 from decisions
-left join followed using ("row")
+left join followed using (decision_key)

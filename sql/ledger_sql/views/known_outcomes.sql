@@ -12,6 +12,6 @@ union all
 select known.*, has_persons is not null as beside_own
 from known
 left join (
-    select "row", bool_or(verifier = 'human') as has_persons from known where not shared and repeats_answer group by all
-) using ("row")
+    select decision_key, bool_or(verifier = 'human') as has_persons from known where not shared and repeats_answer group by all
+) using (decision_key)
 where shared and (has_persons is null or verifier = 'human' and not has_persons)

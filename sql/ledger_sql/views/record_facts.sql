@@ -11,5 +11,5 @@ select
     ),
     coalesce(list_position($zone_names, zone) - 1, -1)::tinyint as zone_number
 from decision_verdicts
-join (select "group", baseline_date from groups join group_names using (agent_id, task_type)) using ("group")
+join (select group_key, baseline_date from groups join group_names using (agent_id, task_type)) using (group_key)
 where recorded_version and not abstained and not annulled and coalesce(day >= baseline_date, true)

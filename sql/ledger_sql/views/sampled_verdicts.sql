@@ -9,12 +9,12 @@ with sampled as (
         decision_verdicts.*,
         sampling_verifier(sampled_by, rechecked, human_samples, downstream_samples, monitor_samples) as sampler
     from decision_verdicts
-    join (from groups join group_names using (agent_id, task_type)) using ("group")
+    join (from groups join group_names using (agent_id, task_type)) using (group_key)
     where recorded_version and coalesce(day >= baseline_date, true) and coalesce(due_at < $due_until, true)
 )
 
 select
-    "group",
+    group_key,
     day,
     zone,
     profile_version,

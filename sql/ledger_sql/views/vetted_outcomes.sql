@@ -4,7 +4,7 @@ from an old judge or a flagged reviewer, and `usable` for accuracy unless its ve
 inputs = ["known_outcomes", "group_names", "group_settings", "judge_versions", "reviewer_audit"]
 */
 with baselines as (
-    select "group", max(date) as baseline_date
+    select group_key, max(date) as baseline_date
     from group_names
     join config_baselines baseline
         on baseline.agent_id = group_names.agent_id
@@ -14,14 +14,14 @@ with baselines as (
 ),
 
 rules as (
-    select "group", untuned, baseline_date
+    select group_key, untuned, baseline_date
     from group_names
     join group_settings using (agent_id, task_type)
-    left join baselines using ("group")
+    left join baselines using (group_key)
 ),
 
 old_judges as (
-    select "group", verifier, judge_version, true as superseded
+    select group_key, verifier, judge_version, true as superseded
     from judge_versions
     join group_names using (task_type)
     where not comparable
@@ -37,6 +37,6 @@ select
     believed and (not shared or untuned or (predates_version or utc_day(known_at) < baseline_date) is not true)
         as certifies
 from known_outcomes
-join rules using ("group")
-left join old_judges using ("group", verifier, judge_version)
+join rules using (group_key)
+left join old_judges using (group_key, verifier, judge_version)
 left join (select reviewer_id, flagged from reviewer_audit where flagged) using (reviewer_id)

@@ -50,11 +50,11 @@ holdout = ["boolean", "The decision is among the latest of its record's labels, 
 _SCORE_BANDS, _JUDGE_VERDICTS = 20, 3
 
 _ON_UNWATCHED_DAYS = """
-select "row" from classified
-semi join (select "group", unnest(zones) as zone, day from days) using ("group", zone, day)
+select decision_key from classified
+semi join (select group_key, unnest(zones) as zone, day from days) using (group_key, zone, day)
 where mature and not undated
 union all
-select "row" from classified where mature and awaits_sheet and review_drawn is null
+select decision_key from classified where mature and awaits_sheet and review_drawn is null
 """
 
 
@@ -64,7 +64,9 @@ def compute(inputs: Inputs) -> pa.Table:
     unwatched = inputs.query_as_arrow(
         _ON_UNWATCHED_DAYS, classified=rows, days=_thin_days(inputs, rows)
     )
-    rows = rows.append_column("unwatched", pc.is_in(rows["row"], unwatched["row"]))
+    rows = rows.append_column(
+        "unwatched", pc.is_in(rows["decision_key"], unwatched["decision_key"])
+    )
     counts = _with_stretches(inputs.query(stored_query("stratum_counts"), classified=rows))
     strata = inputs.query_as_arrow(stored_query("stratum_weights"), stratum_counts=counts)
     return inputs.query_as_arrow(
@@ -77,10 +79,10 @@ def _thin_days(inputs: Inputs, rows: pa.Table) -> pl.DataFrame:
     rates = pl.DataFrame(
         [
             (group, zone.name, zone.review_rate)
-            for group, *names in inputs.frame("group_names", "group", *GROUP).rows()
+            for group, *names in inputs.frame("group_names", "group_key", *GROUP).rows()
             for zone in inputs.config.zones_of(*names)
         ],
-        {"group": pl.Int64, "zone": pl.String, "review_rate": pl.Float64},
+        {"group_key": pl.Int64, "zone": pl.String, "review_rate": pl.Float64},
         orient="row",
     )
     days = inputs.query(stored_query("daily_reviews"), classified=rows, review_rates=rates)

@@ -45,7 +45,7 @@ _DISPERSIONS = """
 select coalesce(1.4 ** round(ln(daily_dispersion) / ln(1.4)), 1) as dispersion
 from group_names
 left join group_items using (agent_id, task_type)
-order by "group"
+order by group_key
 """
 
 
@@ -55,7 +55,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
     dates = ("rising_since", "change_began_on", "opened_on")
     days = pl.DataFrame(
         {
-            "group": series.group,
+            "group_key": series.group,
             "day": series.day,
             "outcome_count": series.count,
             "error_count": series.errors,
@@ -74,10 +74,10 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         *(pl.when("drift_open").then(name) for name in dates),
         pl.when(pl.col("tested_count") > 0).then("expected_errors"),
     )
-    days = days.sort("group", maintain_order=True)
-    tested = pl.col("tested_count").cum_sum().over("group") > 0
-    days = days.with_columns(pl.when(tested).then("statistic"), pl.col("group").cast(pl.UInt32))
-    return days.join(inputs.frame("group_names"), on="group")
+    days = days.sort("group_key", maintain_order=True)
+    tested = pl.col("tested_count").cum_sum().over("group_key") > 0
+    days = days.with_columns(pl.when(tested).then("statistic"), pl.col("group_key").cast(pl.UInt32))
+    return days.join(inputs.frame("group_names"), on="group_key")
 
 
 def _chart(inputs: Inputs) -> DriftSeries:

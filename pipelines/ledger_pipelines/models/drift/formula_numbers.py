@@ -15,13 +15,13 @@ _SCORE_SHIFT = 0.01
 # The scorer's default, with no history, also stands for a profile that is not stored.
 _DEFAULT = Formula(None, 0.0, fills_history=True)
 _USES = """
-select "group", day, profile_version, definition, last_outcome_on, stale_after_days
+select group_key, day, profile_version, definition, last_outcome_on, stale_after_days
 from (
-    select distinct "group", day, profile_version
+    select distinct group_key, day, profile_version
     from sampled_verdicts
-    semi join (from profile_formulas join group_names using (agent_id, task_type)) using ("group")
+    semi join (from profile_formulas join group_names using (agent_id, task_type)) using (group_key)
 )
-join group_names using ("group")
+join group_names using (group_key)
 left join profile_formulas using (agent_id, task_type, profile_version)
 order by day, profile_version
 """

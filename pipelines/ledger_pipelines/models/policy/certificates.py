@@ -61,7 +61,7 @@ reason = ["text", "Why no floor is certified."]
 
 _NO_RECORD = dict.fromkeys(["score", "held", "held_under"], np.zeros(0, np.bool_))
 _GROUPS = """
-select "group", agent_id, task_type, new_formula, profile_version,
+select group_key, agent_id, task_type, new_formula, profile_version,
     list(zone) filter (profile_version is not null and current_floor is not null) as open_zones
 from current_zones
 join group_names using (agent_id, task_type)
@@ -72,17 +72,17 @@ group by all
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the ruling on each zone of each group."""
     groups, evidence, rows = inputs.query(_GROUPS), inputs.frame("decision_evidence"), list[Row]()
-    rescored = pl.col("group").is_in(groups.filter("new_formula")["group"].to_list())
+    rescored = pl.col("group_key").is_in(groups.filter("new_formula")["group_key"].to_list())
     shipped = group_records(evidence)
     as_logged = group_records(evidence.filter(rescored), "score_in_force")
     for key, facts in with_facts(inputs, groups).items():
         facts, zones = facts | _settings(inputs, facts), inputs.config.zones_of(*key)
-        found = _zone_rows(shipped.get(facts["group"], _NO_RECORD), zones, facts, CHOICES)
+        found = _zone_rows(shipped.get(facts["group_key"], _NO_RECORD), zones, facts, CHOICES)
         rows += [facts | row | {"score": "shipped"} for row in found]
         if facts["new_formula"]:
-            found = _zone_rows(as_logged.get(facts["group"], _NO_RECORD), zones, facts)
+            found = _zone_rows(as_logged.get(facts["group_key"], _NO_RECORD), zones, facts)
             rows += [facts | row | {"score": "as_logged"} for row in found]
-    schema = {column.name: column.dtype for column in catalog.tables()["certificates"].columns}
+    schema = catalog.tables()["certificates"].schema
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)
 
 

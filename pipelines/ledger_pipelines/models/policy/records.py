@@ -79,7 +79,9 @@ def group_records(evidence: pl.DataFrame, score_column: str = "score") -> dict[i
     says which row of `evidence` each decision is.
     """
     rows = {name: evidence[name].to_numpy() for name in _AS_THEY_ARE}
-    group, score, row = (evidence[name].to_numpy() for name in ("group", score_column, "row"))
+    group, score, row = (
+        evidence[name].to_numpy() for name in ("group_key", score_column, "decision_key")
+    )
     rows |= {"step_day": rows["day"].astype(np.int64), "score": np.where(score > 0, score, 0)}
     rows |= {"queue_step": np.zeros(len(score), np.int32), "pairs": np.zeros(len(score))}
     if evidence["sheet"].count():

@@ -29,28 +29,30 @@ weight = ["number", "The decisions that the verdict stands for. Null outside the
 '''
 
 _WEIGHTS = """
-select "row", item, weight, case when labelled then sample_correct end as weighted_correct
+select decision_key, item, weight, case when labelled then sample_correct end as weighted_correct
 from weighted_decisions
 where in_record
 """
 _SIGNALS = """
-select "row", agent_id, task_type, (lot & 4294967295)::bigint as own_shuffle, signals
+select decision_key, agent_id, task_type, (lot & 4294967295)::bigint as own_shuffle, signals
 from decisions
-join (from group_names semi join plans using (agent_id, task_type)) using ("group")
+join (from group_names semi join plans using (agent_id, task_type)) using (group_key)
 """
-_SCORES = pl.Schema({"row": pl.UInt32, "score_in_force": pl.Float64, "score": pl.Float64})
+_SCORES = pl.Schema({"decision_key": pl.UInt32, "score_in_force": pl.Float64, "score": pl.Float64})
 
 
 @dataclass(frozen=True)
 class _Decisions(SignalRows):
-    row: Ints
+    decision_key: Ints
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the decisions with both scores."""
     # DuckDB would build its hash tables from the wide side of these joins, at thrice the cost.
-    rows = inputs.query(stored_query("scored_rows")).join(inputs.query(_WEIGHTS), "row", "left")
-    rows = rows.join(_replayed(inputs, rows), "row", "left").with_columns(
+    rows = inputs.query(stored_query("scored_rows")).join(
+        inputs.query(_WEIGHTS), "decision_key", "left"
+    )
+    rows = rows.join(_replayed(inputs, rows), "decision_key", "left").with_columns(
         pl.when("replays").then(name).otherwise("claim").alias(name)
         for name in ("score_in_force", "score")
     )
@@ -65,17 +67,21 @@ def _replayed(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     if plans.is_empty():
         return _SCORES.to_frame()
     rows = (
-        rows.select("row", "group", "item", "claim", pl.col("decided_at").dt.epoch("us"))
+        rows.select(
+            "decision_key", "group_key", "item", "claim", pl.col("decided_at").dt.epoch("us")
+        )
         .filter(rows["replays"], ~rows["forced"])
-        .join(inputs.query(_SIGNALS, plans=plans), "row")
+        .join(inputs.query(_SIGNALS, plans=plans), "decision_key")
         .join(inputs.query("from item_folds"), "item", "left")
         .with_columns(shuffle=pl.coalesce("item_shuffle", "own_shuffle").cast(pl.Int64))
         # Cross-fitting breaks ties by position, which must not depend on the order of arrival.
-        .sort("group", "shuffle", "decided_at", "own_shuffle")
+        .sort("group_key", "shuffle", "decided_at", "own_shuffle")
     )
     texts, parts = plans.rows_by_key(GROUP, unique=True), [_SCORES.to_frame()]
     for key, own in chain.from_iterable(read_groups(inputs, rows, _Decisions)):
         formulas = msgspec.json.decode(texts[key][0], type=Formulas)
         scores = formulas.scores_in_force(own), formulas.shipped_scores(own)
-        parts.append(pl.DataFrame([own.row, *scores], _SCORES, orient="col", nan_to_null=True))
+        parts.append(
+            pl.DataFrame([own.decision_key, *scores], _SCORES, orient="col", nan_to_null=True)
+        )
     return pl.concat(parts, rechunk=True)

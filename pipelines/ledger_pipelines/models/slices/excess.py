@@ -20,8 +20,10 @@ _LEAST_ODDS = 1.5
 
 def with_columns(inputs: Inputs, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Return the rows, in their order, with these columns of their decisions."""
-    columns = inputs.frame("decisions", "row", *names)
-    return rows.join(columns, on="row", how="left", maintain_order="left") if names else rows
+    columns = inputs.frame("decisions", "decision_key", *names)
+    return (
+        rows.join(columns, on="decision_key", how="left", maintain_order="left") if names else rows
+    )
 
 
 def with_slices(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
@@ -31,12 +33,12 @@ def with_slices(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     """
     names, setting = inputs.columns("decisions", SLICE), inputs.config.group_setting
     rows = with_columns(inputs, rows, names).cast(dict.fromkeys(names, pl.String))
-    groups = inputs.frame("group_names", "group", *GROUP).rows()
+    groups = inputs.frame("group_names", "group_key", *GROUP).rows()
     for name in inputs.columns("decisions", DECLARED):
         field = name.removeprefix(DECLARED)
         declaring = [group for group, *key in groups if field in (setting("slices", *key) or ())]
         logged = pl.col(SLICE + field) if SLICE + field in names else None
-        value = pl.coalesce(logged, pl.when(pl.col("group").is_in(declaring)).then(name))
+        value = pl.coalesce(logged, pl.when(pl.col("group_key").is_in(declaring)).then(name))
         rows = rows.with_columns(value.alias(SLICE + field)).drop(name)
     return rows
 
@@ -72,6 +74,6 @@ def stands_out() -> pl.Expr:
     """Return which rows of `excess` stand out, with Bonferroni's correction over each group's."""
     rate, expected = pl.col("error_rate"), pl.col("expected_error_rate")
     # A value with one or two labels cannot stand out, so it is no test.
-    tests = (pl.col("graded_count") > 2).sum().over("group").clip(1)
+    tests = (pl.col("graded_count") > 2).sum().over("group_key").clip(1)
     clear = (pl.col("p_value") * tests <= _LEVEL) & (pl.col("graded_count") > 2)
     return clear & (rate * (1 - expected) >= _LEAST_ODDS * expected * (1 - rate))

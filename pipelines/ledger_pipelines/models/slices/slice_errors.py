@@ -50,14 +50,13 @@ held_under = ["fraction", "The slice is held under any tolerance below this."]
 
 #: A spare column's values need this many labels each, on average, to be tested.
 _LEAST_LABELS = 10
-_RECORD = """select "row", "group", day, item, weight, score, conf_bucket is not null as claimed,
+_RECORD = """select decision_key, group_key, day, item, weight, score, conf_bucket is not null as claimed,
     not sample_correct as wrong from weighted_decisions where in_record"""
 
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return every value of every slice in each group's record, tested, and any hinted values."""
-    columns = catalog.tables()["slice_errors"].columns
-    found = pl.DataFrame(schema={column.name: column.dtype for column in columns})
+    found = catalog.tables()["slice_errors"].schema.to_frame()
     # An answer key is not known when the decision is made.
     spare = [
         name
@@ -76,7 +75,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         parts.append(pl.concat(tested).filter(stands_out()).with_columns(hinted=True))
     names = inputs.frame("group_names")
     found = pl.concat(
-        [found, *(part.join(names, on="group") for part in parts)], how="diagonal_relaxed"
+        [found, *(part.join(names, on="group_key") for part in parts)], how="diagonal_relaxed"
     )
     return found.with_columns(
         pl.col("hinted", "flagged", "untested", "held").fill_null(False),
@@ -90,7 +89,7 @@ def held_under(inputs: Inputs, rows: pl.DataFrame) -> pl.Series:
     if held.is_empty():
         return pl.repeat(0.0, rows.height, eager=True)
     held = held.join(inputs.frame("group_names"), on=GROUP)
-    return _limits(held, with_slices(inputs, rows.select("row", "group")))
+    return _limits(held, with_slices(inputs, rows.select("decision_key", "group_key")))
 
 
 def _fields(rows: pl.DataFrame) -> list[str]:
@@ -100,7 +99,9 @@ def _fields(rows: pl.DataFrame) -> list[str]:
 
 def _with_value(rows: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     """Return what a query needs of the record, with one field as its `value`."""
-    return rows.select("group", "day", "item", "weight", "score", "claimed", "wrong", value=value)
+    return rows.select(
+        "group_key", "day", "item", "weight", "score", "claimed", "wrong", value=value
+    )
 
 
 def _tested_slices(inputs: Inputs, record: pl.DataFrame) -> pl.DataFrame:
@@ -109,10 +110,10 @@ def _tested_slices(inputs: Inputs, record: pl.DataFrame) -> pl.DataFrame:
     for field in _fields(record):
         sliced = _with_value(record, pl.col(SLICE + field))
         traffic = inputs.query(stored_query("slice_traffic"), sliced=sliced)
-        values = traffic.join(excess(inputs, sliced), on=["group", "value"], how="left")
+        values = traffic.join(excess(inputs, sliced), on=["group_key", "value"], how="left")
         tested.append(values.with_columns(field=pl.lit(field)))
     strictest = inputs.query(
-        """select "group", min(tolerance) as tolerance
+        """select group_key, min(tolerance) as tolerance
         from group_zones join group_names using (agent_id, task_type) group by all"""
     )
     # Holding a slice that keeps every tolerance anyway would only cost reviews. An erased value
@@ -127,7 +128,7 @@ def _tested_slices(inputs: Inputs, record: pl.DataFrame) -> pl.DataFrame:
         .otherwise(0.0)
     )
     slices = pl.concat(tested).with_columns(flagged=stands_out())
-    return slices.join(strictest, on="group", how="left").with_columns(
+    return slices.join(strictest, on="group_key", how="left").with_columns(
         held_under=limit, held=limit > pl.col("tolerance")
     )
 
@@ -155,10 +156,10 @@ def _limits(slices: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
     for field in _fields(rows):
         held = slices.filter(pl.col("held_under") > 0, field=field)
         limits = defaultdict[tuple[int, str | None], float](float)
-        for group, value, limit in held["group", "value", "held_under"].rows():
+        for group, value, limit in held["group_key", "value", "held_under"].rows():
             for key in ((group, slice_key(value)), (group, None)):
                 limits[key] = max(limits[key], limit)
-        values = rows.select("group", value=SLICE + field)
+        values = rows.select("group_key", value=SLICE + field)
         distinct = values.unique()
         found = [limits[group, value and slice_key(value)] for group, value in distinct.rows()]
         distinct = distinct.with_columns(limit=pl.Series(found, dtype=pl.Float64))

@@ -8,6 +8,7 @@ import polars as pl
 
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
 from ledger_calibration.evidence import items
+from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.queries import stored_query
 from ledger_pipelines.schema import ANSWER_NAME, KEY_NAME
@@ -47,18 +48,18 @@ _DAY_MICROSECONDS = 86_400e6
 _GROUPS = """
 with logged as (
     select
-        "group",
+        group_key,
         -- Where the log names its items, none is searched for, even if each has only one decision.
         2 * how_many(has_item) <= count(*) as unnamed,
         count(code) > 0 as repeats
-    from (select "group", has_item, coalesce(*columns('^spare:')) as code from decisions)
+    from (select group_key, has_item, coalesce(*columns('^spare:')) as code from decisions)
     group by all
 )
-select *, "group" in (select "group" from outcomes where shared) as shares
+select *, group_key in (select group_key from outcomes where shared) as shares
 from group_names
-join logged using ("group")
+join logged using (group_key)
 join group_settings using (agent_id, task_type)
-order by "group"
+order by group_key
 """
 
 
@@ -77,7 +78,7 @@ class _Graded:
     @classmethod
     def of(cls, rows: pl.DataFrame, n_groups: int) -> "_Graded":
         """Return the residuals of these graded decisions."""
-        group, wrong = rows["group"].to_numpy().astype(np.int64), (~rows["correct"]).to_numpy()
+        group, wrong = rows["group_key"].to_numpy().astype(np.int64), (~rows["correct"]).to_numpy()
         band = 20 * group + rows["score_band"].to_numpy()
         count, errors = (
             np.bincount(band, each, 20 * n_groups).astype(np.float64) for each in (None, wrong)
@@ -103,6 +104,8 @@ class _Column:
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the item column of each group that has one, and what its items cost."""
     names = inputs.query(_GROUPS)
+    if not names["repeats"].any():
+        return catalog.tables()["group_items"].schema.to_frame()
     rows = inputs.query(stored_query("item_verdicts"), candidates=names.filter("repeats"))
     graded = _Graded.of(rows, names.height)
     declared = names["declared_item"]
@@ -153,8 +156,8 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             [new.zip_with(better, old) for new, old in zip(offer, best, strict=True)]
         )
     # A change over time makes whole days alike, and must not be able to excuse itself by that.
-    days = rows.group_by("group").agg(pl.col("day").n_unique().alias("days"))
-    best = best.filter(pl.col("standing") > 0).join(days, on="group")
+    days = rows.group_by("group_key").agg(pl.col("day").n_unique().alias("days"))
+    best = best.filter(pl.col("standing") > 0).join(days, on="group_key")
     are_days = (pl.col("standing") == _FOUND) & (pl.col("item_count") <= 2 * pl.col("days"))
     best = best.with_columns(
         item_place=pl.col("item_column").replace_strict(logged, range(1, len(logged) + 1)),

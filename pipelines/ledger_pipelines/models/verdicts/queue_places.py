@@ -36,7 +36,7 @@ queue_probability = ["fraction", "The chance that the decision had of being take
 
 _SCHEMA = pl.Schema(
     {
-        "row": pl.UInt32(),
+        "decision_key": pl.UInt32(),
         **dict.fromkeys(["sheet", "sheet_day", "listed_on"], pl.Int32()),
         **dict.fromkeys(["queue_lot", "queue_probability"], pl.Float64()),
         **dict.fromkeys(["as_logged", "by_sheet", "after_sheet", "queue_drawn"], pl.Boolean()),
@@ -47,7 +47,9 @@ _SCHEMA = pl.Schema(
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the places of the decisions of each group that has a stored draw."""
     draws = inputs.frame("draws").filter(pl.col("drawn_at") < inputs.day.cutoff)
-    draws = draws.join(inputs.frame("group_names"), on=GROUP).sort("sheet", "group", "score_from")
+    draws = draws.join(inputs.frame("group_names"), on=GROUP).sort(
+        "sheet", "group_key", "score_from"
+    )
     if draws.is_empty():
         return _SCHEMA.to_frame()
     rows = inputs.query(stored_query("queue_candidates"), stored_draws=draws)
@@ -61,11 +63,13 @@ def _places(rows: pl.DataFrame, draws: pl.DataFrame) -> pl.DataFrame:
     A sheet of its that got no further than 1 adds its rows with the log's draw, `as_logged`.
     """
     group, filled, logged = (
-        rows["group"].to_numpy(),
+        rows["group_key"].to_numpy(),
         rows["from_sheet"].to_numpy(),
         rows["review_drawn"],
     )
-    record = rows.select(pl.struct("group", "agent_version").rank("dense")).to_series().to_numpy()
+    record = (
+        rows.select(pl.struct("group_key", "agent_version").rank("dense")).to_series().to_numpy()
+    )
     decided, due = (
         rows[name].to_physical().fill_null(0).to_numpy() for name in ("decided_at", "due_at")
     )
@@ -76,7 +80,7 @@ def _places(rows: pl.DataFrame, draws: pl.DataFrame) -> pl.DataFrame:
         number, drawn_on, kind = strata.select(
             "sheet", pl.col("drawn_at").dt.epoch("d"), "ordered_by"
         ).row(0)
-        owner, reach = strata["group"].to_numpy(), strata["reach"].to_numpy()
+        owner, reach = strata["group_key"].to_numpy(), strata["reach"].to_numpy()
         lot = rows["input_lot" if kind == "input_id" else "id_lot"].to_numpy()
         near = np.flatnonzero(~whole & (lot < reach.max()))
         edges = 4.0 * owner + strata["score_from"].to_numpy()
@@ -119,7 +123,7 @@ def _with_sample(inputs: Inputs, rows: pl.DataFrame) -> pl.DataFrame:
     with no higher score was graded after it in the same day's draws, and its chance is the sampled
     share of its band.
     """
-    record, queued = ["group", "agent_version"], ~pl.col("as_logged")
+    record, queued = ["group_key", "agent_version"], ~pl.col("as_logged")
     place = pl.when(queued).then(pl.col("sheet") + pl.col("queue_lot"))
     ordered = rows.sort(*record, "score", -place, nulls_last=True)
     depth = pl.when("from_sheet").then(place).otherwise(0).fill_null(0).cum_max()
@@ -160,7 +164,7 @@ def _other_draw(inputs: Inputs, rows: pl.DataFrame) -> tuple[Bools, Floats]:
 
     That is a logged draw on a day whose draw was graded, or a sample that is declared random.
     """
-    drawn, zone = pl.col("review_drawn"), ("group", "agent_version", "zone")
+    drawn, zone = pl.col("review_drawn"), ("group_key", "agent_version", "zone")
     other = pl.col("graded") & ~pl.col("from_sheet") & pl.col("random_sample")
     done = pl.col("graded").filter(drawn.fill_null(True)).mean().over(*zone, "day")
     complete = (done >= inputs.config.verifiers.complete_share).fill_null(True)

@@ -55,8 +55,3 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         flagged=distrusted | (pl.Series(found.flagged) & ~trusted),
         overruled=trusted | distrusted,
     )
-
-
-def flagged_reviewers(inputs: Inputs) -> pl.Series:
-    """Return the reviewers whose verdicts are set aside."""
-    return inputs.frame("reviewer_audit").filter("flagged")["reviewer_id"]

@@ -35,11 +35,11 @@ people_lag_hours = ["number", "Where people correct a judge, the age by which th
 _SLIP_RATE, _LEVEL, _LEAST_OVERTURNED = 0.002, 0.05, 3
 
 _PEOPLES_LAG = """
-select "group", lags[1 + ceil((len(lags) - 1) * $audit_maturity_quantile)::bigint] / 3600 as people_lag_hours
+select group_key, lags[1 + ceil((len(lags) - 1) * $audit_maturity_quantile)::bigint] / 3600 as people_lag_hours
 from (
-    select "group", list_sort(list(resolution_lag_sec)) as lags
+    select group_key, list_sort(list(resolution_lag_sec)) as lags
     from window_decisions
-    semi join correcting using ("group")
+    semi join correcting using (group_key)
     where by_person and resolution_lag_sec is not null
     group by all
 )
@@ -73,8 +73,12 @@ def compute(inputs: Inputs) -> pl.DataFrame:
         .when(pl.col("machine_count") > 0)
         .then(pl.lit("judge")),
     )
-    lags = inputs.query(_PEOPLES_LAG, correcting=groups.filter("corrects_judge").select("group"))
-    return groups.join(lags, on="group", how="left")
+    if not groups["corrects_judge"].any():
+        return groups.with_columns(people_lag_hours=None)
+    lags = inputs.query(
+        _PEOPLES_LAG, correcting=groups.filter("corrects_judge").select("group_key")
+    )
+    return groups.join(lags, on="group_key", how="left")
 
 
 def _beyond_slips(overturned: pl.Series, among: pl.Series) -> pl.Series:
