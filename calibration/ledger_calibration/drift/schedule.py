@@ -46,7 +46,7 @@ class Schedule:
             _key(outcomes.stream[first], number, outcomes.decided_on[first]), return_inverse=True
         )
         stream, formula, day = np.unravel_index(keys, _KEY_SHAPE)
-        decided_on = (day - _DAYS_BEFORE_ORIGIN).astype(np.int32)
+        decided_on = day - _DAYS_BEFORE_ORIGIN
         n_streams = len(outcomes.stream_group)
         self.group = outcomes.stream_group[stream].astype(np.int64)
         _, self.reference_row, self.reference = np.unique(

@@ -94,7 +94,8 @@ def _coded(group: pl.Series, text: pl.Series, number: pl.Series) -> pl.Series:
     bits = pl.Series(number.fill_null(0).to_numpy().view(np.uint64) >> (64 - _BITS), dtype=pl.Int64)
     value = group.cast(pl.Int64) * 2 ** (_BITS + 1) + bits.zip_with(is_number, text)
     repeated = value.set(value.is_unique(), None)
-    return (repeated.rank("dense") * 2 + is_number).cast(pl.Int32)
+    codes: pl.Series = repeated.rank("dense") * 2 + is_number
+    return codes.cast(pl.Int32)
 
 
 def _paths(found: list[tuple[str, bool]], config: Config) -> dict[str, list[str]]:

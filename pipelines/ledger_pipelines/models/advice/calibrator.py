@@ -52,7 +52,7 @@ def _calibrator(row: Row, inputs: Inputs) -> Advice | None:
         sentence += ". Its confidence hardly tells right answers from wrong ones, so it needs better signals"
     changes = corrects != in_force or (corrects and row["new_score"])
     # What its neighbours gained says little of how much this group would.
-    gain = row["holdout_gain"] if corrects and row["gain_scope"] == "group_key" else None
+    gain = row["holdout_gain"] if corrects and row["gain_scope"] == "group" else None
     advice = Advice(
         "calibrator", row, "calibrator", "change" if changes else "keep", title, f"{sentence}."
     )

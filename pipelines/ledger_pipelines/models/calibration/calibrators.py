@@ -117,11 +117,7 @@ def _columns(fits: Calibrators, method: str) -> dict[str, pl.Series]:
 
 def _as_lists(knots: Knots) -> tuple[pl.Series, pl.Series]:
     """Return each group's x and y knots as lists, which are null where it has no map."""
-    lists = (
-        pl.DataFrame({"group_key": knots.group, "x": knots.x, "y": knots.y})
-        .group_by("group_key")
-        .all()
-    )
-    every = pl.DataFrame({"group_key": np.arange(len(knots.fitted))})
-    found = every.join(lists, on="group_key", how="left", maintain_order="left")
+    lists = pl.DataFrame({"group": knots.group, "x": knots.x, "y": knots.y}).group_by("group").all()
+    every = pl.DataFrame({"group": np.arange(len(knots.fitted))})
+    found = every.join(lists, on="group", how="left", maintain_order="left")
     return found["x"], found["y"]
