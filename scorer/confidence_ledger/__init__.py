@@ -9,4 +9,4 @@ from confidence_ledger.score import Score
 from confidence_ledger.scorer import Scorer
 
 __all__ = ["ProfileError", "Recorder", "Score", "Scorer"]
-__version__ = "2.0.0"
+__version__ = "3.0.0"
