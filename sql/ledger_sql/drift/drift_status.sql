@@ -16,8 +16,8 @@ days_to_detect = ["number", "About how long the drift sought would take to show,
 change_began_on = ["date", "While open: the estimated first day of the worse decisions."]
 opened_on = ["date", "While open: the day on which the statistic passed the threshold."]
 outcomes_since_change = ["count", "While open: the outcomes tested since the statistic left 0."]
-errors_since_change = ["count", "While open: those that were wrong."]
-expected_errors_since_change = ["number", "While open: the errors that the reference predicted among them."]
+errors_since_change = ["count", "While open: the errors among the outcomes tested since the statistic left 0."]
+expected_errors_since_change = ["number", "While open: the errors that the reference predicted among the outcomes tested since the statistic left 0."]
 record_since = ["date", "The first day of the group's record: the latest of its baseline date, its version's first day and an open drift's change."]
 */
 with newest as (

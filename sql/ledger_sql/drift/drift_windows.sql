@@ -9,13 +9,13 @@ keep = "history"
 agent_id = "shared"
 task_type = "shared"
 recent_accuracy = ["fraction", "The plain rate of decisions made in the window's last 7 days."]
-recent_count = ["count", "Their attempts."]
-recent_correct_count = ["count", "Of those, the correct ones."]
-baseline_accuracy = ["fraction", "The plain rate in the 23 days before."]
-baseline_count = ["count", "Their attempts."]
-baseline_correct_count = ["count", "Of those, the correct ones."]
-delta = ["number", "Recent minus baseline."]
-dropped = ["boolean", "It fell by 5 points or more. Null when either rate is."]
+recent_count = ["count", "The attempts among the decisions of the window's last 7 days."]
+recent_correct_count = ["count", "The correct attempts among the decisions of the window's last 7 days."]
+baseline_accuracy = ["fraction", "The plain rate in the 23 days before the last 7."]
+baseline_count = ["count", "The attempts in the 23 days before the last 7."]
+baseline_correct_count = ["count", "The correct attempts in the 23 days before the last 7."]
+delta = ["number", "`recent_accuracy` minus `baseline_accuracy`."]
+dropped = ["boolean", "The plain rate fell by 5 points or more. Null when either rate is null."]
 trust_basis = "shared"
 */
 with periods as (

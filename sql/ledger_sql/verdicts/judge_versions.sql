@@ -9,13 +9,13 @@ keep = "history"
 task_type = "shared"
 verifier = ["text", "The verifier that the judge reports as."]
 judge_version = ["text", "The version, as logged."]
-agent_ids = ["texts", "The agents that it graded."]
-first_outcome_at = ["timestamp", "Its first outcome. The newest version is the last to appear."]
-last_outcome_at = ["timestamp", "Its latest outcome."]
-outcome_count = ["count", "Decisions that it graded."]
-settled_count = ["count", "Of those, the ones whose outcome has settled."]
+agent_ids = ["texts", "The agents that the version graded."]
+first_outcome_at = ["timestamp", "The time of the version's first outcome. The newest version is the last to appear."]
+last_outcome_at = ["timestamp", "The time of the version's latest outcome."]
+outcome_count = ["count", "Decisions that the version graded."]
+settled_count = ["count", "Decisions that the version graded, and whose outcome has settled."]
 is_current = ["boolean", "Named in the config, else the newest with enough settled outcomes, else the newest."]
-comparable = ["boolean", "Current, or declared equivalent to it. Only these enter corrected figures."]
+comparable = ["boolean", "The version is current, or declared equivalent to the current one. Only such versions enter corrected figures."]
 */
 with versions as (
     select
