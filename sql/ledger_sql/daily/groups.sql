@@ -20,7 +20,7 @@ downstream_samples = ["boolean", "The downstream check reports successes too, an
 monitor_samples = ["boolean", "The monitor reports successes too, and so gives a sample."]
 baseline_date = ["date", "The latest baseline date in the config that has come."]
 next_baseline_date = ["date", "The earliest baseline date in the config that has yet to come."]
-agent_version = ["text", "The version that its record is about."]
+agent_version = ["text", "The version that the group's record is about."]
 version_since = ["date", "The recorded version's first day, if the window holds another."]
 renewed = ["boolean", "The group has a baseline date, or the window holds another version."]
 */

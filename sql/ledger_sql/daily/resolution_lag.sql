@@ -9,15 +9,15 @@ by_shard = true
 agent_id = "shared"
 task_type = "shared"
 resolved_count = ["count", "Decisions with a verdict."]
-timed_count = ["count", "Of those, the ones with a lag."]
+timed_count = ["count", "Decisions whose verdict has a known lag."]
 pending_count = "shared"
 overdue_count = ["count", "Pending decisions whose `due_at` has passed."]
 avg_lag_hours = ["number", "The plain mean lag. It reads low while slow verdicts are still out."]
 max_lag_hours = ["number", "The longest lag seen."]
 median_lag_hours = ["number", "The median lag, corrected for verdicts still to come; within 2%."]
-p95_lag_hours = ["number", "The 95th percentile, likewise."]
+p95_lag_hours = ["number", "The 95th percentile of the lag, corrected for verdicts still to come; within 2%."]
 maturity_hours = ["number", "The age from which a decision enters corrected figures."]
-lag_outgrows_window = ["boolean", "That age is over half the group's time in the window, so longer lags may be out of sight."]
+lag_outgrows_window = ["boolean", "`maturity_hours` is over half the group's time in the window, so longer lags may be out of sight."]
 */
 with lags as (
     select

@@ -15,17 +15,17 @@ keep = "history"
 
 [columns]
 reviewer_id = ["text", "The reviewer."]
-graded_count = ["count", "The decisions that they graded."]
-error_count = ["count", "Those that they found wrong."]
-comparable_count = ["count", "Their verdicts on a kind of work that others graded too: the same group, scores and judge's verdict."]
-errors_found = ["count", "The errors that they found among those."]
-errors_expected = ["number", "The errors that the others' rates predict among those. Null with no such verdicts."]
-p_value = ["fraction", "How often any of so many careful reviewers would find so few."]
+graded_count = ["count", "The decisions that the reviewer graded."]
+error_count = ["count", "The decisions that the reviewer found wrong."]
+comparable_count = ["count", "The reviewer's verdicts on a kind of work that others graded too: the same group, scores and judge's verdict."]
+errors_found = ["count", "The errors that the reviewer found in work that others graded too."]
+errors_expected = ["number", "The errors that the others' rates predict in the reviewer's comparable work. Null if there is none."]
+p_value = ["fraction", "How often any of so many careful reviewers would find so few errors."]
 compared_count = ["count", "Other reviewers' verdicts on the very same decisions."]
-agreement = ["fraction", "The share of those that agree with theirs."]
-flagged = ["boolean", "Their verdicts are set aside."]
+agreement = ["fraction", "The share of other reviewers' verdicts on the same decisions that agree with this reviewer's."]
+flagged = ["boolean", "The reviewer's verdicts are set aside."]
 overruled = ["boolean", "The config, and not the test, decided `flagged`."]
-first_day = ["date", "The day of their first verdict on the window's decisions."]
+first_day = ["date", "The day of the reviewer's first verdict on the window's decisions."]
 '''
 
 
