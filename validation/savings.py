@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from validation.harness import Finding, InMemory
 from validation.ledger_worlds import as_extra, documents, judge, standard_chance
 from validation.traffic import LAST_DAY, Traffic

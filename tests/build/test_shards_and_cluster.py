@@ -20,7 +20,7 @@ from polars.testing import assert_frame_equal
 
 from ledger_pipelines.build import cluster, runner, shards
 from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.build.twins import with_twins
+from ledger_pipelines.build.joining import with_twins
 from ledger_pipelines.cli import cli
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine

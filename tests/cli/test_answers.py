@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from confidence_ledger import Recorder, Scorer
 from ledger_pipelines.cli import cli
-from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from ledger_pipelines.store.builds import all_builds, latest_build
 from tests.conftest import LakeLedger
 

@@ -21,8 +21,8 @@ import urllib3
 from ledger_pipelines import clock
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
+from ledger_pipelines.ingest import ingest
 from ledger_pipelines.ingest.reviews import take_in_inbox
-from ledger_pipelines.ingest.run import ingest
 from ledger_pipelines.operations.local_server import LARGEST_BODY
 from ledger_pipelines.operations.review import sitting as sittings
 from ledger_pipelines.operations.review.sitting import OutOfTurn, Sitting

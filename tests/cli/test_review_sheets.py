@@ -15,7 +15,7 @@ import pytest
 from ledger_pipelines import clock
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.sources import Source
-from ledger_pipelines.ingest.run import ingest
+from ledger_pipelines.ingest import ingest
 from ledger_pipelines.operations.review.columns import make_table
 from ledger_pipelines.operations.review.ids import Lookalikes
 from ledger_pipelines.operations.review.sheet import render

@@ -7,7 +7,9 @@ import pytest
 from scipy.stats import binom, false_discovery_control
 
 from ledger_calibration.assessment.discoveries import binomial_tail, discoveries
-from ledger_calibration.drift import DriftPolicy, Outcomes, chart_drift
+from ledger_calibration.drift.chart import DriftPolicy
+from ledger_calibration.drift.cusum import chart_drift
+from ledger_calibration.drift.outcomes import Outcomes
 
 POLICY = DriftPolicy(2.0, 7.0, 14, 53, 50, 500, 0.15)
 BAND_SCORES = np.array([0.5, 0.7, 0.9, 0.99])

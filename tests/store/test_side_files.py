@@ -6,9 +6,9 @@ import duckdb
 
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.ingest import ingest
+from ledger_pipelines.operations.query import add_views
 from ledger_pipelines.store import ledger
 from ledger_pipelines.store.verify import verify_published
-from ledger_pipelines.store.views import add_views
 from validation.harness import Pipeline
 
 

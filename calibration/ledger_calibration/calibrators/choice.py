@@ -15,7 +15,7 @@ from ledger_calibration.arrays.curves import CLIP, Curves, clipped_logit
 from ledger_calibration.arrays.knots import Knots
 from ledger_calibration.arrays.segments import Bools, Floats, Ints, ratio
 from ledger_calibration.assessment.claims import Assessment, assess_groups
-from ledger_calibration.assessment.comparison import Predictions
+from ledger_calibration.assessment.metrics import Predictions
 from ledger_calibration.calibrators.blend import fit_history_blend
 from ledger_calibration.calibrators.isotonic import fit_isotonic
 from ledger_calibration.calibrators.pooled import Pooling, fit_pooled

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
+from ledger_pipelines.build.joining import with_twins
 from ledger_pipelines.build.runner import Receiver, Runner
-from ledger_pipelines.build.survey import plan_day, survey
-from ledger_pipelines.build.twins import with_twins
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.frames import Ledger
@@ -20,6 +19,22 @@ from ledger_pipelines.models.inputs import Inputs
 
 #: The one table that has rows for every version, and so takes a part from each version's build.
 VERSIONS = "version_summary"
+
+
+#: The ledger's rows by source and day, which tell a day's window without joining them.
+_SOURCE_DAYS = """
+select
+    'decisions' as kind, source, utc_day(decided_at) as day, undated,
+    count(*) as row_count, 0 as wrong_count, max(decided_at) as last_record_at
+from decisions
+group by all
+union all
+select
+    'outcomes', source, utc_day(known_at), known_at is null,
+    count(*), how_many(not correct), max(known_at)
+from logged_outcomes
+group by all
+"""
 
 
 def build(
@@ -92,3 +107,15 @@ class Builder:
         """Return the same day's tables for each further version that runs beside the newest."""
         ranks = built.frame("agent_versions")["rank"].drop_nulls().unique().sort()
         return [self.build(built.as_of, kept, version_rank=rank) for rank in ranks if rank]
+
+
+def survey(ledger: Ledger) -> pl.DataFrame:
+    """Return the input `source_days`: each source's rows of each kind and day, and the newest."""
+    return ledger.query(_SOURCE_DAYS)
+
+
+def plan_day(source_days: pl.DataFrame, config: Config, as_of: date, now: datetime | None) -> Day:
+    """Return the day `as_of`, with the window that the ledger's dated decisions give it."""
+    dated = source_days.filter(pl.col("day") <= as_of, kind="decisions", undated=False)
+    oldest, newest = dated.select(oldest=pl.min("day"), newest=pl.max("day")).row(0)
+    return Day(config, as_of, newest or as_of, oldest, now if now and now.date() == as_of else None)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.slices.excess import DECLARED, SLICE
+from ledger_pipelines.models.slices.slice_errors import DECLARED, SLICE
 from ledger_pipelines.models.verdicts.group_items import SPARE
 from ledger_pipelines.queries import as_frame, run_query
 from ledger_pipelines.schema import ERASED

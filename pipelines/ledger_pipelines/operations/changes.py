@@ -27,13 +27,13 @@ from ledger_pipelines.operations.profile_diff import (
     settings_of,
     weights_of,
 )
+from ledger_pipelines.operations.query import add_views
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.queries import stored_query
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.ledger.extra import logged_slices
 from ledger_pipelines.store.profiles import StoredProfiles
-from ledger_pipelines.store.views import add_views
 
 
 def changes(

@@ -1,5 +1,6 @@
 """A DuckDB connection on a lake, with every table as a view."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -11,8 +12,9 @@ import duckdb
 from ledger_pipelines import engine
 from ledger_pipelines.config import Config, load_config
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.store import Lake
-from ledger_pipelines.store.views import add_views
+from ledger_pipelines.store import Lake, journal, ledger
+from ledger_pipelines.store.builds import builds_by_day, latest_build
+from ledger_pipelines.store.folder import if_writable
 
 
 def open_lake(lake: str | Path | None) -> duckdb.DuckDBPyConnection:
@@ -47,3 +49,30 @@ def read_only_query(
             yield columns, chain.from_iterable(iter(lambda: connection.fetchmany(10_000), []))
         except duckdb.Error as error:
             raise UsageError(f"{error}\n`query 'show tables'` lists the tables.") from None
+
+
+def add_views(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+    """Create a view of each table of the ledger, of the latest build and of the history."""
+    lake.require()
+    if journal.is_unfinished(lake.root):
+        # A reading may be half replaced. Taking a turn finishes that.
+        with if_writable(journal.turn(lake.root)):
+            pass
+    views = ledger.relations(lake, ledger.snapshot(lake))
+
+    if latest := latest_build(lake):
+        for table in latest.path.glob("*/"):
+            scan = engine.parquet_scan(latest.files(table.name))
+            views[engine.identifier(table.name)] = f"select * from {scan}"
+    kept: dict[str, list[Path]] = defaultdict(list)
+    for build in builds_by_day(lake).values():
+        for folder in lake.history.glob("*/"):
+            kept[folder.name] += build.files(folder.name)
+    for name, files in kept.items():
+        if files:
+            scan = engine.parquet_scan(files, union_by_name=True)
+            views[f"history.{engine.identifier(name)}"] = f"select * from {scan}"
+
+    connection.execute("create schema history")
+    for name, select in views.items():
+        connection.execute(f"create view {name} as {select}")

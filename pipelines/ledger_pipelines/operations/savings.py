@@ -6,13 +6,12 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
-from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.build.survey import plan_day, survey
+from ledger_pipelines.build.builder import Builder, plan_day, survey
 from ledger_pipelines.clock import now, today
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from ledger_pipelines.outputs.findings import Row
 
 

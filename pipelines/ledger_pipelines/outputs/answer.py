@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.models.policy.certificates import CHOICES
 from ledger_pipelines.outputs.findings import Row, Tables

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from confidence_ledger import checks
 from confidence_ledger.score import RedFlag
-from confidence_ledger.signals.spelling import nearly_alike, words
+from confidence_ledger.signals.presence import nearly_alike, words
 
 _FEWEST_CONFIRMED = 5
 

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
-
-from confidence_ledger.signals.spelling import nearly_alike, words
+from difflib import SequenceMatcher
 
 _EXACT, _APPROXIMATE, _ABSENT = 1.0, 0.7, 0.0
 
@@ -26,6 +25,10 @@ _NOTATIONS = (
 )
 # Letters of the scripts that put spaces between words: all before Thai, and the Latin extras.
 _SPACED_LETTER = re.compile(r"(?=[^\W\d_])[\u0000-\u0dff\u1e00-\u1fff]")
+
+
+_NEARLY_ALIKE = 0.85
+_NUMBER_OR_WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[^\W\d_]+")
 
 
 def source_presence(value: object, source: str) -> float | None:
@@ -99,3 +102,19 @@ def _nearly_in(wanted: list[str], source: list[str]) -> bool:
 def _numbers(tokens: list[str]) -> list[str]:
     """Return the tokens that are numbers."""
     return [token for token in tokens if token[-1].isdigit()]
+
+
+def words(text: str) -> list[str]:
+    """Return the words and whole numbers of a text, without case, accents or punctuation."""
+    decomposed = unicodedata.normalize("NFKD", text.casefold())
+    return _NUMBER_OR_WORD.findall("".join(c for c in decomposed if not unicodedata.combining(c)))
+
+
+def nearly_alike(first: str, second: str) -> bool:
+    """Return whether two texts differ by no more than a slip of the pen."""
+    if first == second:
+        return bool(first)
+    matcher = SequenceMatcher(None, first, second, autojunk=False)
+    # Two cheap upper bounds spare most of the exact comparisons.
+    ratios = (matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio)
+    return all(ratio() >= _NEARLY_ALIKE for ratio in ratios)

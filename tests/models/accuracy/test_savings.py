@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from scipy.stats import betabinom
 
-from ledger_pipelines.models.accuracy.savings_totals import fleet_savings
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from ledger_pipelines.operations.savings import savings_between
 from validation import savings as simulated
 

@@ -8,7 +8,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from confidence_ledger.zones import DEFAULT_ZONES
-from ledger_calibration.drift import DriftPolicy, Formulas, Outcomes, chart_drift
+from ledger_calibration.drift.chart import DriftPolicy
+from ledger_calibration.drift.cusum import chart_drift
+from ledger_calibration.drift.outcomes import Formulas, Outcomes
 from validation.harness import InMemory
 
 FIRST_DAY, DAYS, CHANGE, PER_DAY = date(2026, 1, 1), 60, 25, 150

@@ -24,7 +24,7 @@ from ledger_calibration.weights.proposals import Labelled
 from ledger_calibration.weights.screening import Logistic, aurocs
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.drift.formula_numbers import numbered_formulas
+from ledger_pipelines.models.drift.profile_formulas import numbered_formulas
 from ledger_pipelines.models.scoring.reweighing import weight_policy
 from ledger_pipelines.outputs import profile
 from ledger_pipelines.outputs.approved.rule import limited

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from ledger_pipelines.cli import cli
-from ledger_pipelines.models.accuracy.savings_totals import with_totals
+from ledger_pipelines.models.accuracy.savings import with_totals
 from ledger_pipelines.outputs.report import INPUTS, render
 from tests.outputs.report.names import MARKUP
 from tests.outputs.report.reading import agents, row_of, series, show, unfold, words

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from ledger_pipelines.ingest.check import Checked, quarantine
 from ledger_pipelines.ingest.check.candidates import record_columns
+from ledger_pipelines.ingest.check.deduplication import stale_join
 from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.ingest.load.register import update_register
-from ledger_pipelines.ingest.load.retraction import retract
 from ledger_pipelines.ingest.rows import Draft
 from ledger_pipelines.schema import select_all
+from ledger_pipelines.store.files import describe
 from ledger_pipelines.store.ledger.manifest import Batch, new_batch_id, require_whole
 from ledger_pipelines.store.ledger.revision import Revision
 
@@ -103,3 +104,32 @@ def _write_anew(
     for count, rows in enumerate(fetch_pieces(run.connection, query)):
         path = run.scratch / f"{table}-{batch}-{count}.parquet"
         yield write_draft(rows, table, by_file, path)[0]
+
+
+def retract(run: Run, revision: Revision) -> list[Batch]:
+    """Return the batches without the replaced rows, which `revision` moves to `withdrawn/`."""
+    touched = {batch for reading in run.readings for batch in reading.replaced}
+    batches = (
+        _without_stale_rows(run, batch, revision) if batch.id in touched else batch
+        for batch in run.manifest.batches
+    )
+    return [batch for batch in batches if batch.files]
+
+
+def _without_stale_rows(run: Run, batch: Batch, revision: Revision) -> Batch:
+    """Return the batch without its stale rows. A changed file gets a new name, as caches expect."""
+    files, counts = dict(batch.files), {"decisions": batch.decisions, "outcomes": batch.outcomes}
+    for name in batch.files:
+        table, stem = name.split("/")[0], f"{batch.id}-{secrets.token_hex(4)}"
+        stale, gone = revision.rewrite(run.connection, name, stale_join(table, "semi"))
+        if not gone:
+            continue
+        rest, left = revision.rewrite(run.connection, name, stale_join(table, "anti"))
+        counts[table] -= gone
+        revision.added[f"withdrawn/{batch.id}/{table}-{stem}.parquet"] = stale
+        revision.removed[name] = None
+        del files[name]
+        if left:
+            revision.added[new := f"{table}/{stem}.parquet"] = rest
+            files[new] = describe(rest)
+    return replace(batch, files=files, decisions=counts["decisions"], outcomes=counts["outcomes"])

@@ -5,8 +5,10 @@ import numpy as np
 import polars as pl
 
 from ledger_calibration.arrays.segments import summable
-from ledger_calibration.drift import DriftPolicy, DriftSeries, Formulas, Outcomes, chart_drift
-from ledger_pipelines.models.drift.formula_numbers import numbered_formulas
+from ledger_calibration.drift.chart import DriftPolicy, DriftSeries
+from ledger_calibration.drift.cusum import chart_drift
+from ledger_calibration.drift.outcomes import Formulas, Outcomes
+from ledger_pipelines.models.drift.profile_formulas import numbered_formulas
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.queries import stored_query
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ledger_calibration.arrays.segments import Ints
 from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.scoring.replay import Formulas
+from ledger_pipelines.models.scoring.plans import Formulas
 from ledger_pipelines.models.scoring.samples import SignalRows, read_groups
 from ledger_pipelines.models.slices.slice_errors import held_under
 from ledger_pipelines.queries import stored_query

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ledger_pipelines.build.builder import Builder
-from ledger_pipelines.build.twins import with_twins
+from ledger_pipelines.build.joining import with_twins
 from ledger_pipelines.clock import now
 from ledger_pipelines.config import Config
 from ledger_pipelines.engine import literal
