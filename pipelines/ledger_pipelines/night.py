@@ -139,13 +139,8 @@ def rehearsal(
 def require_usable(lake: Lake, read: IngestReport) -> None:
     """Stop a run whose ingest has left it nothing to build from."""
     if read.nothing_usable or is_blank(lake):
-        told = "\n".join([*refusals(read), *read.notes])
+        told = "\n".join([*read.refusals, *read.notes])
         raise UsageError(told or "The logs hold no record yet.")
-
-
-def refusals(read: IngestReport) -> list[str]:
-    """Return the message for each file that stands refused."""
-    return [file.refusal for file in read.files if file.refusal]
 
 
 def build_days(
@@ -216,7 +211,7 @@ def build_days(
         build = publish(lake, *drafted, config.retention, complete if is_latest else None)
         seconds["publish"] = time.perf_counter() - began
         delivery = deliver_alerts(lake, config.notify, build) if notify and is_latest else None
-        unmatched = _mistyped_names(lake, config, snapshot, build)
+        unmatched = _mistyped_names(lake, config, build)
     return BuiltDay(build, is_latest, seconds, delivery, replaced, unmatched, approved, flags)
 
 
@@ -236,15 +231,13 @@ def _latest_profile(lake: Lake) -> str | None:
     return None
 
 
-def _mistyped_names(
-    lake: Lake, config: Config, snapshot: ledger.Snapshot, build: PublishedBuild
-) -> list[str]:
+def _mistyped_names(lake: Lake, config: Config, build: PublishedBuild) -> list[str]:
     """Return a sentence for each name, in the config or the logs, that is probably mistyped."""
     from ledger_pipelines.store.frames import all_groups
 
     groups = build.table("historical_accuracy").select("agent_id", "task_type").rows()
     # The whole ledger is searched only for an entry that the day's window does not have.
-    known = {*groups, *all_groups(lake, snapshot)} if unmatched_entries(config, groups) else groups
+    known = {*groups, *all_groups(lake)} if unmatched_entries(config, groups) else groups
     return [*unmatched_entries(config, known), *near_twins(groups)]
 
 

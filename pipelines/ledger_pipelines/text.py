@@ -3,7 +3,8 @@
 import math
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 _MOST_NAMES = 3
 # Control characters and the marks that reorder text could rewrite what a reader sees.
@@ -83,6 +84,11 @@ def on_lake(call: str, lake_flags: Sequence[str]) -> str:
     end = words.index("--") if "--" in words else len(words)
     start = next((at for at in range(end) if words[at] in ("--config", "--lake")), end)
     return shlex.join([*words[:start], *lake_flags, *words[end:]])
+
+
+def group_name(row: Mapping[str, Any]) -> str:
+    """Return a row's agent and task as "agent / task", without one that is null."""
+    return " / ".join(filter(None, [row["agent_id"], row["task_type"]]))
 
 
 def counted(count: int, noun: str) -> str:

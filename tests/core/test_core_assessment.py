@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from ledger_calibration.arrays.curves import Curves
-from ledger_calibration.assessment.claims import assess_buckets, assess_groups
-from ledger_calibration.assessment.cumulative import walk
+from ledger_calibration.assessment.claims import assess_buckets, assess_groups, walk
+from tests.core.graded_rows import curves_of_rows
 
 POLICY = {"level": 0.05, "tolerance": 0.05, "negligible_gap": 0.02}
 
@@ -70,7 +70,7 @@ def test_the_walk_matches_a_direct_search():
     rng = np.random.default_rng(3)
     group, score = rng.choice([0, 2], 200), rng.uniform(0.01, 0.99, 200).round(6)
     correct, weight = rng.random(200) < 0.5, rng.uniform(1, 9, 200)
-    found = walk(Curves.from_rows(group, score, correct, weight))
+    found = walk(curves_of_rows(group, score, correct, weight))
     for g in (0, 2):
         rows = np.flatnonzero(group == g)[np.argsort(score[group == g])]
         path = np.cumsum([0, *(weight * (correct - score))[rows]]) / weight[rows].sum()
@@ -86,7 +86,7 @@ def simulate(rng, groups, labels, draw):
 
 def test_the_walk_p_value_is_near_uniform_for_long_walks():
     rng = np.random.default_rng(4)
-    found = walk(Curves.from_rows(*simulate(rng, 1500, 600, lambda n: rng.uniform(0.3, 0.7, n))))
+    found = walk(curves_of_rows(*simulate(rng, 1500, 600, lambda n: rng.uniform(0.3, 0.7, n))))
     p_value = np.minimum(found.fall_p_value, found.rise_p_value)
     for level in (0.05, 0.2, 0.5):
         assert 0.7 * level < (p_value < level).mean() < 1.1 * level
@@ -95,7 +95,7 @@ def test_the_walk_p_value_is_near_uniform_for_long_walks():
 @pytest.mark.parametrize("labels", [20, 150])
 def test_p_values_hold_in_the_tail_for_claims_near_one(labels):
     rng = np.random.default_rng(5)
-    curves = Curves.from_rows(*simulate(rng, 4000, labels, lambda n: 1 - rng.beta(0.3, 40, n)))
+    curves = curves_of_rows(*simulate(rng, 4000, labels, lambda n: 1 - rng.beta(0.3, 40, n)))
     p_value = assess_groups(curves, **POLICY).p_value
     for level in (0.05, 0.005):
         assert (p_value < level).mean() <= level
@@ -106,7 +106,7 @@ def test_the_labels_asked_for_usually_decide():
 
     def assess(labels):
         rows = simulate(rng, 300, labels, lambda n: rng.beta(6, 1.5, n))
-        return assess_groups(Curves.from_rows(*rows), **POLICY)
+        return assess_groups(curves_of_rows(*rows), **POLICY)
 
     more = int(np.nanmedian(assess(100).labels_to_decide))
     assert (assess(100 + more).finding == "calibrated").mean() > 0.75

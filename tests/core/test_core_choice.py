@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from ledger_calibration.arrays.curves import Curves
 from ledger_calibration.assessment import metrics
 from ledger_calibration.assessment.claims import assess_groups
 from ledger_calibration.calibrators.choice import METHODS, ChoicePolicy, fit_calibrators
+from tests.core.graded_rows import curves_of_rows
 
 
 def choose(group, score, correct, task, weight=None):
     weight = np.ones(len(group)) if weight is None else weight
     late = np.arange(len(group)) % 10 >= 7
     train, holdout = (
-        Curves.from_rows(group[rows], score[rows], correct[rows], weight[rows], n_groups=len(task))
+        curves_of_rows(group[rows], score[rows], correct[rows], weight[rows], n_groups=len(task))
         for rows in (~late, late)
     )
     return fit_calibrators(train, holdout, np.arange(len(task)), np.array(task), ChoicePolicy())
@@ -70,7 +70,7 @@ def awkward_fleet(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_any_fleet_gets_figures_in_range(seed):
     sizes, *rows = awkward_fleet(seed)
-    curves = Curves.from_rows(*rows, n_groups=len(sizes))
+    curves = curves_of_rows(*rows, n_groups=len(sizes))
     buckets = curves.by_bucket()
     for fractions in (
         assess_groups(curves, level=0.05, tolerance=0.05, negligible_gap=0.02).p_value,

@@ -5,7 +5,6 @@ from scipy.special import expit, logit
 from sklearn.calibration import _TemperatureScaling
 from sklearn.isotonic import IsotonicRegression
 
-from ledger_calibration.arrays.curves import Curves
 from ledger_calibration.arrays.knots import Knots
 from ledger_calibration.calibrators.blend import fit_history_blend
 from ledger_calibration.calibrators.isotonic import fit_isotonic
@@ -17,6 +16,7 @@ from ledger_calibration.calibrators.temperature import (
     fit_temperature,
     temperature_knots,
 )
+from tests.core.graded_rows import curves_of_rows
 
 GRID = np.linspace(0, 1, 2001)
 
@@ -35,7 +35,7 @@ def fleet(sizes, temperatures, seed=0):
 
 def test_isotonic_agrees_with_scikit_learn():
     group, score, correct, weight = fleet([1, 2, 0, 30, 3000], [1, 1, 1, 3, 0.7])
-    knots = fit_isotonic(Curves.from_rows(group, score, correct, weight))
+    knots = fit_isotonic(curves_of_rows(group, score, correct, weight))
     for g in (0, 1, 3, 4):
         rows = group == g
         model = IsotonicRegression(out_of_bounds="clip").fit(
@@ -47,13 +47,13 @@ def test_isotonic_agrees_with_scikit_learn():
 
 def test_isotonic_pools_backwards_through_a_long_rise():
     score = np.linspace(0.01, 0.9, 90)
-    curves = Curves.from_rows([0] * 91, [*score, 1], [*score, 0], [1] * 90 + [1e6])
+    curves = curves_of_rows([0] * 91, [*score, 1], [*score, 0], [1] * 90 + [1e6])
     assert fit_isotonic(curves).y == pytest.approx([score.sum() / (90 + 1e6)] * 2)
 
 
 def test_temperature_agrees_with_scikit_learn():
     group, score, correct, weight = fleet([100, 2000, 2000, 2000], [1, 0.4, 2, 5])
-    curves = Curves.from_rows(group, score, correct, weight)
+    curves = curves_of_rows(group, score, correct, weight)
     fitted = fit_temperature(curves)
     for g in range(4):
         rows = group == g
@@ -64,7 +64,7 @@ def test_temperature_agrees_with_scikit_learn():
 
 def test_temperature_stops_at_its_bounds():
     rows = [(0, 0.9, 1), (1, 0.9, 0), (2, 0.5, 1), (4, 1.0, 1), (4, 0.0, 0)]
-    fitted = fit_temperature(Curves.from_rows(*zip(*rows, strict=True)))
+    fitted = fit_temperature(curves_of_rows(*zip(*rows, strict=True)))
     expected = [LOWEST_TEMPERATURE, HIGHEST_TEMPERATURE, 1, np.nan, LOWEST_TEMPERATURE]
     assert fitted == pytest.approx(expected, nan_ok=True)
 
@@ -82,7 +82,7 @@ def test_temperature_knots_are_few_and_faithful():
 def test_history_blend_follows_its_definition_at_every_whole_point():
     group, score, correct, weight = fleet([40, 400], [2, 2])
     score[::2] = score[::2].round(1)
-    curves = Curves.from_rows(group, score, correct, weight)
+    curves = curves_of_rows(group, score, correct, weight)
     knots = fit_history_blend(curves, history_share=0.7, radius=0.1, min_nearby=10)
     for g in (0, 1):
         for claim in np.arange(101) / 100:
@@ -108,7 +108,7 @@ def test_shrunk_fit_finds_the_mode_that_a_general_optimiser_finds():
         line = intercept + slope * logit(score)
         return (np.logaddexp(0, line) - correct * line).sum() + flat @ flat / 2
 
-    curves = Curves.from_rows(group, score, correct)
+    curves = curves_of_rows(group, score, correct)
     features = np.stack([np.ones(len(curves.score)), logit(curves.score)])
     factors = [Factor(agent, agent_sd), Factor(task, task_sd)]
     found = fit_shrunk_logistic(curves, features, identity, own_sd, factors)
@@ -116,7 +116,7 @@ def test_shrunk_fit_finds_the_mode_that_a_general_optimiser_finds():
 
 
 def pooled(group, score, correct, task, weight=None):
-    curves = Curves.from_rows(group, score, correct, weight)
+    curves = curves_of_rows(group, score, correct, weight)
     return fit_pooled(curves, np.arange(len(task)), np.array(task), Pooling())
 
 

@@ -12,12 +12,12 @@ from sklearn import metrics as oracle
 from sklearn.isotonic import IsotonicRegression
 
 import ledger_calibration
-from ledger_calibration.arrays.curves import Curves
 from ledger_calibration.assessment import metrics
+from tests.core.graded_rows import curves_of_rows
 
 
 def one_group(score, correct, weight=None):
-    return Curves.from_rows(np.zeros(len(score), dtype=int), score, correct, weight)
+    return curves_of_rows(np.zeros(len(score), dtype=int), score, correct, weight)
 
 
 def test_weighted_metrics_agree_with_scikit_learn():
@@ -26,7 +26,7 @@ def test_weighted_metrics_agree_with_scikit_learn():
     score = rng.beta(3, 1, 3000).round(2)
     correct = rng.random(3000) < score**group
     weight = rng.choice([1, 3.3, 20], 3000)
-    curves = Curves.from_rows(group, score, correct, weight, n_groups=6)
+    curves = curves_of_rows(group, score, correct, weight, n_groups=6)
     parts = metrics.decompose(curves)
     for g in (1, 2, 4):
         c, y, w = score[group == g], correct[group == g], weight[group == g]
@@ -78,7 +78,7 @@ def test_bucket_edges_belong_to_the_bucket_above():
 
 
 def test_a_constant_score_is_shown_to_rank_nothing_but_a_thin_group_is_not():
-    curves = Curves.from_rows([0] * 4 + [1] * 4, [0.9] * 4 + [0.6, 0.7, 0.8, 0.9], [1, 0, 0, 1] * 2)
+    curves = curves_of_rows([0] * 4 + [1] * 4, [0.9] * 4 + [0.6, 0.7, 0.8, 0.9], [1, 0, 0, 1] * 2)
     area = metrics.auroc(curves)
     assert area.tolist() == [0.5, 0.5]
     constant, thin = metrics.auroc_upper_bound(curves, area, 0.05)
@@ -87,7 +87,7 @@ def test_a_constant_score_is_shown_to_rank_nothing_but_a_thin_group_is_not():
 
 
 def test_a_few_labels_in_the_wrong_order_do_not_show_that_a_score_ranks_nothing():
-    curves = Curves.from_rows([0, 0, 1, 1, 1], [0.92, 1.0, 0.6, 0.7, 0.8], [1, 0, 1, 0, 0])
+    curves = curves_of_rows([0, 0, 1, 1, 1], [0.92, 1.0, 0.6, 0.7, 0.8], [1, 0, 1, 0, 0])
     area = metrics.auroc(curves)
     assert area.tolist() == [0, 0]
     assert (metrics.auroc_upper_bound(curves, area, 0.05) > 0.6).all()
@@ -99,12 +99,6 @@ def test_curves_on_different_levels_add_up():
     assert both.score.tolist() == [0.5, 0.7, 0.9]
     assert both.correct.tolist() == [1, 2, 3]
     assert both.weight_sq.tolist() == [1, 5, 9]
-
-
-@pytest.mark.parametrize("score", [80, -0.1, np.nan])
-def test_a_score_that_is_no_fraction_is_refused(score):
-    with pytest.raises(ValueError, match="fractions"):
-        one_group([score], [1])
 
 
 def test_docstring_examples():

@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 
 from ledger_pipelines.definitions import build_definitions, defs
 from ledger_pipelines.models import catalog
+from ledger_pipelines.orchestration.facts import markdown_findings, markdown_table
 from ledger_pipelines.orchestration.health import check_latest
-from ledger_pipelines.orchestration.markdown import markdown_findings, markdown_table
 from ledger_pipelines.orchestration.steps import _in_backfill
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ledger_calibration.arrays.segments import (
@@ -41,11 +40,11 @@ class Curves:
     """The curves of all groups, end to end, each in rising order of score.
 
     Group g owns the levels `starts[g]:starts[g + 1]`. A group may have no levels, and a level may
-    have no weight.
+    have no weight. This group has ten verdicts on a claim of 0.9, of which seven are right:
 
-    >>> curves = Curves.from_rows([0, 0, 0, 1], [0.3, 0.1 + 0.2, 0.9, 0.5], [1, 0, 1, 1])
-    >>> curves.score.tolist(), curves.correct.tolist(), curves.starts.tolist()
-    ([0.3, 0.9, 0.5], [1.0, 1.0, 1.0], [0, 2, 3])
+    >>> curves = Curves(np.array([0, 1]), *np.array([[0.9], [10], [10], [7], [10]]))
+    >>> curves.mean(curves.correct).tolist()
+    [0.7]
     """
 
     starts: Ints
@@ -58,33 +57,6 @@ class Curves:
     correct: Floats
     #: Σw²
     weight_sq: Floats
-
-    @classmethod
-    def from_rows(
-        cls,
-        group: ArrayLike,
-        score: ArrayLike,
-        correct: ArrayLike,
-        weight: ArrayLike | None = None,
-        *,
-        n_groups: int | None = None,
-    ) -> "Curves":
-        """Return the curves that count these graded decisions, which may come in any order."""
-        numbers = np.asarray(group, dtype=np.int64)
-        scores = np.asarray(score, dtype=np.float64)
-        if not np.all((scores >= 0) & (scores <= 1)):
-            raise ValueError("scores must be fractions from 0 to 1")
-        ones = np.ones(len(numbers))
-        weights = ones if weight is None else np.asarray(weight, dtype=np.float64)
-        sums = (
-            ones,
-            weights,
-            weights * np.asarray(correct, dtype=np.float64),
-            weights**2,
-        )
-        if n_groups is None:
-            n_groups = int(numbers.max(initial=-1)) + 1
-        return _gather(numbers, scores, sums, n_groups)
 
     @property
     def n_groups(self) -> int:

@@ -26,8 +26,8 @@ class Decomposition:
 def ece(buckets: Curves) -> Floats:
     """Return each group's expected calibration error, the mean |accuracy - claim| by bucket.
 
-    >>> ece(Curves.from_rows([0, 0], [0.92, 1.0], [1, 0]).by_bucket()).round(6).tolist()
-    [0.46]
+    >>> ece(Curves(np.array([0, 1]), *np.array([[0.9], [10], [10], [7], [10]]))).round(6).tolist()
+    [0.2]
     """
     return np.minimum(buckets.mean(np.abs(buckets.correct - buckets.weight * buckets.score)), 1)
 

@@ -48,7 +48,9 @@ def pool_violators(curves: Curves) -> Blocks:
 def fit_isotonic(curves: Curves) -> Knots:
     """Return each group's rising map of least weighted squared error, with knots at its steps.
 
-    >>> knots = fit_isotonic(Curves.from_rows([0] * 4, [0.6, 0.6, 0.6, 0.9], [1, 1, 0, 0]))
+    >>> count, right = np.array([3.0, 1]), np.array([2.0, 0])
+    >>> curves = Curves(np.array([0, 2]), np.array([0.6, 0.9]), count, count, right, count)
+    >>> knots = fit_isotonic(curves)
     >>> knots.x.tolist(), knots.y.tolist()
     ([0.6, 0.9], [0.5, 0.5])
     """

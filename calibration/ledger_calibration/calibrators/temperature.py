@@ -15,7 +15,7 @@ _MAX_STEPS = 100
 def fit_temperature(curves: Curves) -> Floats:
     """Return each group's temperature of least log loss within the bounds, or NaN if unlabelled.
 
-    >>> curves = Curves.from_rows([0] * 10, [0.9] * 10, [1] * 7 + [0] * 3)
+    >>> curves = Curves(np.array([0, 1]), *np.array([[0.9], [10], [10], [7], [10]]))
     >>> fit_temperature(curves).round(4).tolist()
     [2.5932]
     """

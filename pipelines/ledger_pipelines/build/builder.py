@@ -37,13 +37,6 @@ group by all
 """
 
 
-def build(
-    ledger: Ledger, config: Config, as_of: date, wanted: Collection[str] | None = None
-) -> Inputs:
-    """Return the `wanted` tables (by default, all) of one day, computed in memory."""
-    return Builder(ledger, config).build(as_of, catalog.tables() if wanted is None else wanted)
-
-
 def all_versions(newest: Inputs, others: Iterable[Inputs]) -> pl.DataFrame:
     """Return `version_summary` as it is published, from the builds of all versions."""
     rows = pl.concat(each.frame(VERSIONS) for each in (newest, *others))

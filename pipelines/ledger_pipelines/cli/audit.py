@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 from statistics import NormalDist
 
 import click
@@ -21,7 +22,7 @@ from ledger_pipelines.cli.terminal import (
     table,
     tenths,
 )
-from ledger_pipelines.text import counted, rate
+from ledger_pipelines.text import counted, group_name, rate
 
 _EXAMPLES = """\b
 Examples:
@@ -103,7 +104,7 @@ def audit_command(
 def _show(audit: Row, bucket: int | None, zones: list[str], flags: Sequence[str]) -> None:
     """Print the audit of each task. `flags` go after each command that it suggests."""
     for group in audit["groups"]:
-        name = f"{group['agent_id']} / {group['task_type']}"
+        name = group_name(group)
         if bucket is None:
             say(_assessment(name, group | {"decisions": group["decision_count"]}, group), "bold")
         elif group["buckets"]:
@@ -264,10 +265,9 @@ def _show_actions(group: Row, flags: Sequence[str]) -> None:
         heading("To do")
     for action in own:
         show_action(action, flags, named=False)
-    told = {action["detail"] for action in own}
-    others = (
-        f"{row['kind']}: {row['message']}" for row in group["alerts"] if row["message"] not in told
-    )
+    key = itemgetter("kind", "agent_id", "task_type", "subject")
+    told = {key(action) for action in own}
+    others = (f"{row['kind']}: {row['message']}" for row in group["alerts"] if key(row) not in told)
     section("Other open alerts" if own else "Open alerts", others)
     settled = (row["reason"] for row in group["recommendations"] if row["done_by"] != "person")
     section("What the profile does by itself", settled)

@@ -18,8 +18,7 @@ from ledger_pipelines.errors import GateError, UsageError
 from ledger_pipelines.text import apart
 
 if TYPE_CHECKING:
-    from ledger_pipelines.operations.check.answer import Answer
-    from ledger_pipelines.operations.check.tables import Tables
+    from ledger_pipelines.operations.check.answer import Answer, Tables
 
 _EXAMPLES = """\b
 Examples:
@@ -59,8 +58,7 @@ def check_command(
         raise UsageError(f"--report {report} must end in .html, and be in a folder that exists.")
     logs = read_files(load_config(config_file), flags)
 
-    from ledger_pipelines.operations.check.answer import INPUTS, TABLES, answer
-    from ledger_pipelines.operations.check.tables import Tables
+    from ledger_pipelines.operations.check.answer import INPUTS, TABLES, Tables, answer
     from ledger_pipelines.outputs.answer import fleet_answer
 
     more = ("alerts", "recommendations", "actions") * flags["as_json"]

@@ -57,8 +57,7 @@ def compare_command(
 
     A and B are agents, or versions written as AGENT@VERSION. Differences are B's less A's.
     """
-    from ledger_pipelines.operations.check.answer import left_out
-    from ledger_pipelines.operations.check.tables import Tables
+    from ledger_pipelines.operations.check.answer import Tables, left_out
     from ledger_pipelines.operations.compare import compare, require_no_worse
     from ledger_pipelines.operations.lookups import stored_ledger
 

@@ -17,7 +17,7 @@ from ledger_pipelines.cli.terminal import (
     table,
     tenths,
 )
-from ledger_pipelines.text import counted
+from ledger_pipelines.text import counted, group_name
 
 _EXAMPLES = """\b
 Example:
@@ -52,7 +52,7 @@ def _show(answer: Row) -> None:
         )
         table(
             ["Id", "Agent / task", "File"],
-            ([row["id"], _name(row), row["source_file"]] for row in answer["matches"]),
+            ([row["id"], group_name(row), row["source_file"]] for row in answer["matches"]),
         )
         return
     if answer["status"] == "quarantined":
@@ -76,9 +76,9 @@ def _show_decision(answer: Row) -> None:
     """Print who decided, where the decision went, and what its score was made of."""
     version = f", version {answer['agent_version']}" if answer["agent_version"] else ""
     when = _time(answer["decided_at"])
-    say(f"{answer['logged_id'] or answer['id']}: {_name(answer)}{version}, {when}", "bold")
+    say(f"{answer['logged_id'] or answer['id']}: {group_name(answer)}{version}, {when}", "bold")
     if answer["now_called"]:
-        bullet(f"Its record is now under {_name(answer['now_called'])}.")
+        bullet(f"Its record is now under {group_name(answer['now_called'])}.")
     if answer["abstained"]:
         bullet("The agent gave no answer, so nothing was scored or routed.")
         return
@@ -190,11 +190,6 @@ def _show_verdicts(verdicts: list[Row]) -> None:
             row["notes"] and f"Notes: {row['notes']}",
         ]
         bullet(" ".join(filter(None, sentences)))
-
-
-def _name(row: Row) -> str:
-    """Return a row's agent and task."""
-    return f"{row['agent_id']} / {row['task_type']}"
 
 
 def _time(moment: datetime | None) -> str:

@@ -159,5 +159,5 @@ def _run_job(
         click.echo(f"Warning: {delivery}", err=True)
     if fails:
         raise click.exceptions.Exit(_ALERTS_OPEN)
-    if night.refusals(read):
+    if read.refusals:
         raise click.exceptions.Exit(_FILE_REFUSED)

@@ -6,7 +6,7 @@ import click
 
 from ledger_pipelines.cli.options import Project, day_option, json_option, lake_options
 from ledger_pipelines.cli.terminal import Row, bullet, print_json, progress, say, table, tenths
-from ledger_pipelines.text import counted, listed
+from ledger_pipelines.text import counted, group_name, listed
 
 _EXAMPLES = """\b
 Example:
@@ -73,7 +73,7 @@ def _show(fleet: Row) -> None:
     columns = columns[: None if fleet["net_saving_low"] is not None else -1]
     cells = (
         [
-            f"{row['agent_id']} / {row['task_type']}",
+            group_name(row),
             *(f"{row[name]:,}" for name in ("decisions", "reviews_saved", "errors_caught")),
             _estimate(row, "errors_escaped"),
             f"{row['unknown_count']:,}",
@@ -90,7 +90,7 @@ def _show(fleet: Row) -> None:
     for name, words in _NOTES.items():
         if fleet[name]:
             bullet(f"{words}: {counted(fleet[name], 'decision')}.")
-    if unpriced := [" / ".join(row.values()) for row in fleet["groups_without_costs"]]:
+    if unpriced := [group_name(row) for row in fleet["groups_without_costs"]]:
         which = "any group" if len(unpriced) == len(groups) else listed(unpriced)
         bullet(
             f"No net saving is counted for {which}: set `review` and `missed_error` under [costs]."

@@ -25,7 +25,7 @@ from ledger_pipelines.outputs.answer import (
 )
 from ledger_pipelines.outputs.findings import Findings, Row, read_table
 from ledger_pipelines.store import Lake
-from ledger_pipelines.text import command, counted, first_few, listed
+from ledger_pipelines.text import command, counted, first_few, group_name, listed
 
 _MOST_FILES, _MOST_GROUPS, _MOST_ACTIONS, _MOST_FURTHER = 3, 4, 2, 3
 
@@ -232,8 +232,7 @@ def show_failure(found: Findings, status: int, flags: Sequence[str]) -> None:
 
 def _alert_name(alert: Row) -> str:
     """Return an alert's kind and whom it is about."""
-    group = " / ".join(filter(None, [alert["agent_id"], alert["task_type"]]))
-    return f"{alert['kind']} of {group or alert['subject']}"
+    return f"{alert['kind']} of {group_name(alert) or alert['subject']}"
 
 
 def _short(path: str | Path) -> str:

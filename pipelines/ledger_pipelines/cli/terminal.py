@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ledger_pipelines.text import interval, on_lake, printable, rate
+from ledger_pipelines.text import group_name, interval, on_lake, printable, rate
 
 _GUTTER, _WIDEST = 3, 120
 
@@ -149,7 +149,7 @@ def graded_cell(row: Row) -> tuple[str, str]:
 
 def show_action(action: Row, flags: Sequence[str] = (), *, named: bool = True) -> None:
     """Print one row of `actions`: what to do, why, and its command. `flags` find the lake."""
-    name = " / ".join(filter(None, [action["agent_id"], action["task_type"]])) * named
+    name = group_name(action) * named
     critical = action["severity"] == "critical"
     title = f"{name}: {action['title']}" if name else action["title"]
     bullet(title, "bold red" if critical else "bold", "!" if critical else "-")

@@ -55,7 +55,7 @@ def withdraw_command(batch: str, as_json: bool, project: Project) -> None:
     config.
     """
     from ledger_pipelines.operations.profile_diff import production_change
-    from ledger_pipelines.operations.withdraw import withdraw
+    from ledger_pipelines.operations.upkeep import withdraw
 
     lake, config, flags = project.lake, project.config, project.flags
     with progress("Rebuilding `latest` without the batch"):
@@ -111,7 +111,7 @@ def erase_command(where: tuple[str, ...], yes: bool, as_json: bool, project: Pro
     Their other columns, slices, tags, notes and quarantined lines go from every file. Their ids,
     scores and verdicts stay. Reading the logs again does not bring the text back.
     """
-    from ledger_pipelines.operations.erase import erase
+    from ledger_pipelines.operations.upkeep import erase
 
     field, _, value = where[0].partition("=")
     if len(where) > 1 or not field.strip() or not value.strip():

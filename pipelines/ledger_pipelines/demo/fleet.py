@@ -9,7 +9,7 @@ import polars as pl
 
 from ledger_pipelines.config import load_config
 from ledger_pipelines.demo import agents
-from ledger_pipelines.demo.simulation import DAYS, Simulation
+from ledger_pipelines.demo.agents import DAYS, Simulation
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.frames import all_groups
@@ -98,9 +98,7 @@ def prepare_demo(lake: Lake, today: date) -> tuple[Path, date]:
     """Return the demo's config and the day to build. A later call keeps the logs and the day."""
     with lake.scratch() as scratch:
         snapshot = ledger.snapshot(lake)
-        if snapshot.batches and (
-            not lake.demo_config.exists() or all_groups(lake, snapshot) - FLEET.keys()
-        ):
+        if snapshot.batches and (not lake.demo_config.exists() or all_groups(lake) - FLEET.keys()):
             raise UsageError(
                 f"The lake at {lake.root} holds records of its own, and simulated ones would stay "
                 "in it. Give the demo another folder: --lake demo-lake."

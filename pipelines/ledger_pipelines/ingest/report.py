@@ -37,6 +37,11 @@ class IngestReport:
     #: Those of the notes that quote a cell.
     quoting: list[str]
 
+    @property
+    def refusals(self) -> list[str]:
+        """Return the message for each file that stands refused."""
+        return [file.refusal for file in self.files if file.refusal]
+
     def without_cells(self) -> "IngestReport":
         """Return the report as it may be kept outside the lake, where no erasure reaches."""
         why = "was refused. `confidence-ledger run --dry-run` says why."

@@ -62,10 +62,6 @@ class Inputs:
         given = {**config_inputs.parameters(self.config), **self.day.parameters(), **self.tables}
         return run_query(self.config.engine, sql, views, given | extra)
 
-    def scan(self, table: str) -> pl.LazyFrame:
-        """Return an input as the start of a lazy query."""
-        return self.frame(table).lazy()
-
     def without_retired(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the rows that are not about a retired group."""
         retired = [

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.config.settings import GroupPolicy
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.operations.lookups import groups_of, look_up, stored_ledger
+from ledger_pipelines.operations.lookups import groups_of, stored_ledger
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table
 from ledger_pipelines.queries import stored_query
 from ledger_pipelines.store import Lake
@@ -16,6 +16,7 @@ from ledger_pipelines.store.builds import (
     recorded_config,
     require_latest,
 )
+from ledger_pipelines.store.frames import look_up
 from ledger_pipelines.store.ledger.extra import parse_extra
 from ledger_pipelines.text import first_few
 

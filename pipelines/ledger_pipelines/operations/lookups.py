@@ -8,27 +8,15 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
-
-from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import Row
-from ledger_pipelines.queries import as_frame, run_query
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.builds import require_latest
 from ledger_pipelines.store.frames import read_ledger
 from ledger_pipelines.text import first_few
 
 _MOST_LISTED = 12
-
-
-def look_up(lake: Lake, sql: str, **given: object) -> pl.DataFrame:
-    """Return the rows of a SELECT over the ledger's `decisions`, `outcomes` and `rejected`.
-
-    Each frame in `given` is one more table, and any other value is a `$name` parameter.
-    """
-    return as_frame(run_query(Engine(), sql, ledger.relations(lake, ledger.snapshot(lake)), given))
 
 
 @contextmanager

@@ -93,10 +93,9 @@ def _known_scope(
     names, groups = profile.former_names, set(profile.groups)
     agent, task = names.scope(agent_id, task_type)
     if not any(agent == known[0] and task in (None, known[1]) for known in groups):
-        from ledger_pipelines.store import ledger
         from ledger_pipelines.store.frames import all_groups
 
-        groups |= {names.group(*group) for group in all_groups(lake, ledger.snapshot(lake))}
+        groups |= {names.group(*group) for group in all_groups(lake)}
     require_known("agent", agent, {known for known, _ in groups})
     if task_type is not None:
         tasks = {known[1] for known in groups if known[0] == agent}

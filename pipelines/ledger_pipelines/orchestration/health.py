@@ -10,9 +10,8 @@ from datetime import date, timedelta
 import dagster as dg
 
 from ledger_pipelines import clock
-from ledger_pipelines.orchestration.facts import Facts
+from ledger_pipelines.orchestration.facts import Facts, markdown_findings
 from ledger_pipelines.orchestration.lineage import PUBLISHED, Project
-from ledger_pipelines.orchestration.markdown import markdown_findings
 from ledger_pipelines.orchestration.steps import failing_plainly
 from ledger_pipelines.outputs.findings import read_findings, read_table
 from ledger_pipelines.store import Lake

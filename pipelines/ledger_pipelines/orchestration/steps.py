@@ -25,8 +25,7 @@ from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import LATEST, LEDGER, PUBLISHED, Project
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import ConfigOrigin
-from ledger_pipelines.store.frames import count_rows
-from ledger_pipelines.store.ledger import snapshot
+from ledger_pipelines.store.frames import look_up
 from ledger_pipelines.text import counted, printable
 
 _CONTRACT = "contract"
@@ -64,10 +63,12 @@ def ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefinit
                 # Dagster stores all that it shows or logs.
                 read = ingest(lake, config, config.sources, day, context.log.debug).without_cells()
                 night.require_usable(lake, read)
-                rows = count_rows(lake, snapshot(lake))
+                rows = {
+                    name: look_up(lake, f"select count(*) from {name}").item() for name in LEDGER
+                }
         for note in read.notes:
             context.log.info(note)
-        for refusal in night.refusals(read):
+        for refusal in read.refusals:
             context.log.warning("%s", refusal)
         for name in LEDGER:
             key, files = project.key(name), facts.files_of(name, read)

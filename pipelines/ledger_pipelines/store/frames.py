@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import msgspec
 import polars as pl
 
-from ledger_pipelines import engine
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.frames import (
     DRAW_SCHEMA,
@@ -13,6 +12,8 @@ from ledger_pipelines.frames import (
     TALLY_SCHEMA,
     Ledger,
 )
+from ledger_pipelines.queries import as_frame, run_query
+from ledger_pipelines.store import ledger
 from ledger_pipelines.store.folder import Lake
 from ledger_pipelines.store.ledger.manifest import load_manifest, require_whole
 from ledger_pipelines.store.ledger.reading import Snapshot, relations, views_of
@@ -48,17 +49,14 @@ def _scan_rejected(lake: Lake, snapshot: Snapshot, files: Sequence[str]) -> pl.L
     return rows.join(logs, on="source_file", maintain_order="left").select(*REJECTED_SCHEMA)
 
 
-def all_groups(lake: Lake, snapshot: Snapshot) -> list[tuple[str, str]]:
+def look_up(lake: Lake, sql: str, **given: object) -> pl.DataFrame:
+    """Return the rows of a SELECT over the ledger's `decisions`, `outcomes` and `rejected`.
+
+    Each frame in `given` is one more table, and any other value is a `$name` parameter.
+    """
+    return as_frame(run_query(Engine(), sql, relations(lake, ledger.snapshot(lake)), given))
+
+
+def all_groups(lake: Lake) -> list[tuple[str, str]]:
     """Return the agent and the task of every group that the ledger has."""
-    decisions = relations(lake, snapshot)["decisions"]
-    with engine.borrow(Engine()) as connection:
-        return connection.sql(f"select distinct agent_id, task_type from ({decisions})").fetchall()
-
-
-def count_rows(lake: Lake, snapshot: Snapshot) -> dict[str, int]:
-    """Return how many rows each of the ledger's tables has."""
-    with engine.borrow(Engine()) as connection:
-        return {
-            name: connection.sql(f"select count(*) from ({select})").fetchall()[0][0]
-            for name, select in relations(lake, snapshot).items()
-        }
+    return look_up(lake, "select distinct agent_id, task_type from decisions").rows()

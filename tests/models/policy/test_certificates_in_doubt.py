@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from confidence_ledger import Scorer
-from ledger_pipelines.build.builder import Builder, build
+from ledger_pipelines.build.builder import Builder
 from ledger_pipelines.build.schedule import compute_table
 from ledger_pipelines.frames import REJECTED_SCHEMA
 from ledger_pipelines.models import catalog
@@ -210,8 +210,10 @@ def test_lost_verdicts_count_as_errors_of_the_groups_that_they_may_belong_to(led
             [("outcomes", line, None) for line in lines], REJECTED_SCHEMA, orient="row"
         )
         frames = replace(ledger.frames(), rejected=rejected.lazy())
-        zones = build(frames, ledger.config, ledger.DAY, ["zone_thresholds"]).frame(
-            "zone_thresholds"
+        zones = (
+            Builder(frames, ledger.config)
+            .build(ledger.DAY, ["zone_thresholds"])
+            .frame("zone_thresholds")
         )
         return zones.filter(zone="auto_approve")["blocked_by"].to_list()
 
@@ -237,7 +239,11 @@ def test_a_name_inside_a_lost_verdicts_text_clears_no_other_group(ledger, line, 
     ledger.flush()
     rejected = pl.DataFrame([("outcomes", line, None)] * 160, REJECTED_SCHEMA, orient="row")
     frames = replace(ledger.frames(), rejected=rejected.lazy())
-    zones = build(frames, ledger.config, ledger.DAY, ["zone_thresholds"]).frame("zone_thresholds")
+    zones = (
+        Builder(frames, ledger.config)
+        .build(ledger.DAY, ["zone_thresholds"])
+        .frame("zone_thresholds")
+    )
     assert (
         zones.filter(pl.col("certified_floor").is_null(), zone="auto_approve")["agent_id"].to_list()
         == blocked

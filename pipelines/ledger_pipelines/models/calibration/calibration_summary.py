@@ -7,7 +7,7 @@ from ledger_calibration.arrays.curves import Curves
 from ledger_calibration.arrays.segments import Floats, ratio
 from ledger_calibration.assessment import metrics
 from ledger_calibration.assessment.claims import assess_groups
-from ledger_pipelines.models.calibration.curve_arrays import read_curves
+from ledger_pipelines.models.calibration.calibrators import read_curves
 from ledger_pipelines.models.inputs import GROUP, Inputs
 
 SPEC = """

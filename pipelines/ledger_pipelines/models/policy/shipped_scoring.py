@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from ledger_calibration.calibrators.familiarity import earned_ranges
+from ledger_calibration.calibrators.blend import earned_ranges
 from ledger_pipelines.config import Config
-from ledger_pipelines.models.calibration.calibrators import fit_chosen
-from ledger_pipelines.models.calibration.curve_arrays import as_curves
+from ledger_pipelines.models.calibration.calibrators import as_curves, fit_chosen
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.queries import stored_query
 from ledger_pipelines.schema import UNSTATED_SCORE

@@ -1,21 +1,25 @@
-"""What an audit says: how much could go unreviewed, and what stands in the way."""
+"""What an audit says, from tables that are each built when they are first asked for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
 
 import polars as pl
 
+from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
+from ledger_pipelines.clock import now
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.typos import near_twins
+from ledger_pipelines.models import catalog
 from ledger_pipelines.models.advice.logs import new_slices
 from ledger_pipelines.models.alerts.sources import MISDATED
-from ledger_pipelines.models.inputs import GROUP
+from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
 from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
-from ledger_pipelines.operations.check.tables import Tables
+from ledger_pipelines.models.spec import Table
+from ledger_pipelines.operations.check.reading import ReadLogs
 from ledger_pipelines.outputs.answer import (
     CHOICE_COLUMNS,
     GROUP_COLUMNS,
@@ -25,6 +29,9 @@ from ledger_pipelines.outputs.answer import (
 )
 from ledger_pipelines.outputs.findings import Row, group_figures
 from ledger_pipelines.text import counted, listed, rate
+
+PUBLISHED = {name: table for name, table in catalog.tables().items() if table.published}
+
 
 #: The published tables that an answer is made from.
 TABLES = (
@@ -41,6 +48,47 @@ TABLES = (
 INPUTS = ("slice_hints",)
 
 _MOST_GROUPS, _MOST_TOLD, _MOST_QUARANTINED = 12, 3, 5
+
+
+class Tables:
+    def __init__(self, logs: ReadLogs) -> None:
+        self.logs = logs
+        self.builder = Builder(logs.ledger, logs.config, now=now(), lake_flags=None, form=logs.form)
+        self._built = {"rejected": logs.rejected}
+        self._inputs: dict[str, pl.DataFrame] = {}
+
+    def build(self, names: Collection[str], inputs: Collection[str] = ()) -> Inputs:
+        """Build these published tables and `inputs`, unless that is done, and return the latter."""
+        names = {*names} - self._built.keys()
+        missing = {
+            *inputs,
+            *([VERSIONS, "agent_versions"] * (VERSIONS in names)),
+        } - self._inputs.keys()
+
+        def keep(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
+            if table.name in names:
+                self._built[table.name] = pl.concat(parts).collect()
+
+        if names or missing:
+            self._inputs |= self.builder.build(self.logs.day, missing, names, keep).tables
+        if VERSIONS in names:
+            newest = Inputs(self.builder.day(self.logs.day), self._inputs)
+            self._inputs[VERSIONS] = self._built[VERSIONS] = all_versions(
+                newest, self.builder.other_versions(newest, [VERSIONS])
+            )
+        return Inputs(
+            self.builder.day(self.logs.day), {name: self._inputs[name] for name in inputs}
+        )
+
+    def get(self, name: str) -> pl.DataFrame:
+        """Return a table as a lake has it."""
+        if name in ("decisions", "outcomes"):
+            return self.logs.ledger.query(f"from {name}")
+        if name not in self._built:
+            # Most of the work is shared, so all the small tables come along.
+            small = {each for each, table in PUBLISHED.items() if not table.row_level}
+            self.build({name, *small})
+        return self._built[name].clone()
 
 
 @dataclass(frozen=True)

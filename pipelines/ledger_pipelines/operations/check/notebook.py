@@ -17,10 +17,10 @@ from ledger_pipelines.config.load import in_plain_words, parse_config, parse_tol
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.recipe import KINDS_OF_KEY
+from ledger_pipelines.operations.check.answer import Tables
 from ledger_pipelines.operations.check.frames import write_frame
 from ledger_pipelines.operations.check.reading import read_logs
 from ledger_pipelines.operations.check.result import Audit
-from ledger_pipelines.operations.check.tables import Tables
 
 _Words = str | int | Sequence[str | int]
 

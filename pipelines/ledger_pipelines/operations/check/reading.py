@@ -48,14 +48,12 @@ def read_logs(
         lake = Lake(Path(folder, "lake"), place=home / "lake")
         report = ingest(lake, config, sources, day, form=form)
         snapshot = ledger.snapshot(lake)
-        refusals = [file.refusal for file in report.files if file.refusal]
-        if refusals or not snapshot.batches:
-            message = "\n".join(refusals or report.notes) or "The logs hold no record yet."
+        if report.refusals or not snapshot.batches:
+            message = "\n".join(report.refusals or report.notes) or "The logs hold no record yet."
             raise UsageError(message)
 
         # Imported here, so that ingest need not wait for Polars.
-        from ledger_pipelines.operations.lookups import look_up
-        from ledger_pipelines.store.frames import read_ledger
+        from ledger_pipelines.store.frames import look_up, read_ledger
 
         rows, rejected = read_ledger(lake, snapshot).in_memory(), look_up(lake, "from rejected")
     return ReadLogs(

@@ -8,8 +8,7 @@ import polars as pl
 
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.models.inputs import GROUP
-from ledger_pipelines.operations.check.answer import answer
-from ledger_pipelines.operations.check.tables import PUBLISHED, Tables
+from ledger_pipelines.operations.check.answer import PUBLISHED, Tables, answer
 from ledger_pipelines.operations.lookups import known_name
 from ledger_pipelines.text import printable
 

@@ -16,12 +16,12 @@ from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.operations.explain.routing import named_profile, routing
 from ledger_pipelines.operations.explain.verdicts import verdicts_of
-from ledger_pipelines.operations.lookups import look_up
 from ledger_pipelines.outputs.findings import Row, read_table
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 from ledger_pipelines.store import Lake, ledger
 from ledger_pipelines.store.approvals import ApprovalLog, read_log
 from ledger_pipelines.store.builds import PublishedBuild, all_builds, latest_build
+from ledger_pipelines.store.frames import look_up
 from ledger_pipelines.store.profiles import StoredProfiles
 
 _MOST_MATCHES = 100

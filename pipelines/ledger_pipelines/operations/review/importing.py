@@ -15,11 +15,11 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.errors import UsageError
 from ledger_pipelines.ingest.read.formats.parsed import storable
 from ledger_pipelines.ingest.reviews import store_answers, take_in_inbox
-from ledger_pipelines.operations.lookups import look_up
 from ledger_pipelines.operations.review.columns import ID, KEY, VERDICT
 from ledger_pipelines.operations.review.ids import FRAGILE, KEY_SQL, Lookalikes, may_become
 from ledger_pipelines.operations.review.sheet import SheetRow, read_sheet, unguarded
 from ledger_pipelines.store import Lake
+from ledger_pipelines.store.frames import look_up
 from ledger_pipelines.store.inbox import Answer
 from ledger_pipelines.text import counted, printable
 

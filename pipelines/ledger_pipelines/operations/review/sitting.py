@@ -14,7 +14,7 @@ from ledger_pipelines import clock
 from ledger_pipelines.config import Config
 from ledger_pipelines.ingest.reviews import stored_answers, take_in_inbox
 from ledger_pipelines.models.sheets.fleet_queue import Progress
-from ledger_pipelines.operations.review.cards import Card, make_cards
+from ledger_pipelines.operations.review.columns import Card, make_cards
 from ledger_pipelines.operations.review.drawing import open_queue
 from ledger_pipelines.operations.review.ids import row_key
 from ledger_pipelines.store import Lake

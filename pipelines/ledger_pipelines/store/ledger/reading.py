@@ -10,24 +10,24 @@ from ledger_pipelines.store import Lake
 from ledger_pipelines.store.ledger.manifest import LedgerManifest, LogFile, load_manifest
 
 
-class SourceTally(msgspec.Struct, frozen=True):
+class SourceTally(msgspec.Struct, frozen=True, kw_only=True):
     """What became of one source's rows."""
 
     source: str
     kind: str
     configured: bool
     files: int
-    refused_files: int
+    refused_files: int = 0
     stored_count: int
-    duplicate_count: int
-    quarantined_count: int
+    duplicate_count: int = 0
+    quarantined_count: int = 0
     #: Of the files that changed last.
     latest_rows: int
-    latest_quarantined: int
-    problem: str | None
+    latest_quarantined: int = 0
+    problem: str | None = None
     #: The same without anything that the file holds.
-    problem_place: str | None
-    problem_since: date | None
+    problem_place: str | None = None
+    problem_since: date | None = None
     first_read_on: date | None
     #: Its machine verdicts were declared to come from an answer key or a test.
     exact: bool = False
@@ -154,15 +154,8 @@ def _sheet_tallies(manifest: LedgerManifest) -> list[SourceTally]:
         kind="outcomes",
         configured=False,
         files=len({batch.sheet for batch in batches}),
-        refused_files=0,
         stored_count=sum(batch.outcomes for batch in batches),
-        duplicate_count=0,
-        quarantined_count=0,
         latest_rows=batches[-1].outcomes,
-        latest_quarantined=0,
-        problem=None,
-        problem_place=None,
-        problem_since=None,
         first_read_on=batches[0].first_day,
     )
     return [tally]
