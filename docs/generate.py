@@ -12,7 +12,7 @@ import msgspec
 
 from ledger_pipelines.config import Config
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.spec import Column, Table
+from ledger_pipelines.models.catalog import Column, Table
 from ledger_pipelines.schema import DESCRIBED
 
 DOCS = Path(__file__).parent

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from ledger_pipelines.build import contract
+from ledger_pipelines.build import schedule
 from ledger_pipelines.models import catalog
 
 ZONE_AUDIT = catalog.tables()["zone_audit"]
@@ -14,10 +14,10 @@ def good(ledger):
 
 
 def test_the_check_finds_each_kind_of_breach(good):
-    assert contract.breaches(ZONE_AUDIT, good) == []
+    assert schedule.breaches(ZONE_AUDIT, good) == []
     bad = pl.concat([good, good.with_columns(zone=pl.lit(None, pl.String)), good])
     bad = bad.with_columns(accuracy=1.5, attempts=-1, expected_errors=float("inf"))
-    assert sorted(contract.breaches(ZONE_AUDIT, contract.conformed(ZONE_AUDIT, bad))) == [
+    assert sorted(schedule.breaches(ZONE_AUDIT, schedule.conformed(ZONE_AUDIT, bad))) == [
         "accuracy is outside 0 to 1 in 3 rows",
         "attempts is negative in 3 rows",
         "expected_errors is not finite in 3 rows",
@@ -31,5 +31,5 @@ def test_nan_becomes_null_and_only_rounding_is_clipped(good):
     rows = pl.concat([good] * 4).with_columns(
         zone=pl.Series(list("abcd")), accuracy=pl.Series(shares)
     )
-    conformed = contract.conformed(ZONE_AUDIT, rows.reverse())
+    conformed = schedule.conformed(ZONE_AUDIT, rows.reverse())
     assert conformed["accuracy"].to_list() == [None, 1, 0, 1.001]

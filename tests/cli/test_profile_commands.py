@@ -14,7 +14,7 @@ from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.config import Config
 from ledger_pipelines.outputs import profile
-from ledger_pipelines.outputs.approved.rule import limited
+from ledger_pipelines.outputs.approved import limited
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.verify import verify
 from tests.cli.test_the_live_profile import CONFIG, DAY, RELEASED, built, log  # noqa: F401

@@ -11,7 +11,7 @@ def choose(group, score, correct, task, weight=None):
     weight = np.ones(len(group)) if weight is None else weight
     late = np.arange(len(group)) % 10 >= 7
     train, holdout = (
-        curves_of_rows(group[rows], score[rows], correct[rows], weight[rows], n_groups=len(task))
+        curves_of_rows(group, score, correct, weight, n_groups=len(task), among=rows)
         for rows in (~late, late)
     )
     return fit_calibrators(train, holdout, np.arange(len(task)), np.array(task), ChoicePolicy())

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from ledger_pipelines.ingest.check.chance import beyond_chance
+from ledger_pipelines.ingest.check.overlaps import beyond_chance
 
 CLAIMS = {"one": [0.9], "few": [0.8, 0.9, 0.95], "many": [n / 10_000 for n in range(5000, 9999)]}
 

@@ -12,7 +12,7 @@ from moto.server import ThreadedMotoServer
 
 from ledger_pipelines.config.sources import Ingest, Source
 from ledger_pipelines.ingest.find import discovery
-from ledger_pipelines.ingest.find.remote import client_options
+from ledger_pipelines.ingest.find.discovery import client_options
 from ledger_pipelines.ingest.read.fetching import fetch
 
 

@@ -13,8 +13,7 @@ from markdown_it import MarkdownIt
 from ledger_pipelines.definitions import build_definitions, defs
 from ledger_pipelines.models import catalog
 from ledger_pipelines.orchestration.facts import markdown_findings, markdown_table
-from ledger_pipelines.orchestration.health import check_latest
-from ledger_pipelines.orchestration.steps import _in_backfill
+from ledger_pipelines.orchestration.steps import _in_backfill, check_latest
 
 
 def test_each_published_table_is_a_documented_asset_between_the_ledger_and_published():

@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from ledger_pipelines import definitions, night
-from ledger_pipelines.build import contract, schedule
+from ledger_pipelines.build import schedule
 from ledger_pipelines.ingest import ingest
 from ledger_pipelines.models import catalog
 from ledger_pipelines.orchestration import steps
@@ -217,7 +217,7 @@ def test_a_run_of_the_same_day_waits_and_both_publish(project, monkeypatch):
 def test_a_broken_contract_blocks_publishing_and_is_not_retried(project, monkeypatch):
     project.decide("a", 3)
     broken = {"zone_audit": ["the key repeats in 2 rows"]}
-    monkeypatch.setattr(contract, "breaches", lambda table, rows: broken.get(table.name, []))
+    monkeypatch.setattr(schedule, "breaches", lambda table, rows: broken.get(table.name, []))
     result = nightly(project, 1)
     [failed] = [check for check in result.get_asset_check_evaluations() if not check.passed]
     assert failed.asset_key.path == ["zone_audit"] and "the key repeats" in failed.description

@@ -14,7 +14,7 @@ from confidence_ledger.decoding import parse_profile
 from confidence_ledger.profile import Policy
 from confidence_ledger.scorer import scorer_of
 from confidence_ledger.zones import DEFAULT_ZONES
-from ledger_pipelines.outputs.approved.rule import gains, limited
+from ledger_pipelines.outputs.approved import gains, limited
 from ledger_pipelines.outputs.profile import sealed
 
 FRESH, LATER = datetime(2026, 3, 2, tzinfo=UTC), datetime(2026, 3, 12, tzinfo=UTC)

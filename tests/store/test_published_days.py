@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from ledger_pipelines import night
-from ledger_pipelines.build import contract
+from ledger_pipelines.build import schedule
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import read_manifest
 from ledger_pipelines.store.verify import verify_published
@@ -62,8 +62,8 @@ def test_a_broken_contract_leaves_the_day_as_it_was(filled, monkeypatch):
     before = filled.publish().build.manifest()
     filled.decide(80, n=5, right=5)
     broken = {"recommendations": ["the key repeats in 2 rows"]}
-    monkeypatch.setattr(contract, "breaches", lambda table, rows: broken.get(table.name, []))
-    with pytest.raises(contract.ContractError, match="Nothing was published"):
+    monkeypatch.setattr(schedule, "breaches", lambda table, rows: broken.get(table.name, []))
+    with pytest.raises(schedule.ContractError, match="Nothing was published"):
         filled.publish()
     assert read_manifest(filled.lake.latest) == before
     assert history(filled.lake.root) == [(filled.DAY, 20)]

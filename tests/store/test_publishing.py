@@ -22,7 +22,7 @@ from confidence_ledger.decoding import profile_version
 from ledger_pipelines import clock, connect
 from ledger_pipelines.config.operations import Retention
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.store import Lake, journal, links
+from ledger_pipelines.store import Lake, journal, publishing
 from ledger_pipelines.store.builds import BuildFacts, all_builds, read_manifest
 from ledger_pipelines.store.profiles import StoredProfiles
 from ledger_pipelines.store.publishing import becomes_latest, publish, restore_links
@@ -183,7 +183,7 @@ def test_a_day_that_the_first_release_left_half_linked_is_finished(tmp_path, any
     (lake.history / "alerts/2026-01-31").unlink()
     with lake.scratch() as scratch:
         stale = (lake.history / "small" / str(day(0)), old.path / "small", old.path / "small")
-        journal.commit(lake.root, [links.point(*stale, scratch)])
+        journal.commit(lake.root, [publishing.point(*stale, scratch)])
     for folder in ("unlinked", "builds/2026-01-31-abc"):
         (lake.staging / folder).mkdir(parents=True)
     (lake.staging / "unlinked/2026-01-31").touch()
@@ -333,7 +333,7 @@ def test_a_reader_gets_one_build_or_an_error_while_latest_is_switched(lake):
     def switch():
         with lake.scratch() as scratch:
             for build in itertools.cycle(builds):
-                step = links.point(lake.latest, build.path, build.path, scratch)
+                step = publishing.point(lake.latest, build.path, build.path, scratch)
                 journal.commit(lake.root, [step])
                 if stop.wait(0.005):
                     return

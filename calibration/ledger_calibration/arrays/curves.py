@@ -14,7 +14,6 @@ from ledger_calibration.arrays.segments import (
     ratio,
     run_starts,
     spread,
-    starts_of,
     sum_groups,
 )
 
@@ -143,27 +142,11 @@ class Curves:
         return curves.pool(first, np.where(alone, curves.score[first], expit(mean)))
 
     def __add__(self, other: "Curves") -> "Curves":
-        """Return the curves that count the decisions of both."""
-        pairs = list(zip(self._sums, other._sums, strict=True))
-        if np.array_equal(self.starts, other.starts) and np.array_equal(self.score, other.score):
-            return Curves(self.starts, self.score, *(ours + theirs for ours, theirs in pairs))
-        return _gather(
-            np.concatenate([self.group, other.group]),
-            np.concatenate([self.score, other.score]),
-            tuple(np.concatenate(pair) for pair in pairs),
-            self.n_groups,
-        )
+        """Return the curves that count the decisions of both, which must have the same levels."""
+        pairs = zip(self._sums, other._sums, strict=True)
+        return Curves(self.starts, self.score, *(ours + theirs for ours, theirs in pairs))
 
     @property
     def _sums(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the columns that add up when levels merge."""
         return self.count, self.weight, self.correct, self.weight_sq
-
-
-def _gather(group: Ints, score: Floats, sums: tuple[Floats, ...], n_groups: int) -> Curves:
-    """Return the curves that add up `sums` for each group and score level."""
-    key = group * (_STEPS + 1) + np.rint(score * _STEPS).astype(np.int64)
-    levels, level = np.unique(key, return_inverse=True)
-    owner, steps = np.divmod(levels, _STEPS + 1)
-    totals = (np.bincount(level, column, len(levels)).astype(np.float64) for column in sums)
-    return Curves(starts_of(owner, n_groups), steps / _STEPS, *totals)

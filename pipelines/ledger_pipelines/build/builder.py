@@ -14,8 +14,7 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.inputs import Inputs
+from ledger_pipelines.models.inputs import Day, Inputs
 
 #: The one table that has rows for every version, and so takes a part from each version's build.
 VERSIONS = "version_summary"

@@ -16,10 +16,15 @@ from ledger_pipelines.config import Config
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.engine import side_by_side
 from ledger_pipelines.frames import Ledger
-from ledger_pipelines.models import catalog, config_inputs
-from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.inputs import GROUP, Inputs
-from ledger_pipelines.models.spec import AS_OF, Table
+from ledger_pipelines.models import catalog
+from ledger_pipelines.models.catalog import AS_OF, Table
+from ledger_pipelines.models.inputs import (
+    GROUP,
+    Day,
+    Inputs,
+    group_settings,
+    group_zones,
+)
 from ledger_pipelines.queries import Rows, as_frame
 from ledger_pipelines.text import on_lake
 
@@ -73,8 +78,8 @@ class Runner:
             "source_tallies": ledger.source_tallies,
             "rejected": ledger.rejected.collect(engine="streaming"),
             "draws": ledger.draws,
-            "group_settings": config_inputs.group_settings(config, groups),
-            "group_zones": config_inputs.group_zones(config, groups),
+            "group_settings": group_settings(config, groups),
+            "group_zones": group_zones(config, groups),
         }
 
     def tables(

@@ -1,16 +1,23 @@
-"""Computes tables two at a time, each as soon as its inputs are there."""
+"""Computes tables two at a time, as soon as their inputs are there, and holds each to its spec."""
 
+import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import cast
+
+import polars as pl
 
 from ledger_pipelines import engine
-from ledger_pipelines.build import contract
+from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.day import Day
-from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.spec import Table
+from ledger_pipelines.models.catalog import Column, Table
+from ledger_pipelines.models.inputs import Day, Inputs
 from ledger_pipelines.queries import Rows, as_arrow, as_frame
+
+# A sum of shares may pass 1 in its last bit. That is rounding, and must not cost a night.
+_ROUNDING = 1e-9
+_NUMERIC = ("count", "fraction", "number", "numbers")
 
 
 def compute_tables(
@@ -63,9 +70,9 @@ def compute_table(table: Table, inputs: Inputs) -> Rows:
         names = ((engine.identifier(each.name), each.sql_type) for each in typed)
         columns = ", ".join(f"cast({name} as {kind}) as {name}" for name, kind in names)
         rows = inputs.query_as_arrow(f"select {columns or '*'} from (\n{table.sql}\n)")
-    rows = as_arrow(rows) if table.row_level else contract.conformed(table, as_frame(rows))
-    if table.published and (found := contract.breaches(table, rows)):
-        raise contract.ContractError(
+    rows = as_arrow(rows) if table.row_level else conformed(table, as_frame(rows))
+    if table.published and (found := breaches(table, rows)):
+        raise ContractError(
             table.name,
             f"{table.name} for {inputs.as_of} breaks its contract: {'; '.join(found)}. "
             "Nothing was published. This is a fault in confidence-ledger: please report it.",
@@ -80,3 +87,74 @@ def _most_awaited_first(tables: Sequence[Table]) -> list[Table]:
         readers = (length for other, length in chain.items() if table.name in other.inputs)
         chain[table] = 1 + max(readers, default=0)
     return sorted(tables, key=lambda table: -chain[table])
+
+
+class ContractError(LedgerError):
+    """A table broke its own spec, so nothing was published."""
+
+    def __init__(self, table: str, message: str) -> None:
+        super().__init__(message)
+        self.table = table
+
+    def __reduce__(self) -> tuple[type["ContractError"], tuple[str, str]]:
+        return ContractError, (self.table, str(self))
+
+
+def conformed(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the spec's columns of `rows`, in its types and in the order of its key."""
+    rows = _typed(table, rows)
+    if not table.key or rows.height < 2:
+        return rows
+    return rows.sort(table.key, nulls_last=True, maintain_order=True)
+
+
+def breaches(table: Table, whole: Rows) -> list[str]:
+    """Return a phrase for each way in which conformed rows break the table's spec."""
+    checked = [each for each in table.columns if each.kind in _NUMERIC or each.name in table.key]
+    rows, tests = as_frame(whole.select([column.name for column in checked])), {}
+    for column in checked:
+        value, values = pl.col(column.name), rows[column.name]
+        if column.kind == "count" and not _lies_within(values, 0, math.inf):
+            tests[f"{column.name} is negative"] = value < 0
+        elif column.kind == "fraction" and not (
+            _lies_within(values, 0, 1) and math.isfinite(values.sum())
+        ):
+            tests[f"{column.name} is outside 0 to 1"] = ~value.is_between(0, 1)
+        elif column.kind in ("number", "numbers"):
+            total = value.list.sum() if column.kind == "numbers" else value
+            tests[f"{column.name} is not finite"] = ~total.is_finite()
+        if column.name in table.key and column.name not in table.nullable_key:
+            tests[f"{column.name} is null"] = value.is_null()
+    if not table.row_level and rows.height > 1:
+        same = (pl.col(name).eq_missing(pl.col(name).shift()) for name in table.key)
+        tests["the key repeats"] = pl.all_horizontal(same).slice(1)
+    if not tests:
+        return []
+    counts = rows.select(**{fault: test.sum() for fault, test in tests.items()}).row(0, named=True)
+    return [f"{fault} in {count:,} rows" for fault, count in counts.items() if count]
+
+
+def _typed(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the spec's columns in their types."""
+    return pl.DataFrame([_in_type(column, rows[column.name]) for column in table.columns])
+
+
+def _in_type(column: Column, values: pl.Series) -> pl.Series:
+    """Return one column in the type of its spec. Most need no change, and then cost no query."""
+    if column.kind == "rows":
+        return values
+    # The core says "unknown" with NaN; tables say it with null. One NaN makes the sum NaN.
+    if values.dtype.is_float() and math.isnan(values.sum()):
+        values = values.fill_nan(None)
+    if values.dtype != column.dtype:
+        values = values.cast(column.dtype)
+    if column.kind == "fraction" and not _lies_within(values, 0, 1):
+        rounded = values.is_between(-_ROUNDING, 1 + _ROUNDING)
+        values = values.clip(0, 1).zip_with(rounded, values)
+    return values
+
+
+def _lies_within(values: pl.Series, low: float, high: float) -> bool:
+    """Return whether no value is below `low` or above `high`."""
+    least, most = cast("tuple[float | None, float]", (values.min(), values.max()))
+    return least is None or (low <= least and most <= high)

@@ -77,7 +77,7 @@ def ui_command(config_file: str | None, port: int) -> None:
     It keeps its run history in .dagster beside the config, and sends no telemetry, whatever
     DAGSTER_HOME says.
     """
-    from ledger_pipelines.operations.dagster_home import serve
+    from ledger_pipelines.operations.starter import serve
 
     starting = f"Dagster is starting at http://127.0.0.1:{port}. Ctrl-C stops it."
     serve(config_file, port, lambda: click.echo(starting))

@@ -38,8 +38,8 @@ def savings_command(project: Project, first: date | None, last: date | None, as_
 
     It covers the decisions made on any dates, with every verdict that the lake has now.
     """
+    from ledger_pipelines.operations.audit import savings_between
     from ledger_pipelines.operations.lookups import stored_ledger
-    from ledger_pipelines.operations.savings import savings_between
 
     config = project.config_as_built()
     with progress("Counting"), stored_ledger(project.lake) as (rows, built_on, scratch):

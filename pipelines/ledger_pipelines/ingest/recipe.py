@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Ingest, Source
 from ledger_pipelines.errors import UsageError
-from ledger_pipelines.ingest.fields import ALL_FIELDS, MEMBER_PREFIXES, VERDICT_FIELDS
+from ledger_pipelines.ingest.rows import ALL_FIELDS, MEMBER_PREFIXES, VERDICT_FIELDS
 
 #: The source keys that only some kinds of source can act on.
 KINDS_OF_KEY = {

@@ -18,7 +18,7 @@ from ledger_pipelines.engine import literal
 from ledger_pipelines.ingest.read.formats.parsed import ReadContext
 from ledger_pipelines.ingest.rows import Draft, Piece, per_file
 from ledger_pipelines.schema import COLUMNS
-from ledger_pipelines.store.files import describe
+from ledger_pipelines.store.journal import describe
 
 _TIME = {"decisions": "decided_at", "outcomes": "known_at"}
 _ID = {"decisions": "id", "outcomes": "decision_id"}

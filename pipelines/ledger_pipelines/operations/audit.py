@@ -1,11 +1,19 @@
-"""What the latest build says about one agent: its figures, its slices or its wrong answers."""
+"""What the lake says of agents: one's figures, slices or wrong answers, and the fleet's savings."""
 
+from datetime import date, timedelta
+from pathlib import Path
+
+import msgspec
 import polars as pl
 from msgspec.structs import replace
 
-from ledger_pipelines.build.builder import Builder
+from ledger_pipelines.build.builder import Builder, plan_day, survey
+from ledger_pipelines.clock import now, today
+from ledger_pipelines.config import Config
 from ledger_pipelines.config.settings import GroupPolicy
 from ledger_pipelines.errors import UsageError
+from ledger_pipelines.frames import Ledger
+from ledger_pipelines.models.accuracy.savings import fleet_savings
 from ledger_pipelines.operations.lookups import groups_of, stored_ledger
 from ledger_pipelines.outputs.findings import Row, read_findings, read_table
 from ledger_pipelines.queries import stored_query
@@ -118,3 +126,36 @@ def _is_about(build: PublishedBuild, agent: str, task: str | None) -> pl.Expr:
     )
     tasks = [group["task_type"] for group in groups]
     return pl.col("agent_id").eq(groups[0]["agent_id"]) & pl.col("task_type").is_in(tasks)
+
+
+def savings_between(
+    rows: Ledger,
+    config: Config,
+    built_on: date,
+    first: date | None,
+    last: date | None,
+    scratch: Path | None = None,
+) -> Row:
+    """Return the fleet's and each group's savings from `first` to `last`, or in the window."""
+    days = survey(rows)
+    newest = days.filter(pl.col("day") <= today()).select(pl.max("day")).item()
+    as_of = max(built_on, newest or built_on)
+    day, whole_window = plan_day(days, config, as_of, None), first is None and last is None
+    oldest, span = day.first_decision_on or as_of, timedelta(max(config.window_days - 1, 0))
+    last = last or max(day.window_end, first or day.window_end)
+    if first is None:
+        start = day.window_start.date()
+        first = min(max(start if start <= last else last - span, oldest), last)
+    if first > last:
+        raise UsageError(f"--from {first} is after --to {last}. Swap them.")
+    if config.window_days and first < day.window_start.date():
+        # Judges, reviewers and gaps show only over time, so a short period gets a whole window.
+        end = min(max(last, first + span), day.window_end)
+        rows = rows.without(f"not undated and utc_day(decided_at) > date '{end}'")
+        config = msgspec.structs.replace(config, window_days=max(end - first, span).days + 1)
+    built = Builder(rows, config, scratch, now=now()).build(
+        as_of, ["savings"], period=None if whole_window else (first, last)
+    )
+    groups = built.frame("savings")
+    totals = {"from": first, "to": last, "as_of": as_of} | fleet_savings(groups)
+    return totals | {"currency": config.costs.currency, "groups": groups.to_dicts()}

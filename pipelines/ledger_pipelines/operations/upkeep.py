@@ -20,7 +20,7 @@ from ledger_pipelines.store.builds import (
 )
 from ledger_pipelines.store.journal import Put, flush
 from ledger_pipelines.store.ledger.erasure import LedgerErasure
-from ledger_pipelines.store.ledger.withdrawal import snapshot_without
+from ledger_pipelines.store.ledger.revision import snapshot_without
 
 # A build does not record its retention, so pruning is left to the next run.
 _KEEP_ALL = Retention(history_days=0, replaced_builds=10**9)

@@ -9,7 +9,7 @@ import dagster as dg
 
 from ledger_pipelines.config import Config, load_config
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.spec import AS_OF
+from ledger_pipelines.models.catalog import AS_OF
 from ledger_pipelines.schema import DESCRIBED
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import ConfigOrigin

@@ -1,4 +1,4 @@
-"""The two steps of a Dagster run, each of which calls the night's driver and describes the result.
+"""The steps of a Dagster run: two that call the night's driver, and the checks on `latest`.
 
 A day's tables and its publishing are one step, under the lake's lock and on one snapshot. So no run
 can publish an older ledger over a newer one, or mix two configs.
@@ -6,25 +6,25 @@ can publish an older ledger over a newer one, or mix two configs.
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, timedelta
 from logging import Logger
 
 import dagster as dg
 import polars as pl
 
 from ledger_pipelines import night
-from ledger_pipelines.build.contract import ContractError
+from ledger_pipelines.build.schedule import ContractError
 from ledger_pipelines.clock import today
 from ledger_pipelines.config import Config
 from ledger_pipelines.errors import LedgerError, UsageError
 from ledger_pipelines.ingest import ingest
-from ledger_pipelines.ingest.guards import is_blank
 from ledger_pipelines.models import catalog
-from ledger_pipelines.models.spec import Table
+from ledger_pipelines.models.catalog import Table
 from ledger_pipelines.orchestration import facts
 from ledger_pipelines.orchestration.lineage import LATEST, LEDGER, PUBLISHED, Project
+from ledger_pipelines.outputs.findings import read_findings, read_table
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.builds import ConfigOrigin
+from ledger_pipelines.store.builds import ConfigOrigin, require_latest
 from ledger_pipelines.store.frames import look_up
 from ledger_pipelines.text import counted, printable
 
@@ -34,6 +34,26 @@ _NOT_BUILT: facts.Facts = {"note": "This table is kept for the latest day only."
 _ONLY_CHECKED = "Only checked: nothing was stored. To store this day, materialise `published`."
 
 _Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
+
+
+#: For each check, the kind of alert that fails it, and its description.
+CHECKS = {
+    "quarantine_share": (
+        "data_quality",
+        "Fails when a file stands refused, or a source has more than alerts.max_quarantined_share "
+        "of its rows in quarantine.",
+    ),
+    "drift": (
+        "drift",
+        "Fails when a group's errors have risen above its reference. It is skipped while no group "
+        "has enough outcomes for a rise to show.",
+    ),
+    "freshness": (
+        "stale_source",
+        "Fails when the latest build is older than yesterday, or a source has been silent for "
+        "longer than alerts.stale_source_hours.",
+    ),
+}
 
 
 def ledger_assets(project: Project, retries: dg.RetryPolicy) -> dg.AssetsDefinition:
@@ -165,7 +185,7 @@ def build_day(
     that `latest/` alone holds.
     """
     lake, made = Lake(config.lake), {}
-    if is_blank(lake):
+    if night.is_blank(lake):
         raise UsageError(f"The lake at {lake.root} holds no record. Materialise `decisions` first.")
 
     def describe(table: Table, parts: Iterable[pl.LazyFrame], seconds: float) -> None:
@@ -214,3 +234,57 @@ def failing_plainly() -> Iterator[None]:
         yield
     except LedgerError as error:
         raise dg.Failure(printable(str(error), keep_lines=True), allow_retries=False) from None
+
+
+def health_checks(project: Project) -> dg.AssetChecksDefinition:
+    """Return the checks on `latest`'s alerts and age, which a backfill therefore cannot change.
+
+    A check and an alert cannot disagree, and one config key tunes both. A check with nothing to
+    look at gives no result, which Dagster shows as skipped.
+    """
+    published = project.key(PUBLISHED)
+
+    @dg.multi_asset_check(
+        name=project.name("check_latest"),
+        specs=[
+            dg.AssetCheckSpec(name, asset=published, description=rule)
+            for name, (_, rule) in CHECKS.items()
+        ],
+        can_subset=True,
+    )
+    def step(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        selected = {key.name for key in context.selected_asset_check_keys}
+        with failing_plainly():
+            results = check_latest(Lake(project.config().lake), today())
+            yield from (result for result in results if result.check_name in selected)
+
+    return step
+
+
+def check_latest(lake: Lake, day: date) -> Iterator[dg.AssetCheckResult]:
+    """Yield the result of each health check on the latest build."""
+    latest = require_latest(lake)
+    alerts = read_findings(latest).alerts
+    states = read_table(latest, "drift_status")["drift_state"]
+    watched = int(states.is_in(["open", "steady"]).sum())
+    for check, (kind, _) in CHECKS.items():
+        found = [alert for alert in alerts if alert["kind"] == kind]
+        if check == "drift" and not (watched or found):
+            continue
+        shown: facts.Facts = {"as_of": str(latest.as_of), "open_alerts": len(found)}
+        if found:
+            shown["alerts"] = facts.markdown_findings(found)
+        # Users' text goes in the facts, where it is escaped, and never in the summary.
+        summary = f"{counted(len(found), f'open {kind} alert')} on {latest.as_of}."
+        if check == "drift":
+            summary += f" A rise could show in {watched:,} of {counted(len(states), 'group')}."
+        behind = check == "freshness" and latest.as_of < day - timedelta(days=1)
+        if behind:
+            summary = f"The latest build is {(day - latest.as_of).days:,} days old. {summary}"
+        yield dg.AssetCheckResult(
+            check_name=check,
+            passed=not (found or behind),
+            severity=dg.AssetCheckSeverity.WARN,
+            description=summary,
+            metadata=shown,
+        )

@@ -17,8 +17,8 @@ import polars as pl
 from ledger_pipelines.build.builder import VERSIONS, Builder, all_versions
 from ledger_pipelines.build.runner import Receiver
 from ledger_pipelines.models import catalog
+from ledger_pipelines.models.catalog import Table
 from ledger_pipelines.models.inputs import Inputs
-from ledger_pipelines.models.spec import Table
 from ledger_pipelines.outputs import metrics, profile, report
 from ledger_pipelines.store import FORMAT_VERSION
 from ledger_pipelines.store.builds import BuildFacts, PublishedBuild, recorded_policy

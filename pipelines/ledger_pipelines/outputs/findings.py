@@ -34,7 +34,7 @@ def read_table(build: PublishedBuild, table: str) -> pl.DataFrame:
     """
     from ledger_pipelines.models import catalog
 
-    empty = pl.DataFrame(schema={each.name: each.dtype for each in catalog.tables()[table].columns})
+    empty = catalog.tables()[table].schema.to_frame()
     if not (build.path / table).is_dir():
         return empty
     return pl.concat([empty, build.table(table).drop("as_of")], how="diagonal_relaxed")

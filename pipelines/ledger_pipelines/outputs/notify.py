@@ -18,7 +18,7 @@ from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.outputs.findings import read_findings
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.builds import PublishedBuild, recorded_config
-from ledger_pipelines.store.files import write_atomically
+from ledger_pipelines.store.journal import write_atomically
 from ledger_pipelines.text import counted, printable
 
 _RECORD = "delivered_alerts.json"

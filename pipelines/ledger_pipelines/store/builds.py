@@ -12,8 +12,8 @@ import msgspec
 from ledger_pipelines.config import Config
 from ledger_pipelines.config.load import unknown_keys
 from ledger_pipelines.errors import LedgerError, UsageError
-from ledger_pipelines.store.files import FileFacts
 from ledger_pipelines.store.folder import Lake
+from ledger_pipelines.store.journal import FileFacts
 
 if TYPE_CHECKING:
     import polars as pl

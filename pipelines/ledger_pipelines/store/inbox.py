@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.files import sync, write_atomically
+from ledger_pipelines.store.journal import sync, write_atomically
 
 
 class Answer(msgspec.Struct, frozen=True):

@@ -8,20 +8,21 @@ Commits take turns under a lock of their own. A run holds the lake's lock for mi
 for moments, so a pause, which needs only this one, never waits for a run.
 """
 
+import hashlib
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import msgspec
 from filelock import FileLock
 
 from ledger_pipelines.errors import LedgerError
-from ledger_pipelines.store.files import sync, write_atomically
 
 #: Each format adds to the last. An older release would undo or misread what it does not know.
 FORMAT_VERSION = 3
@@ -154,3 +155,55 @@ def _rename(origin: Path, target: Path, aside: Path) -> None:
 def _is_folder(path: Path) -> bool:
     """Return whether the system renames `path` as a folder, as Windows does a link to one."""
     return path.is_dir() and (os.name == "nt" or not path.is_symlink())
+
+
+class FileFacts(TypedDict):
+    bytes: int
+    sha256: str
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's entries, to disk."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, `fsync` stops at the drive's cache. Some file systems offer no more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace one file, so that a crash leaves either its old content or its new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(content)
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def describe(path: Path) -> FileFacts:
+    """Return a file's size and SHA-256."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return {"bytes": path.stat().st_size, "sha256": digest}
+
+
+def find_damage(path: Path, described: FileFacts) -> str | None:
+    """Return how a file differs from what `describe` recorded, or None when it does not."""
+    if not path.is_file():
+        return "is missing"
+    size = path.stat().st_size
+    if size < described["bytes"]:
+        return f"is cut short ({size:,} of {described['bytes']:,} bytes)"
+    return None if describe(path)["sha256"] == described["sha256"] else "was altered"

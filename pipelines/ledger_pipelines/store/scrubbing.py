@@ -17,9 +17,8 @@ import polars as pl
 from confidence_ledger.decoding import decode_profile, profile_version
 from confidence_ledger.profile import ProfileError, slice_digest
 from ledger_pipelines.store.builds import MANIFEST
-from ledger_pipelines.store.files import FileFacts, describe
 from ledger_pipelines.store.folder import SUCCESSOR, Lake
-from ledger_pipelines.store.journal import Put, Remove, Step
+from ledger_pipelines.store.journal import FileFacts, Put, Remove, Step, describe
 from ledger_pipelines.store.ledger.free_text import Replacements
 
 _DRAFT_NAME = re.compile(r"[0-9a-f]{32}\.tmp")

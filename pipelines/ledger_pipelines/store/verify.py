@@ -9,9 +9,9 @@ from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import journal, ledger
 from ledger_pipelines.store.approvals import LOG, between_actions, read_log
 from ledger_pipelines.store.builds import PROFILE, builds_by_day, read_manifest
-from ledger_pipelines.store.files import FileFacts, find_damage
 from ledger_pipelines.store.folder import Lake, if_writable
-from ledger_pipelines.store.links import lost_links
+from ledger_pipelines.store.journal import FileFacts, find_damage
+from ledger_pipelines.store.publishing import lost_links
 from ledger_pipelines.text import counted
 
 

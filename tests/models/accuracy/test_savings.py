@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import betabinom
 
 from ledger_pipelines.models.accuracy.savings import fleet_savings
-from ledger_pipelines.operations.savings import savings_between
+from ledger_pipelines.operations.audit import savings_between
 from validation import savings as simulated
 
 AUTO = {"zone": "auto_approve", "review_probability": 0.1}

@@ -27,7 +27,7 @@ from ledger_pipelines.models import catalog
 from ledger_pipelines.models.drift.profile_formulas import numbered_formulas
 from ledger_pipelines.models.scoring.reweighing import weight_policy
 from ledger_pipelines.outputs import profile
-from ledger_pipelines.outputs.approved.rule import limited
+from ledger_pipelines.outputs.approved import limited
 from validation.harness import InMemory
 from validation.signals import DAY, adopt, backwards, log, named, publish, scored
 

@@ -12,7 +12,7 @@ from confidence_ledger import Recorder
 from confidence_ledger.decoding import parse_profile
 from confidence_ledger.scorer import scorer_of
 from ledger_pipelines.outputs import profile
-from ledger_pipelines.outputs.approved.rule import limited
+from ledger_pipelines.outputs.approved import limited
 from tests.conftest import MIDDLE_BAND
 
 AT = datetime(2026, 4, 1, tzinfo=UTC)

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 from ledger_pipelines.engine import literal, parquet_scan
 from ledger_pipelines.ingest.check.scale import off_scale_problem, with_scale_problems
-from ledger_pipelines.ingest.fields import VERDICT_FIELDS
 from ledger_pipelines.ingest.find.state import Run
 from ledger_pipelines.ingest.read.staging import Part
-from ledger_pipelines.ingest.rows import Piece, per_file
+from ledger_pipelines.ingest.rows import VERDICT_FIELDS, Piece, per_file
 from ledger_pipelines.schema import COLUMNS
 
 ROW_BITS = 40

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.sources import Source
-from ledger_pipelines.ingest.fields import ALL_FIELDS
 from ledger_pipelines.ingest.find.discovery import (
     LogPath,
     Missing,
@@ -24,7 +23,7 @@ from ledger_pipelines.ingest.find.discovery import (
 from ledger_pipelines.ingest.find.recognition import FoundFile, recognise
 from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.ingest.recipe import make_recipe
-from ledger_pipelines.ingest.rows import Refusal
+from ledger_pipelines.ingest.rows import ALL_FIELDS, Refusal
 from ledger_pipelines.text import first_few
 
 BESIDE_INSPECT_LOGS = ("logs.json", "listing.json", "eval-set.json")

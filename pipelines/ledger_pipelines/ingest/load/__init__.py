@@ -14,7 +14,7 @@ from ledger_pipelines.ingest.find.state import Reading, Run
 from ledger_pipelines.ingest.load.register import update_register
 from ledger_pipelines.ingest.rows import Draft
 from ledger_pipelines.schema import select_all
-from ledger_pipelines.store.files import describe
+from ledger_pipelines.store.journal import describe
 from ledger_pipelines.store.ledger.manifest import Batch, new_batch_id, require_whole
 from ledger_pipelines.store.ledger.revision import Revision
 

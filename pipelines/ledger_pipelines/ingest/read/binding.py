@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from confidence_ledger.checks import LONGEST_NAME
-from ledger_pipelines.ingest.fields import (
+from ledger_pipelines.ingest.recipe import Recipe
+from ledger_pipelines.ingest.rows import (
     ALIAS,
     ALL_FIELDS,
     MEMBER_PREFIXES,
     VERDICT_FIELDS,
+    Kind,
+    Refusal,
     belongs_to,
     is_in_extra,
     required_fields,
 )
-from ledger_pipelines.ingest.recipe import Recipe
-from ledger_pipelines.ingest.rows import Kind, Refusal
 from ledger_pipelines.text import first_few, printable
 
 _COLUMNS_LISTED = 30

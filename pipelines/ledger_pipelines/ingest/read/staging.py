@@ -18,7 +18,6 @@ from ledger_pipelines.config.hints import Form
 from ledger_pipelines.config.operations import Engine
 from ledger_pipelines.config.sources import Source
 from ledger_pipelines.engine import literal, parquet_scan
-from ledger_pipelines.ingest.fields import required_fields
 from ledger_pipelines.ingest.find import evaluation_kind
 from ledger_pipelines.ingest.find.discovery import LogPath
 from ledger_pipelines.ingest.read.binding import Binding, MissingFields, bind, plain_name, require
@@ -36,7 +35,7 @@ from ledger_pipelines.ingest.read.suggestions import sample, suggest_mapping
 from ledger_pipelines.ingest.read.tally import Tally, count_rows, decide_month_first
 from ledger_pipelines.ingest.read.validation import MOST_PATHS, Validation, text_at, value_macros
 from ledger_pipelines.ingest.recipe import Recipe, make_recipe
-from ledger_pipelines.ingest.rows import Kind, Piece, Refusal
+from ledger_pipelines.ingest.rows import Kind, Piece, Refusal, required_fields
 
 _MOVED = "it was moved while it was read. Run again."
 

@@ -13,20 +13,21 @@ import duckdb
 from confidence_ledger.checks import LONGEST_NAME
 from confidence_ledger.recorder import EXTRA_COLUMNS, NAMES
 from ledger_pipelines.engine import define_once, literal
-from ledger_pipelines.ingest.fields import (
+from ledger_pipelines.ingest.read.binding import Binding, Place, plain_name
+from ledger_pipelines.ingest.read.formats.json_text import parse_python_literal
+from ledger_pipelines.ingest.read.formats.parsed import Layout
+from ledger_pipelines.ingest.recipe import Recipe, level_claims
+from ledger_pipelines.ingest.rows import (
     ALIAS,
     SIGNAL_PREFIX,
     SLICE_PREFIX,
     VERDICT_FIELDS,
     is_in_extra,
     required_fields,
+    too_deep,
+    too_long,
     type_of,
 )
-from ledger_pipelines.ingest.read.binding import Binding, Place, plain_name
-from ledger_pipelines.ingest.read.formats.json_text import parse_python_literal
-from ledger_pipelines.ingest.read.formats.parsed import Layout
-from ledger_pipelines.ingest.recipe import Recipe, level_claims
-from ledger_pipelines.ingest.rows import too_deep, too_long
 from ledger_pipelines.schema import FIELDS_IN_EXTRA
 
 _FAULTS = {

@@ -9,8 +9,8 @@ import polars as pl
 
 from confidence_ledger.profile import EARNED, is_stale
 from confidence_ledger.weighting import most_specific
-from ledger_pipelines.models.day import midnight
-from ledger_pipelines.models.inputs import GROUP, Inputs
+from ledger_pipelines.models import catalog
+from ledger_pipelines.models.inputs import GROUP, Inputs, midnight
 from ledger_pipelines.models.scoring.formula import Formula, Learned, same_scale
 
 SPEC = """
@@ -26,14 +26,6 @@ definition = ["text", "The profile's `Formula` for the group while the record is
 last_outcome_on = ["date", "The day from which the group's record goes stale."]
 stale_after_days = ["number", "The days after which the record is stale."]
 """
-
-_SCHEMA = pl.Schema(
-    {
-        **dict.fromkeys((*GROUP, "profile_version", "definition"), pl.String()),
-        "last_outcome_on": pl.Date(),
-        "stale_after_days": pl.Float64(),
-    }
-)
 
 
 # The historical accuracy changes nightly. It makes a new formula once it has moved scores this far.
@@ -84,7 +76,8 @@ class _Profile(msgspec.Struct):
 
 def compute(inputs: Inputs) -> pl.DataFrame:
     """Return the formulas. This is done for the whole fleet, so that no profile is read twice."""
-    parts = [_SCHEMA.to_frame()]
+    schema = catalog.tables()["profile_formulas"].schema
+    parts = [schema.to_frame()]
     for (version,), users in inputs.frame("profile_uses").group_by("profile_version"):
         if version not in inputs.profiles:
             continue
@@ -92,7 +85,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             profile = msgspec.json.decode(inputs.profiles[version], type=_Profile)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             continue  # `verify` reports the damage.
-        parts.append(pl.DataFrame(list(_rows(profile, users)), _SCHEMA, orient="row"))
+        parts.append(pl.DataFrame(list(_rows(profile, users)), schema, orient="row"))
     return pl.concat(parts, rechunk=True)
 
 

@@ -10,9 +10,8 @@ from ledger_calibration.arrays.segments import Bools
 from ledger_calibration.weights.signal_formula import infer_weights, reproduces, rounding_allowance
 from ledger_pipelines.config import Config
 from ledger_pipelines.models.scoring.formula import Formula
-from ledger_pipelines.models.scoring.plans import Origin, Plan
+from ledger_pipelines.models.scoring.plans import Origin, Plan, ProfileReader, StoredRecord
 from ledger_pipelines.models.scoring.samples import Sample
-from ledger_pipelines.models.scoring.stored_profiles import ProfileReader, StoredRecord
 
 #: A formula is in force if it gives this share of this many newest claims, or all of the last few.
 _NEWEST, _AGREEING, _LAST_FEW = 30, 0.8, 10

@@ -18,10 +18,9 @@ from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.scoring.formula import Formula, same_scale
 from ledger_pipelines.models.scoring.in_force import find_formulas
 from ledger_pipelines.models.scoring.learning import audit_signals, try_learned_score
-from ledger_pipelines.models.scoring.plans import Plan
+from ledger_pipelines.models.scoring.plans import Plan, ProfileReader
 from ledger_pipelines.models.scoring.reweighing import Reweighing
 from ledger_pipelines.models.scoring.samples import Key, Sample, read_groups
-from ledger_pipelines.models.scoring.stored_profiles import ProfileReader
 
 SPEC = '''
 description = """One row per group: the formula in force, the trials of new weights and of a learned score,
@@ -131,7 +130,7 @@ def compute(inputs: Inputs) -> pl.DataFrame:
             replay(key, rows)
     reweighing.finish()
 
-    schema = {each.name: each.dtype for each in catalog.tables()["scoring_plans"].columns}
+    schema = dict(catalog.tables()["scoring_plans"].schema)
     schema |= {name: pl.List(pl.Struct(fields)) for name, fields in _ROW_FIELDS.items()}
     found = pl.DataFrame([_row(plan, config) for plan in plans.values()], schema)
     if found["agent_fit"].any():

@@ -15,10 +15,10 @@ from ledger_pipelines.config.typos import near_twins
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.advice.logs import new_slices
 from ledger_pipelines.models.alerts.sources import MISDATED
+from ledger_pipelines.models.catalog import Table
 from ledger_pipelines.models.inputs import GROUP, Inputs
 from ledger_pipelines.models.policy.remedies import labels_wanted, shortage
 from ledger_pipelines.models.policy.rulings import REDUNDANT, TOO_FEW_LABELS, TOO_MANY_ERRORS
-from ledger_pipelines.models.spec import Table
 from ledger_pipelines.operations.check.reading import ReadLogs
 from ledger_pipelines.outputs.answer import (
     CHOICE_COLUMNS,

@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from ledger_pipelines.config import Config
-from ledger_pipelines.ingest.fields import SIGNAL_PREFIX
 from ledger_pipelines.ingest.read.binding import plain_name
+from ledger_pipelines.ingest.rows import SIGNAL_PREFIX
 from ledger_pipelines.operations.review.ids import row_key
 from ledger_pipelines.store import Lake
 from ledger_pipelines.store.frames import look_up

@@ -19,8 +19,8 @@ from ledger_pipelines.operations.review.columns import make_table
 from ledger_pipelines.operations.review.importing import identify
 from ledger_pipelines.outputs.findings import Row
 from ledger_pipelines.store import Lake, ledger
-from ledger_pipelines.store.files import write_atomically
 from ledger_pipelines.store.frames import read_ledger
+from ledger_pipelines.store.journal import write_atomically
 from ledger_pipelines.store.ledger.revision import store_draw
 
 

@@ -1,4 +1,4 @@
-"""A review sheet's file: writing it as CSV or xlsx, and reading it back."""
+"""A review sheet's file: writing it as CSV or xlsx, and reading it back, also from Label Studio."""
 
 import io
 import json
@@ -7,8 +7,10 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import msgspec
 from msgspec.structs import replace
 
 from ledger_pipelines.config import Config
@@ -28,7 +30,6 @@ from ledger_pipelines.ingest.recipe import make_recipe
 from ledger_pipelines.ingest.rows import Refusal
 from ledger_pipelines.operations.review.columns import ID, KEY, NOTES, VERDICT, SheetText
 from ledger_pipelines.operations.review.ids import looks_like_value
-from ledger_pipelines.operations.review.label_studio import read_tasks
 from ledger_pipelines.text import first_few
 
 ENDINGS = (".csv", ".xlsx")
@@ -218,3 +219,71 @@ def _find_columns(path: Path, header: Sequence[str]) -> list[str]:
                 "Put back the header that `review export` wrote."
             )
     return list(places.values())
+
+
+class _Result(msgspec.Struct):
+    from_name: str = ""
+    type: str = ""
+    value: dict[str, Any] = {}
+
+
+class _Annotation(msgspec.Struct):
+    result: list[_Result] = []
+    was_cancelled: bool = False
+    completed_by: Any = None
+    updated_at: str | None = None
+
+
+class _Task(msgspec.Struct):
+    id: int
+    data: dict[str, Any]
+    annotations: list[_Annotation]
+
+
+def read_tasks(path: Path) -> list[tuple[int, str, str, str, str]] | None:
+    """Return the rows of Label Studio's JSON export, or None for another kind of file.
+
+    Each is an annotation's task, id, key, word and notes. A task that nobody answered has one
+    row, with no word.
+    """
+    if path.suffix.lower() != ".json":
+        return None
+    try:
+        found = msgspec.convert(json.loads(path.read_bytes()), list[dict[str, Any]])
+        if not any("annotations" in task and "data" in task for task in found):
+            return None
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        return None
+    try:
+        tasks = msgspec.convert(found, list[_Task], strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(
+            f"{path} is not as Label Studio writes it: {error}. Export it again as JSON."
+        ) from None
+    rows = []
+    # Tasks are numbered in the order of the sheet, whatever that of the export.
+    for task in sorted(tasks, key=lambda task: task.id):
+        data = {plain_name(name): value for name, value in task.data.items() if value is not None}
+        named, key = (str(data.get(plain_name(name), "")) for name in (ID, KEY))
+        if not named and not key:
+            raise UsageError(
+                f"{path}, task {task.id}: its data has no `{ID}` or `{KEY}`. Make the tasks by "
+                "importing a CSV file that `review export` wrote."
+            )
+        given = sorted(task.annotations, key=lambda each: each.updated_at or "")
+        latest = {str(each.completed_by): each for each in given if not each.was_cancelled}
+        for annotation in latest.values() or [_Annotation()]:
+            words = _entries(annotation, "choices", "choices", VERDICT)
+            notes = _entries(annotation, "textarea", "text", NOTES)
+            rows.append((task.id, named, key, ", ".join(words), "\n".join(notes)))
+    return rows
+
+
+def _entries(annotation: _Annotation, kind: str, field: str, name: str) -> list[str]:
+    """Return what was entered in the control of this name, or else in all those of its kind."""
+    results = [result for result in annotation.result if result.type == kind]
+    named = [result for result in results if plain_name(result.from_name) == name]
+    values = (result.value.get(field) or [] for result in named or results)
+    return [
+        str(each) for value in values for each in (value if isinstance(value, list) else [value])
+    ]

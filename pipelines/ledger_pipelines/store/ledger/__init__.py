@@ -2,6 +2,6 @@
 
 from ledger_pipelines.store.ledger.manifest import verify
 from ledger_pipelines.store.ledger.reading import Snapshot, relations, snapshot
-from ledger_pipelines.store.ledger.withdrawal import Withdrawal, withdraw
+from ledger_pipelines.store.ledger.revision import Withdrawal, withdraw
 
 __all__ = ["Snapshot", "Withdrawal", "relations", "snapshot", "verify", "withdraw"]

@@ -10,7 +10,7 @@ import msgspec
 
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.files import find_damage
+from ledger_pipelines.store.journal import find_damage
 from ledger_pipelines.store.ledger.free_text import CELL, edges_of
 from ledger_pipelines.store.ledger.manifest import LedgerManifest
 

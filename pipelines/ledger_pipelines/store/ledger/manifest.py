@@ -10,7 +10,7 @@ import msgspec
 from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.schema import COLUMNS
 from ledger_pipelines.store import Lake
-from ledger_pipelines.store.files import FileFacts, find_damage
+from ledger_pipelines.store.journal import FileFacts, find_damage
 
 MANIFEST = "ledger/manifest.json"
 

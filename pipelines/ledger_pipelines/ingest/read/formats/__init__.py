@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ledger_pipelines.config.sources import Ingest
-from ledger_pipelines.ingest.read.formats import delimited, json_lines, json_text, parquet, text
+from ledger_pipelines.ingest.read.formats import delimited, json_text, parquet, text
 from ledger_pipelines.ingest.read.formats.parsed import ParsedLog, ReadContext, convert
 from ledger_pipelines.ingest.read.formats.text import Start
 from ledger_pipelines.ingest.rows import Refusal, Row
@@ -48,7 +48,7 @@ def parse_log(path: Path, context: ReadContext, row_by_row: bool = False) -> Par
     else:
         rows = json_text.read_rows(path, start, declared, context.recipe.limits)
         if regular and start.encoding == "utf-8" and not json_text.is_document(start.text):
-            parsed = json_lines.scan(path, context)
+            parsed = json_text.scan_lines(path, context)
     if parsed is None:
         notes = text.assumed(text.find_encoding(path, declared), declared)
         parsed = replace(convert(rows, context), notes=notes)

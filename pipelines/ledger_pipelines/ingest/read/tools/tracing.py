@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ledger_pipelines.config.sources import Source, VerdictRule
-from ledger_pipelines.ingest.fields import VERDICT_FIELDS
 from ledger_pipelines.ingest.read.tools.records import (
     Grade,
     Item,
@@ -26,7 +25,7 @@ from ledger_pipelines.ingest.read.tools.records import (
     paths_in,
     unpack,
 )
-from ledger_pipelines.ingest.rows import Kind, Refusal, Row, ToolRow
+from ledger_pipelines.ingest.rows import VERDICT_FIELDS, Kind, Refusal, Row, ToolRow
 from ledger_pipelines.text import first_few
 
 _CLAIM = "claimed_confidence"
