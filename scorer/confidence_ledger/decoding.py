@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 from confidence_ledger import checks
-from confidence_ledger.learned import read_learned
 from confidence_ledger.profile import (
     EARNED,
     FormulaRecord,
@@ -25,6 +24,7 @@ from confidence_ledger.scopes import (
     read_former_names,
     read_own_settings,
 )
+from confidence_ledger.weighting import read_learned
 from confidence_ledger.zones import (
     Zone,
     floors_in_force,

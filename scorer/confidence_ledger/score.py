@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from confidence_ledger import checks
-from confidence_ledger.learned import LearnedScore
 from confidence_ledger.profile import percent
+from confidence_ledger.weighting import LearnedScore
 
 
 class RedFlag(float):

@@ -93,12 +93,13 @@ def test_a_few_labels_in_the_wrong_order_do_not_show_that_a_score_ranks_nothing(
     assert (metrics.auroc_upper_bound(curves, area, 0.05) > 0.6).all()
 
 
-def test_curves_on_different_levels_add_up():
-    early, late = one_group([0.5, 0.7], [1, 0]), one_group([0.7, 0.9], [1, 1], [2, 3])
+def test_curves_add_up_only_on_the_same_levels():
+    early, late = one_group([0.5, 0.7], [1, 0]), one_group([0.5, 0.7], [1, 1], [2, 3])
     both = early + late
-    assert both.score.tolist() == [0.5, 0.7, 0.9]
-    assert both.correct.tolist() == [1, 2, 3]
-    assert both.weight_sq.tolist() == [1, 5, 9]
+    assert both.correct.tolist() == [3, 3]
+    assert both.weight_sq.tolist() == [5, 10]
+    with pytest.raises(AssertionError):
+        early + one_group([0.7, 0.9], [1, 1])
 
 
 def test_docstring_examples():

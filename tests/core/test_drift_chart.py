@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, false_discovery_control
 
-from ledger_calibration.assessment.discoveries import binomial_tail, discoveries
+from ledger_calibration.assessment.claims import binomial_tail, discoveries
 from ledger_calibration.drift.chart import DriftPolicy
 from ledger_calibration.drift.cusum import chart_drift
 from ledger_calibration.drift.outcomes import Outcomes

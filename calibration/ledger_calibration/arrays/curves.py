@@ -143,6 +143,7 @@ class Curves:
 
     def __add__(self, other: "Curves") -> "Curves":
         """Return the curves that count the decisions of both, which must have the same levels."""
+        assert np.array_equal(self.starts, other.starts) and np.array_equal(self.score, other.score)
         pairs = zip(self._sums, other._sums, strict=True)
         return Curves(self.starts, self.score, *(ours + theirs for ours, theirs in pairs))
 

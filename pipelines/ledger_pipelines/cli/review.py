@@ -54,8 +54,7 @@ def serve(reviewer: str, port: int | None, project: Project, **scope: Any) -> No
     from ledger_pipelines.ingest.reviews import take_in_inbox
     from ledger_pipelines.operations import local_server
     from ledger_pipelines.operations.review.importing import reviewer_name
-    from ledger_pipelines.operations.review.page import USUAL_PORT, make_app
-    from ledger_pipelines.operations.review.sitting import Sitting
+    from ledger_pipelines.operations.review.sitting import USUAL_PORT, Sitting, make_app
 
     def waiting() -> None:
         click.echo("Waiting for another run on this lake. Ctrl-C loses nothing.", err=True)

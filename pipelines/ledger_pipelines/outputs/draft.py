@@ -20,8 +20,8 @@ from ledger_pipelines.models import catalog
 from ledger_pipelines.models.catalog import Table
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.outputs import metrics, profile, report
-from ledger_pipelines.store import FORMAT_VERSION
 from ledger_pipelines.store.builds import BuildFacts, PublishedBuild, recorded_policy
+from ledger_pipelines.store.journal import FORMAT_VERSION
 from ledger_pipelines.store.ledger import Snapshot
 from ledger_pipelines.version import __version__
 

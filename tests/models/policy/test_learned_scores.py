@@ -17,8 +17,8 @@ from sklearn.metrics import roc_auc_score
 
 from confidence_ledger import Scorer
 from confidence_ledger.decoding import parse_profile
-from confidence_ledger.learned import read_learned
 from confidence_ledger.scorer import scorer_of
+from confidence_ledger.weighting import read_learned
 from ledger_calibration.weights.learning import learn
 from ledger_calibration.weights.proposals import Labelled
 from ledger_calibration.weights.screening import Logistic, aurocs

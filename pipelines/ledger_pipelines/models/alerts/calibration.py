@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from ledger_calibration.arrays.segments import ratio
-from ledger_calibration.assessment.claims import assess_groups
-from ledger_calibration.assessment.discoveries import discoveries
-from ledger_pipelines.models.alerts import onset
+from ledger_calibration.assessment.claims import assess_groups, discoveries
+from ledger_pipelines.models.alerts.zones import showing_since, trailing_sample
 from ledger_pipelines.models.calibration.calibrators import read_curves
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
@@ -51,10 +50,8 @@ def _miscalibrated_groups(inputs: Inputs) -> Iterator[Alert]:
         return
     gap = (pl.col("sampled_errors") - pl.col("claimed_errors")).abs()
     z = gap / pl.col("claimed_variance").sqrt()
-    days = onset.trailing_sample(inputs, groups.select(GROUP)).with_columns(z=z)
-    onsets = onset.showing_since(
-        days.filter(pl.col("sampled_count") >= config.audit.min_graded), GROUP
-    )
+    days = trailing_sample(inputs, groups.select(GROUP)).with_columns(z=z)
+    onsets = showing_since(days.filter(pl.col("sampled_count") >= config.audit.min_graded), GROUP)
     shipped = inputs.frame("shipped_scoring").filter(score="shipped")
     groups = (
         groups.join(shipped.select(*GROUP, "calibrator_in_force"), on=GROUP)

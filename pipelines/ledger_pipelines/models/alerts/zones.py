@@ -6,8 +6,7 @@ from datetime import date
 import polars as pl
 from scipy.special import ndtri
 
-from ledger_calibration.assessment.discoveries import binomial_tail
-from ledger_pipelines.models.alerts import onset
+from ledger_calibration.assessment.claims import binomial_tail
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
 from ledger_pipelines.models.policy.remedies import CHANGES
@@ -35,6 +34,10 @@ _EVENTS = {
 _STANDING = {"unchecked_judge", "sample_unknown"}
 
 
+#: A finding on the whole window is dated by replaying a plain test on these sums, day by day.
+_SUMS = pl.col("sampled_count", "sampled_errors", "claimed_errors", "claimed_variance")
+
+
 def check(inputs: Inputs) -> Iterator[Alert]:
     """Yield the alerts on zones that err too often, and on those with no certificate."""
     yield from _uncertified(inputs)
@@ -57,15 +60,15 @@ def _over_tolerance(inputs: Inputs) -> Iterator[Alert]:
         return
     # The daily counts do not tell logged work from derived, so they speak only for pure zones.
     pure, shown = zones.filter(~pl.col("partly_derived")), -float(ndtri(level))
-    sampled = _daily_excess(onset.trailing_sample(inputs, pure.select(_ZONE)), pure)
+    sampled = _daily_excess(trailing_sample(inputs, pure.select(_ZONE)), pure)
     zones = (
         _with_z(zones)
-        .join(sampled.group_by(_ZONE).agg(shown_on=onset.run_start(shown, 0)), _ZONE, "left")
+        .join(sampled.group_by(_ZONE).agg(shown_on=run_start(shown, 0)), _ZONE, "left")
         .filter((pl.col("z") >= shown) | pl.col("shown_on").is_not_null())
-        .join(onset.showing_since(sampled, _ZONE), _ZONE, "left")
+        .join(showing_since(sampled, _ZONE), _ZONE, "left")
     )
     known = _daily_excess(_known_errors(inputs, zones.filter(pl.col("since").is_null())), pure)
-    zones = zones.join(onset.showing_since(known, _ZONE), _ZONE, "left", suffix="_known")
+    zones = zones.join(showing_since(known, _ZONE), _ZONE, "left", suffix="_known")
     for row in zones.to_dicts():
         kind = "zone_error_rate" if row["certified_floor"] is None else "floor_too_low"
         since = row["since"] or row["since_known"] or inputs.day.window_end
@@ -176,3 +179,33 @@ def _objections(row: Row, floor: float) -> Iterator[tuple[bool, str]]:
             f"At every floor it errs too often for its tolerance of {exact_rate(tolerance)}.",
         )
     yield from (_EVENTS[block] for block in row["blocked_by"] if block in _EVENTS)
+
+
+def trailing_sample(inputs: Inputs, wanted: pl.DataFrame) -> pl.DataFrame:
+    """Return the sampled verdicts that had come in the window that ended on each day.
+
+    `wanted` names zones, or else groups. A group has rows for each zone, and with a null zone for all.
+    """
+    days = inputs.frame("daily_zones").drop_nulls("sampled_count")
+    days = days.join(wanted, on=wanted.columns, how="semi")
+    if "zone" not in wanted.columns:
+        days = pl.concat([days, days.group_by(*GROUP, "day").agg(_SUMS.sum())], how="diagonal")
+    period = f"{inputs.config.window_days or 100_000}d"
+    return (
+        days.sort("day").rolling("day", period=period, group_by=[*GROUP, "zone"]).agg(_SUMS.sum())
+    )
+
+
+def run_start(shows: float, fades: float) -> pl.Expr:
+    """Return the day on which the column `z` reached `shows`, never again to fall under `fades`."""
+    z, day = pl.col("z"), pl.col("day")
+    return day.filter(z >= shows, (day > day.filter(z < fades).max()).fill_null(True)).min()
+
+
+def showing_since(days: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """Return for each `key` the day `since` which the z-score `z` has shown in any of its zones.
+
+    Chance alone keeps faint runs going for weeks, so they date only what has no clear run.
+    """
+    runs = days.group_by({*key, "zone"}).agg(clear=run_start(3, 2), faint=run_start(1.5, 0.5))
+    return runs.group_by(key).agg(since=pl.coalesce(pl.min("clear"), pl.min("faint")))

@@ -6,7 +6,7 @@ import polars as pl
 
 from confidence_ledger.profile import slice_key
 from ledger_calibration.arrays.segments import ratio
-from ledger_calibration.assessment.discoveries import binomial_tail
+from ledger_calibration.assessment.claims import binomial_tail
 from ledger_calibration.evidence.tallies import effective_size
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import GROUP, Inputs

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ledger_calibration.assessment.discoveries import binomial_tail
+from ledger_calibration.assessment.claims import binomial_tail
 from ledger_pipelines.models.inputs import Inputs
 from ledger_pipelines.queries import stored_query
 

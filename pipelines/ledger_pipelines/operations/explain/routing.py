@@ -6,11 +6,16 @@ from datetime import timedelta
 from math import isclose
 
 from confidence_ledger.decoding import decode_profile
-from confidence_ledger.learned import LearnedScore
 from confidence_ledger.profile import Profile, ProfileError
 from confidence_ledger.score import Score
 from confidence_ledger.scorer import scorer_of
-from confidence_ledger.weighting import HISTORY, default_weights, most_specific, weighted_mean
+from confidence_ledger.weighting import (
+    HISTORY,
+    LearnedScore,
+    default_weights,
+    most_specific,
+    weighted_mean,
+)
 from confidence_ledger.zones import level
 from ledger_pipelines.config import Config
 from ledger_pipelines.outputs.findings import Row

@@ -1,17 +1,26 @@
-"""One reviewer's sitting at the grading page: which decision is next, and what was answered."""
+"""The grading page: its web application, and one reviewer's sitting with what was answered."""
 
 import io
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
+import msgspec
 from filelock import FileLock, Timeout
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from ledger_pipelines import clock
 from ledger_pipelines.config import Config
+from ledger_pipelines.errors import LedgerError
 from ledger_pipelines.ingest.reviews import stored_answers, take_in_inbox
 from ledger_pipelines.models.sheets.fleet_queue import Progress
 from ledger_pipelines.operations.review.columns import Card, make_cards
@@ -30,6 +39,10 @@ ABANDONED_SECONDS = 600.0
 _GROUPS_SHOWN = 5
 #: A finish line that is this near would tempt a reviewer to pass answers, so it is not shown.
 _NEAR = 50
+
+
+USUAL_PORT = 8750
+_VERDICTS = {"right": 1, "wrong": 0, "void": -1}
 
 
 class OutOfTurn(Exception):
@@ -272,3 +285,55 @@ def _next_step(group: Progress) -> str:
         return f"{step} probably fewer than {4 * _NEAR} more answers."
     low, about, high = (rounded_up(round(group.labels_needed * n)) for n in (0.25, 1, 4))
     return f"{step} about {about:,} more answers, and perhaps anything from {low:,} to {high:,}."
+
+
+class _Undo(msgspec.Struct):
+    id: str
+
+
+class _Answer(_Undo):
+    verdict: Literal["right", "wrong", "void"]
+    note: Annotated[str, msgspec.Meta(max_length=10_000)] = ""
+
+
+def make_app(sitting: Sitting, run_command: str) -> Starlette:
+    """Return the application for a sitting. `run_command` is what publishes its answers."""
+
+    def answer(body: bytes) -> dict[str, Any]:
+        given = msgspec.json.decode(body, type=_Answer)
+        sitting.answer(given.id, _VERDICTS[given.verdict], given.note.strip())
+        return {}
+
+    def undo(body: bytes) -> dict[str, Any]:
+        return {"note": sitting.undo(msgspec.json.decode(body, type=_Undo).id)}
+
+    def reply(act: Callable[[bytes], dict[str, Any]], body: bytes) -> tuple[int, dict[str, Any]]:
+        """Act, and return the status and what the page shows next."""
+        try:
+            try:
+                status, result = 200, act(body)
+            except OutOfTurn:
+                status, result = 409, {}
+            return status, {**sitting.view(), **result, "command": run_command}
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return 400, {"error": f"The request cannot be read: {error}."}
+        except (OSError, LedgerError) as error:
+            return 503, {"error": f"The lake cannot be used: {error}"}
+
+    def endpoint(
+        act: Callable[[bytes], dict[str, Any]],
+    ) -> Callable[[Request], Awaitable[Response]]:
+        async def respond(request: Request) -> Response:
+            status, content = await run_in_threadpool(reply, act, await request.body())
+            return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+        return respond
+
+    return Starlette(
+        routes=[
+            Route("/next", endpoint(lambda body: {}), methods=["POST"]),
+            Route("/answer", endpoint(answer), methods=["POST"]),
+            Route("/undo", endpoint(undo), methods=["POST"]),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ]
+    )
