@@ -25,7 +25,7 @@ from ledger_pipelines.models.inputs import (
     list_views,
 )
 from ledger_pipelines.models.slices.slice_errors import DECLARED, SLICE
-from ledger_pipelines.models.verdicts.group_items import SPARE
+from ledger_pipelines.models.verdicts.group_items import SPARE, is_named_like_item
 from ledger_pipelines.queries import Rows, as_frame, run_query, stored_query
 from ledger_pipelines.schema import ERASED, SHEET_SOURCE
 
@@ -47,7 +47,7 @@ _NO_TWINS = {
 }
 
 
-#: Where rows make up keys as they go, only the commonest are read.
+#: Where rows make up keys as they go, only so many are read: item names, then the commonest.
 _MOST_COLUMNS = 64
 _NEVER_ITEMS = ("trust_basis", "hold", "hold_reason", "agent_version", "answer", "slices", ERASED)
 #: A value is kept in this many bits, and the next bit marks text.
@@ -141,10 +141,13 @@ def with_spare_columns(decisions: pa.Table, config: Config) -> pa.Table:
         engine.literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
         for path in paths.values()
     )
-    texts = {SPARE + "decided_at": "if(undated, null, epoch_ms(decided_at))"}
-    texts[SPARE + "id"] = "logged_id"
-    columns = {name: (_hashed(text), "null::double") for name, text in texts.items()}
-    columns |= {name: _read(name, f"cells[{n}]") for n, name in enumerate(paths, 1)}
+    columns = {name: _read(name, f"cells[{n}]") for n, name in enumerate(paths, 1)}
+    own = {SPARE + "decided_at": "if(undated, null, epoch_ms(decided_at))"}
+    own[SPARE + "id"] = "logged_id"
+    # A key of the same name, which another log may have, only fills the gaps.
+    for name, value in own.items():
+        text, _ = columns.get(name, ("null", None))
+        columns[name] = f"coalesce({_hashed(value)}, {text})", "null::double"
     values = ", ".join(
         f"{text} as t{n}, {x} as x{n}" for n, (text, x) in enumerate(columns.values())
     )
@@ -159,7 +162,7 @@ def with_spare_columns(decisions: pa.Table, config: Config) -> pa.Table:
         if name.startswith(SPARE):
             column = _coded(found["group_key"], column, found[f"x{n}"])
         # Queries match these columns by a pattern, which must find at least one.
-        if column.count() or n == 0:
+        if column.count() or name == SPARE + "decided_at":
             decisions = decisions.append_column(name, column.to_arrow())
     return decisions.drop(["extra", "logged_id"]).append_column("has_item", has_item.to_arrow())
 
@@ -193,7 +196,8 @@ def _coded(group: pl.Series, text: pl.Series, number: pl.Series) -> pl.Series:
 def _paths(found: list[tuple[str, bool]], config: Config) -> dict[str, list[str]]:
     """Return where in `extra` each column's value is, given its keys and those of its slices."""
     keys, slices = ([key for key, is_slice in found if is_slice == side] for side in (False, True))
-    spare = [key for key in keys[:_MOST_COLUMNS] if key not in _NEVER_ITEMS]
+    likeliest = sorted(keys, key=is_named_like_item, reverse=True)[:_MOST_COLUMNS]
+    spare = [key for key in likeliest if key not in _NEVER_ITEMS]
     paths = {SPARE + key: [key] for key in spare}
     paths |= {SLICE + key: ["slices", key] for key in slices[:_MOST_COLUMNS]}
     for entry in config.groups:

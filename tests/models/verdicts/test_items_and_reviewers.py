@@ -122,3 +122,17 @@ def test_a_judges_scattered_errors_do_not_hide_that_people_find_whole_items_wron
     for item in range(40, 200):
         ledger.decide(95, 5, right=4, extra={"item_id": item})
     assert ledger.row("historical_accuracy")["item_correlation"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("item", "others"),
+    [("id", {"id": "x"}), ("item_id", {f"field{n}": n for n in range(64)})],
+    ids=["a column of the same name", "more columns than are read"],
+)
+def test_another_agents_columns_do_not_hide_the_items(ledger, item, others):
+    for number in range(20):
+        named = {"logged_id": f"q{number}"} if item == "id" else {"extra": {item: number}}
+        ledger.decide(90, n=5, right=5 * (number % 4 > 0), **named)
+    for number in range(120):
+        ledger.decide(90, right=1, agent_id="b", extra={**others, "trace": number})
+    assert ledger.row("historical_accuracy", agent_id="a")["item_column"] == item
