@@ -30,6 +30,8 @@ def connect(settings: Engine, spill_dir: Path | None) -> duckdb.DuckDBPyConnecti
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
+        # A batch of long texts, such as logged prompts, can pass the 2 GB of Arrow's usual strings.
+        "arrow_large_buffer_size": True,
         "temp_directory": str(spill_dir or ""),
     }
     if limit := limit_in_bytes(settings):

@@ -156,13 +156,13 @@ def test_every_group_is_in_exactly_its_shard(count, ledger, tmp_path, monkeypatc
     for agent, task in groups:
         ledger.decide(80, right=1, agent_id=agent, task_type=task)
     ledger.flush()
-    monkeypatch.setattr(shards, "_shards_wanted", lambda decisions, settings: count)
+    monkeypatch.setattr(shards, "_shards_wanted", lambda size, settings: count)
     cut = shards.cut(with_twins(ledger.frames(), Config()), Engine(), tmp_path)
     assert len(cut) == count
     assert [group for shard in cut for group in shard.groups.rows()] == groups
     graded = "select agent_id, task_type from decisions join outcomes on decision_id = decisions.id"
     for shard in cut:
-        assert sorted(shard.ledger.query(graded).rows()) == shard.groups.rows()
+        assert sorted(shard.rows().query(graded).rows()) == shard.groups.rows()
 
 
 @contextmanager

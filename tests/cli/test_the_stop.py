@@ -162,13 +162,13 @@ def test_every_publication_is_newer_and_equal_content_keeps_its_version(project)
 
 @pytest.mark.parametrize("moment", ["journal.json", "approved/profile.json", "report"])
 def test_a_killed_rollback_that_is_repeated_undoes_one_approval(project, moment):
-    """It dies before its commit, in it, and after it but before it has said so."""
+    """It dies before its commit, in it, and after it but before it knows that it has said so."""
     project("profile", "approve")
     log(Path("logs/second.csv"), "writer", 600)
     project("run", *DAY)
     project("profile", "approve")
     if moment == "report":
-        killed("open", "production_text", "profile", "rollback")
+        killed("os.remove", "unreported_rollback", "profile", "rollback")
     else:
         killed("os.rename", moment, "profile", "rollback")
     said = project("profile", "rollback").output

@@ -118,7 +118,7 @@ def test_shards_change_nothing(ledger, monkeypatch, tmp_path):
     whole = tasks(ledger)
     monkeypatch.setattr(shards, "BYTES_PER_DECISION", 10**9)
     cut = compare(ledger.frames(), ledger.config, ledger.DAY, "a", "b", scratch=tmp_path)
-    assert cut["tasks"] == whole and any(tmp_path.rglob("shard=*"))
+    assert cut["tasks"] == whole and any(tmp_path.glob("*.arrow"))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Cuts a ledger into shards: runs of whole groups with about equally many decisions.
+"""Cuts a ledger into shards: runs of whole groups that are about equally large.
 
 A small ledger is one shard, and stays in memory. Of a larger one, two are in memory at a time, or
 a cluster's workers take a shard each. The shards' rows then wait in files between two tasks.
@@ -23,10 +23,15 @@ from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.queries import Rows, as_arrow, stream_query
 
-#: The memory that a shard takes for each decision while its tables are computed.
+#: The memory that each decision takes while its tables are computed, apart from its `extra`.
 BYTES_PER_DECISION = 1_500
 #: A larger shard is no quicker, whatever the memory.
 _MOST_MEMORY = 1.6e9
+_SIZES = """
+select agent_id, task_type, sum($usual::double + 2 * coalesce(strlen(extra), 0)) as size
+from decisions
+group by all
+"""
 
 #: A shard's tables by name, in memory or in files.
 Held: TypeAlias = dict[str, Rows | Path]
@@ -57,11 +62,9 @@ class Shard:
 
 def cut(ledger: Ledger, settings: Engine, scratch: Path | None) -> list[Shard]:
     """Return the shards that the memory or the cluster calls for. Without `scratch`, one."""
-    groups = ledger.query(
-        "select agent_id, task_type, count(*) as size from decisions group by all"
-    )
+    groups = ledger.query(_SIZES, usual=BYTES_PER_DECISION)
     groups, size = groups.sort(GROUP), pl.col("size")
-    wanted = _shards_wanted(int(groups["size"].sum()), settings) if scratch else 1
+    wanted = _shards_wanted(float(groups["size"].sum()), settings) if scratch else 1
     # A group goes to the shard that holds its middle.
     groups = groups.select(*GROUP, shard=(2 * size.cum_sum() - size) * wanted // (2 * size.sum()))
     if scratch is None or groups["shard"].n_unique() < 2:
@@ -75,10 +78,10 @@ def cut(ledger: Ledger, settings: Engine, scratch: Path | None) -> list[Shard]:
     ]
 
 
-def _shards_wanted(decision_count: int, settings: Engine) -> int:
-    """Return into how many shards so many decisions should be cut."""
+def _shards_wanted(size: float, settings: Engine) -> int:
+    """Return into how many shards decisions that take so many bytes should be cut."""
     memory = min(engine.limit_in_bytes(settings) or math.inf, _MOST_MEMORY)
-    needed = decision_count * BYTES_PER_DECISION / memory
+    needed = size / memory
     # Workers are given whole rounds of shards, so that none idles through the last.
     if settings.scheduler:
         workers = cluster.capacity(settings)

@@ -9,18 +9,20 @@ from ledger_pipelines.text import rate
 
 
 def evidence(**given):
-    usual = {"group": 0, "day": 100, "score": 0.9, "state": RIGHT, "chance": 1.0, "held": False}
+    usual = {"group_key": 0, "day": 100, "score": 0.9, "state": RIGHT, "chance": 1.0, "held": False}
     usual |= dict.fromkeys(
         ["face_state", "verdict", "doubt", "judged", "promised", "held_under"], 0
     )
     nulls = dict.fromkeys(["sheet", "queue_lot", "sheet_day", "item"], pl.lit(None, pl.Int32))
     rest = {name: value for name, value in (usual | nulls).items() if name not in given}
-    return pl.DataFrame(given).with_columns(**rest).with_row_index("row")
+    return pl.DataFrame(given).with_columns(**rest).with_row_index("decision_key")
 
 
 def test_each_groups_queue_is_cut_into_steps_of_ten_rows_dated_a_week_early():
     lots = np.linspace(1, 0, 25).tolist()
-    rows = evidence(group=[0] * 25 + [1] * 2, sheet=[1] * 26 + [None], queue_lot=[*lots, 0.5, None])
+    rows = evidence(
+        group_key=[0] * 25 + [1] * 2, sheet=[1] * 26 + [None], queue_lot=[*lots, 0.5, None]
+    )
     first, second = group_records(rows.with_columns(sheet_day=110)).values()
     assert first["queue_step"].tolist() == [3] * 5 + [2] * 10 + [1] * 10
     assert (second["queue_step"].tolist(), second["step_day"].tolist()) == ([1, 0], [103, 100])
