@@ -20,15 +20,9 @@ from confidence_ledger.profile import (
     blank_profile,
     slice_digest,
 )
-from confidence_ledger.scopes import (
-    read_former_names,
-    read_own_settings,
-)
+from confidence_ledger.scopes import read_former_names, read_own_settings
 from confidence_ledger.weighting import read_learned
-from confidence_ledger.zones import (
-    Zone,
-    floors_in_force,
-)
+from confidence_ledger.zones import Zone, floors_in_force
 
 #: The format that the job writes. Every earlier one is read too.
 FORMAT = 3

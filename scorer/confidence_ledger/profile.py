@@ -6,11 +6,7 @@ from datetime import datetime
 from math import inf
 from typing import NamedTuple
 
-from confidence_ledger.scopes import (
-    FormerNames,
-    OwnSettings,
-    Scope,
-)
+from confidence_ledger.scopes import FormerNames, OwnSettings, Scope
 from confidence_ledger.weighting import LearnedScore, most_specific
 from confidence_ledger.zones import (
     DEFAULT_ZONES,

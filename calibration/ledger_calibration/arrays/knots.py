@@ -5,13 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ledger_calibration.arrays.segments import (
-    Bools,
-    Floats,
-    Ints,
-    group_numbers,
-    sum_groups,
-)
+from ledger_calibration.arrays.segments import Bools, Floats, Ints, group_numbers, sum_groups
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,7 @@ from ledger_pipelines.engine import side_by_side
 from ledger_pipelines.frames import Ledger
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.catalog import AS_OF, Table
-from ledger_pipelines.models.inputs import (
-    GROUP,
-    Day,
-    Inputs,
-    group_settings,
-    group_zones,
-)
+from ledger_pipelines.models.inputs import GROUP, Day, Inputs, group_settings, group_zones
 from ledger_pipelines.queries import Rows, as_frame
 from ledger_pipelines.text import on_lake
 

@@ -6,12 +6,7 @@ import msgspec
 import polars as pl
 
 from ledger_pipelines.config.operations import Engine
-from ledger_pipelines.frames import (
-    DRAW_SCHEMA,
-    REJECTED_SCHEMA,
-    TALLY_SCHEMA,
-    Ledger,
-)
+from ledger_pipelines.frames import DRAW_SCHEMA, REJECTED_SCHEMA, TALLY_SCHEMA, Ledger
 from ledger_pipelines.queries import as_frame, run_query
 from ledger_pipelines.store import ledger
 from ledger_pipelines.store.folder import Lake

@@ -11,7 +11,7 @@ from confidence_ledger.profile import EARNED, is_stale
 from confidence_ledger.weighting import most_specific
 from ledger_pipelines.models import catalog
 from ledger_pipelines.models.inputs import GROUP, Inputs, midnight
-from ledger_pipelines.models.scoring.formula import Formula, Learned, same_scale
+from ledger_pipelines.models.scoring.formula import Formula, Learned, scale_of
 
 SPEC = """
 description = "One row per group and stored profile that it names, unless the profile is damaged."
@@ -117,23 +117,16 @@ def numbered_formulas(inputs: Inputs) -> pl.DataFrame:
     A group's formulas are numbered from 0 in order of first use. One that names no stored profile
     has no rows.
     """
-    uses, met = inputs.query(_USES), defaultdict[int, list[Formula]](list)
+    uses, met = inputs.query(_USES), defaultdict[int, list[tuple[object, float]]](list)
     decode, numbers = msgspec.json.Decoder(Formula).decode, []
     for group, day, _, definition, last, stale_after in uses.iter_rows():
         formula, known = decode(definition) if definition else _DEFAULT, met[group]
         # A stale record adds no history to the score.
         if formula.history is not None and is_stale(midnight(last), stale_after, midnight(day)):
             formula = formula.filling(None)
-        number = next(
-            (n for n, each in enumerate(known) if _scores_alike(each, formula)), len(known)
-        )
-        if number == len(known):
-            known.append(formula)
-        numbers.append(number)
+        scale, shift = scale_of(formula), formula.history_share * (formula.history or 0)
+        alike = [own == scale and abs(shift - by) <= _SCORE_SHIFT for own, by in known]
+        numbers.append([*alike, True].index(True))
+        if not any(alike):
+            known.append((scale, shift))
     return uses.with_columns(formula=pl.Series(numbers, dtype=pl.Int16))
-
-
-def _scores_alike(one: Formula, other: Formula) -> bool:
-    """Return whether two formulas give so nearly the same scores that they count as one."""
-    moved = abs((one.history or 0) - (other.history or 0))
-    return same_scale(one, other) and one.history_share * moved <= _SCORE_SHIFT

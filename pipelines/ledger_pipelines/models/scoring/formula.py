@@ -116,12 +116,13 @@ def same_scale(one: Formula | None, other: Formula | None) -> bool:
     That value moves every night, and only shifts the scores. Any other difference makes a new kind
     of score, to which no floor or calibrator of the old one applies. None is a score given raw.
     """
+    return scale_of(one) == scale_of(other)
 
-    def scale(formula: Formula | None) -> object:
-        if formula is None or formula.learned is not None:
-            return formula and formula.learned
-        filled = formula.history is not None and formula.history_share > 0
-        given = filled or not formula.fills_history
-        return formula.proportions, filled, given * formula.history_share
 
-    return scale(one) == scale(other)
+def scale_of(formula: Formula | None) -> object:
+    """Return all of a formula that `same_scale` compares."""
+    if formula is None or formula.learned is not None:
+        return formula and formula.learned
+    share = formula.history_share
+    filled = formula.history is not None and share > 0
+    return formula.proportions, filled, share * (filled or not formula.fills_history)
