@@ -30,8 +30,6 @@ def connect(settings: Engine, spill_dir: Path | None) -> duckdb.DuckDBPyConnecti
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
-        # A batch of long texts, such as logged prompts, can pass the 2 GB of Arrow's usual strings.
-        "arrow_large_buffer_size": True,
         "temp_directory": str(spill_dir or ""),
     }
     if limit := limit_in_bytes(settings):
@@ -44,11 +42,14 @@ def connect(settings: Engine, spill_dir: Path | None) -> duckdb.DuckDBPyConnecti
 
 
 @contextmanager
-def borrow(settings: Engine, spill_dir: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+def borrow(
+    settings: Engine, spill_dir: Path | None = None, *, long_texts: bool = False
+) -> Iterator[duckdb.DuckDBPyConnection]:
     """Lend a connection to a database that nobody else is using, and keep it for the next caller.
 
     Opening a database takes longer than most queries on a small ledger. Temporary tables and
     registered frames end with the loan. Macros stay, so the borrower must create nothing else.
+    With `long_texts`, a batch of Arrow may hold over 2 GB of text, as logged prompts can.
     """
     idle = _idle[os.getpid(), settings.memory_limit, settings.threads]
     try:
@@ -58,6 +59,7 @@ def borrow(settings: Engine, spill_dir: Path | None = None) -> Iterator[duckdb.D
     began, reusable = time.monotonic(), False
     try:
         database.execute(f"set temp_directory = {literal(spill_dir or '')}")
+        database.execute(f"set arrow_large_buffer_size = {long_texts}")
         with database.cursor() as connection:
             connection.execute("set enable_progress_bar = false")
             yield connection

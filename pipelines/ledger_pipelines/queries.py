@@ -37,7 +37,7 @@ def run_query(
         views: The SELECT of each view that the query, or another view, may name.
         given: Each table here can be read by its name, and any other value as `$name`.
     """
-    with engine.borrow(settings) as connection:
+    with engine.borrow(settings, long_texts=True) as connection:
         sql, parameters, is_small = _prepared(connection, sql, views, given)
         if is_small:
             # `sql` plans a query twice, and on few rows planning is most of its time.
@@ -51,7 +51,7 @@ def stream_query(
     settings: Engine, sql: str, views: Mapping[str, str], given: Mapping[str, object], spill: Path
 ) -> Iterator[pa.RecordBatchReader]:
     """Lend the rows of `run_query` in batches. DuckDB keeps in `spill` what memory cannot hold."""
-    with engine.borrow(settings, spill) as connection:
+    with engine.borrow(settings, spill, long_texts=True) as connection:
         sql, parameters, _ = _prepared(connection, sql, views, given)
         yield connection.sql(sql, params=parameters).to_arrow_reader(2 * _BATCH_ROWS)
 

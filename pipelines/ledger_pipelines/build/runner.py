@@ -188,6 +188,8 @@ def _as_published(table: Table, day: Day, part: Rows | Path) -> pl.LazyFrame:
     """Return a table's rows with `as_of`, in the types that users read."""
     columns = (pl.col(column.name).cast(column.dtype) for column in table.columns)
     rows = _with_commands(as_frame(shards.loaded(part)), day)
+    # With each zone's rows together, a query for one zone skips most of a table of decisions.
+    rows = rows.sort("zone", maintain_order=True) if table.row_level else rows
     return rows.lazy().select(pl.lit(day.as_of).alias(AS_OF.name), *columns)
 
 

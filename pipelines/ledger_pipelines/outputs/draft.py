@@ -63,9 +63,6 @@ def write_draft(
     def write(table: Table, parts: Iterable[pl.LazyFrame], took: float) -> None:
         began = time.perf_counter()
         if table.name in written:
-            if table.row_level:
-                # With each zone's rows together, a query for one zone skips most of the file.
-                parts = (part.sort("zone", maintain_order=True) for part in parts)
             parts = _write_table(parts, folder / table.name)
         seconds[table.name] = took + time.perf_counter() - began
         receiver(table, parts, took)

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from ledger_pipelines.models.alerts import calibration, errors, sources, verdicts, zones
+from ledger_pipelines.models.alerts import calibration, errors, scores, sources, verdicts, zones
 from ledger_pipelines.models.finding import ALERT_KINDS, findings_table
 from ledger_pipelines.models.inputs import Inputs
 
-_RULES = (calibration, errors, sources, verdicts, zones)
+_RULES = (calibration, errors, scores, sources, verdicts, zones)
 _INPUTS = sorted({"historical_accuracy"}.union(*(rule.INPUTS for rule in _RULES)))
 
 SPEC = f"""

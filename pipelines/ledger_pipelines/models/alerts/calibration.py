@@ -1,4 +1,4 @@
-"""The alerts on claims: they are miscalibrated, or are low, have collapsed or stay constant."""
+"""`miscalibration`: tested, with false discoveries held across the fleet."""
 
 from collections.abc import Iterator
 
@@ -10,17 +10,9 @@ from ledger_pipelines.models.alerts.zones import showing_since, trailing_sample
 from ledger_pipelines.models.calibration.calibrators import read_curves
 from ledger_pipelines.models.finding import Alert
 from ledger_pipelines.models.inputs import GROUP, Inputs, Row
-from ledger_pipelines.queries import stored_query
-from ledger_pipelines.text import apart, counted, rate
+from ledger_pipelines.text import apart, counted
 
-INPUTS = (
-    "calibration_summary",
-    "groups",
-    "reliability_curves",
-    "shipped_scoring",
-    "daily_zones",
-    "score_periods",
-)
+INPUTS = ("calibration_summary", "groups", "reliability_curves", "shipped_scoring", "daily_zones")
 
 _FINDINGS = {
     "overconfident": "Overconfident",
@@ -29,16 +21,7 @@ _FINDINGS = {
 }
 
 
-_DAY_MINUTES = 1440
-
-
 def check(inputs: Inputs) -> Iterator[Alert]:
-    """Yield the alerts on claims that outcomes refute, and those that need no outcome."""
-    yield from _miscalibrated_groups(inputs)
-    yield from _score_spells(inputs)
-
-
-def _miscalibrated_groups(inputs: Inputs) -> Iterator[Alert]:
     """Yield an alert for each group whose miscalibration stands out among all those tested."""
     config = inputs.config
     tested = _assessments(inputs).filter(
@@ -119,29 +102,3 @@ def _miscalibration(row: Row, tolerance: float) -> Alert:
         message += " The profile that it loads corrects those claims."
     critical = row["gap"] <= -2 * tolerance and not corrected
     return Alert("miscalibration", row, row["since"], message, critical=critical)
-
-
-def _score_spells(inputs: Inputs) -> Iterator[Alert]:
-    """Yield alerts for groups whose recent claims are low, have collapsed or stay constant."""
-    for row in inputs.query(stored_query("score_spells")).to_dicts():
-        kind, mean, p95 = row["kind"], rate(row["mean_claim"]), rate(row["p95_claim"])
-        points = 100 * (inputs.config.alerts.low_mean - row["mean_claim"])
-        finding = {
-            "low_confidence": f"The mean claim was {mean}, {points:.1f} points under the alert level,",
-            "confidence_collapse": f"Confidence collapsed: 19 claims in 20 were at most {p95}",
-            "constant_confidence": f"The score does not tell answers apart: it stayed at {mean}",
-        }[kind]
-        message = f"{finding} over {counted(row['claim_count'], 'decision')}{_when(row)}."
-        yield Alert(kind, row, row["since"], message, critical=kind == "confidence_collapse")
-
-
-def _when(row: Row) -> str:
-    """Return the words that date a period and its spell, or "" for a group with no dates."""
-    if not row["dated"]:
-        return ""
-    when = f" on {row['day']}"
-    if row["minutes"] != _DAY_MINUTES:
-        when = f" in the {counted(row['minutes'], 'minute')} from {row['starts_at']:%Y-%m-%d %H:%M} UTC"
-    if row["since"] < row["day"]:
-        when += f". This has happened on every day judged since {row['since']}"
-    return when

@@ -20,8 +20,8 @@ from ledger_pipelines.outputs import answer
 from ledger_pipelines.outputs.findings import ranked_alerts, ranked_groups
 from ledger_pipelines.outputs.report.chart_data import (
     CHARTED,
-    chart_data,
     charted_count,
+    data_for_charts,
     with_told_apart,
 )
 from ledger_pipelines.outputs.report.template import fill
@@ -90,7 +90,7 @@ def render(inputs: Inputs, previous: PublishedBuild | None = None, simulated: bo
             if assessments[assessment]
         },
         charted_count=charted_count(fleet.height),
-        data=chart_data(inputs, fleet, alerts, actions),
+        data=data_for_charts(inputs, fleet, alerts, actions),
         **_savings(inputs),
         **_evidence(inputs, fleet),
     )

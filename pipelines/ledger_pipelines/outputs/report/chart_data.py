@@ -61,7 +61,7 @@ def charted_count(group_count: int) -> int:
     return min(group_count, max(room, _LEAST_CHARTED))
 
 
-def chart_data(
+def data_for_charts(
     inputs: Inputs, fleet: pl.DataFrame, alerts: pl.DataFrame, actions: pl.DataFrame
 ) -> str:
     """Return the charts' data as JSON with no `<`, which is safe inside a script element."""
