@@ -24,7 +24,7 @@ from ledger_pipelines.models.inputs import GROUP
 from ledger_pipelines.queries import Rows, as_arrow, stream_query
 
 #: The memory that each decision takes while its tables are computed, apart from its `extra`.
-BYTES_PER_DECISION = 1_500
+BYTES_PER_DECISION = 2_000
 #: A larger shard is no quicker, whatever the memory.
 _MOST_MEMORY = 1.6e9
 _SIZES = """

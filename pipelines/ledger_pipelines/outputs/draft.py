@@ -26,7 +26,7 @@ from ledger_pipelines.store.ledger import Snapshot
 from ledger_pipelines.version import __version__
 
 # Small enough for a look-up by group, time or zone to skip most of `verdicts`.
-_ROW_GROUP = 61_440
+_ROW_GROUP = 30_720
 
 # The driver imports this module in the background, so SciPy loads while the logs are read.
 _TABLES = catalog.tables()
