@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The statistics, the scorer, the tables, and whole runs on a stored lake.
-QUICK := tests/core tests/scorer tests/models tests/release/test_format_2.py
+QUICK := tests/core tests/scorer tests/release/test_format_2.py \
+	$(addprefix tests/models/,verdicts accuracy policy drift)
 
 .PHONY: demo test test-quick lint validate bench ui
 

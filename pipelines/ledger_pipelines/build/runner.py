@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from ledger_pipelines.build import cluster, shards
 from ledger_pipelines.build.joining import join
@@ -43,6 +44,9 @@ class ShardTask:
 
     def run(self) -> tuple[Held, dict[str, float]]:
         """Return the new tables as they wait, and the seconds that each took."""
+        if self.scratch:
+            # What earlier shards freed would otherwise stay with the threads that used it.
+            pa.system_memory_pool().release_unused()
         tables, seconds = self.work()
         return shards.saved(tables, self.scratch), seconds
 
